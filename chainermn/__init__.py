@@ -1,0 +1,1 @@
+"""Training on many processes through MPI."""

@@ -1,0 +1,373 @@
+"""The compiled core. Unless noted, a function is differentiable to any order and returns a C-ordered array."""
+
+import builtins
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy
+
+_Scalar: TypeAlias = bool | int | float | numpy.generic
+_Operand: TypeAlias = ndarray | _Scalar
+_Ints: TypeAlias = int | Sequence[int]
+_Axes: TypeAlias = _Ints | None
+_Dtype: TypeAlias = Any  # whatever numpy.dtype takes
+_Device: TypeAlias = Device | str | None  # None is the default device
+_Id: TypeAlias = BackpropId | None  # None is the default graph
+_Gradients: TypeAlias = Sequence[ndarray | None]
+
+# Errors. Each derives from Exception alone.
+
+class ChainerxError(Exception): ...
+class BackendError(Exception): ...
+class ContextError(Exception): ...
+class DeviceError(Exception): ...
+class DimensionError(Exception): ...
+class DtypeError(Exception): ...
+class GradientError(Exception): ...
+class GradientCheckError(Exception): ...
+class NotImplementedError(Exception): ...
+
+# Contexts and devices. Equal ones are the same object.
+
+class Context:
+    def get_backend(self, name: str, /) -> Backend: ...
+    def get_device(self, name: str, index: int = ..., /) -> Device: ...
+    def make_backprop_id(self, backprop_name: str) -> BackpropId: ...
+    def release_backprop_id(self, backprop_id: BackpropId) -> None: ...
+    def _check_valid_backprop_id(self, backprop_id: BackpropId) -> None: ...
+
+class Backend:
+    name: str
+    context: Context
+    def get_device(self, index: int, /) -> Device: ...
+    def get_device_count(self) -> int: ...
+
+class Device:
+    name: str
+    index: int
+    backend: Backend
+    context: Context
+    def synchronize(self) -> None: ...
+
+class BackpropId:
+    name: str
+    context: Context
+
+class AnyGraph: ...
+
+anygraph: AnyGraph
+
+def get_global_default_context() -> Context: ...
+def set_global_default_context(context: Context | None, /) -> None: ...
+def get_default_context() -> Context: ...
+def set_default_context(context: Context | None, /) -> None: ...
+def get_default_device() -> Device: ...
+def set_default_device(device: _Device, /) -> None: ...
+def thread_defaults() -> tuple[Context | None, Device | None]:
+    """What this thread has set, so that a scope can restore it."""
+
+def push_backprop_mode(enabled: bool, context: Context, backprop_ids: Sequence[BackpropId] | None) -> None:
+    """Turns recording on or off in this thread, for the given graphs or for all in the context."""
+
+def pop_backprop_mode() -> None: ...
+def is_backprop_enabled(context: Context, backprop_id: _Id) -> bool: ...
+
+# The array
+
+class ndarray:
+    def __init__(self, shape: _Ints, dtype: _Dtype, device: _Device = None) -> None: ...
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    ndim: int
+    size: int
+    dtype: numpy.dtype[Any]
+    itemsize: int
+    nbytes: int
+    device: Device
+    offset: int
+    data_ptr: int
+    data_size: int
+    is_contiguous: bool
+    T: ndarray
+    grad: ndarray | None
+    def require_grad(self, backprop_id: _Id = None) -> Self: ...
+    def is_grad_required(self, backprop_id: _Id = None) -> bool: ...
+    def is_backprop_required(self, backprop_id: _Id | AnyGraph = None) -> bool: ...
+    def get_grad(self, backprop_id: _Id = None) -> ndarray | None: ...
+    def set_grad(self, grad: ndarray | None, backprop_id: _Id = None) -> None: ...
+    def cleargrad(self, backprop_id: _Id = None) -> None: ...
+    def as_grad_stopped(self, backprop_ids: Sequence[BackpropId] | bool = ..., /, copy: bool = False) -> ndarray: ...
+    def backward(
+        self, backprop_id: _Id = None, enable_double_backprop: bool = False, loss_scale: float | None = None
+    ) -> None: ...
+    def _is_chained(self, backprop_id: _Id = None) -> bool: ...
+    def _backprop_names(self) -> list[str]: ...
+    def item(self) -> Any: ...
+    def view(self) -> ndarray: ...
+    def copy(self) -> ndarray: ...
+    def astype(self, dtype: _Dtype, copy: bool = True) -> ndarray: ...
+    def to_device(self, device: _Device, index: int = ..., /) -> ndarray: ...
+    def fill(self, value: _Scalar) -> None: ...
+    def reshape(self, *shape: _Ints) -> ndarray: ...
+    def transpose(self, *axes: _Axes) -> ndarray: ...
+    def squeeze(self, axis: _Axes = None) -> ndarray: ...
+    def swapaxes(self, axis1: int, axis2: int) -> ndarray: ...
+    def sum(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def mean(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def var(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def max(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def min(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def all(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def any(self, axis: _Axes = None, keepdims: bool = False) -> ndarray: ...
+    def argmax(self, axis: int | None = None) -> ndarray: ...
+    def argmin(self, axis: int | None = None) -> ndarray: ...
+    def dot(self, b: ndarray) -> ndarray: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[ndarray]: ...
+    def __bool__(self) -> bool: ...
+    def __int__(self) -> int: ...
+    def __float__(self) -> float: ...
+    def __getitem__(self, key: Any) -> ndarray:
+        """Integers, slices, None and Ellipsis give a view; any other key goes to ``_advanced_getitem``."""
+
+    def __neg__(self) -> ndarray: ...
+    def __abs__(self) -> ndarray: ...
+    def __invert__(self) -> ndarray: ...
+    def __matmul__(self, other: ndarray) -> ndarray: ...
+    def __eq__(self, other: Any) -> ndarray: ...  # type: ignore[override]
+    def __ne__(self, other: Any) -> ndarray: ...  # type: ignore[override]
+    def _operator(self, other: _Operand) -> ndarray: ...
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _operator
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _operator
+    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _operator
+    __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _operator
+    __lt__ = __le__ = __gt__ = __ge__ = _operator
+
+    # Written in Python and attached by the chainerx package.
+    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def _advanced_getitem(self, key: Any) -> ndarray: ...
+    def __array__(self, dtype: _Dtype = None, copy: bool | None = None) -> numpy.ndarray: ...
+    def tolist(self) -> Any: ...
+    def ravel(self) -> ndarray: ...
+    def flatten(self) -> ndarray: ...
+    def clip(self, a_min: _Operand | None, a_max: _Operand | None) -> ndarray: ...
+    def repeat(self, repeats: _Ints, axis: int | None = None) -> ndarray: ...
+    def take(self, indices: Any, axis: int | None = None, mode: str | None = None) -> ndarray: ...
+
+# Memory. None of these is differentiable.
+
+def empty(shape: _Ints, dtype: _Dtype = None, device: _Device = None) -> ndarray: ...
+def full(shape: _Ints, fill_value: _Scalar, dtype: _Dtype, device: _Device = None) -> ndarray: ...
+def from_numpy(array: numpy.ndarray, device: _Device = None) -> ndarray:
+    """Keeps the strides, and shares the memory if the device is native."""
+
+def to_numpy(array: ndarray, copy: bool = True) -> numpy.ndarray:
+    """With ``copy=False``, shares the memory of a native array."""
+
+def strided_view(a: ndarray, shape: _Ints, strides: _Ints, offset: int) -> ndarray:
+    """Any view of a's storage, in bytes from its start. One that leaves the storage is refused."""
+
+def assign(dst: ndarray, src: _Operand) -> None:
+    """Writes src into dst, broadcasting and casting, as if from a copy. Refused if dst is in a graph."""
+
+def result_type(*arrays: ndarray) -> numpy.dtype[Any]: ...
+
+# Autograd
+
+def backward(
+    outputs: ndarray | Sequence[ndarray],
+    /,
+    backprop_id: _Id = None,
+    enable_double_backprop: bool = False,
+    loss_scale: float | None = None,
+) -> None: ...
+def grad(
+    outputs: Sequence[ndarray],
+    inputs: Sequence[ndarray],
+    /,
+    backprop_id: _Id = None,
+    enable_double_backprop: bool = False,
+    set_grad: bool = False,
+    retain_grad: bool = False,
+    grad_outputs: _Gradients = ...,
+    loss_scale: float | None = None,
+    *,
+    grad_inputs: _Gradients = ...,
+) -> list[ndarray | None]: ...
+
+class Pullback:
+    def __call__(self, grad_outputs: _Gradients, needed: Sequence[bool] | None = None) -> list[ndarray | None]:
+        """The gradient of each input. It may be called any number of times."""
+
+    def differentiate(
+        self, grad_outputs: _Gradients, needed: Sequence[bool] | None = None
+    ) -> tuple[list[ndarray | None], Pullback]:
+        """The gradients, and their pullback onto the inputs followed by the output gradients."""
+
+def call(function: Callable[..., Any], arrays: Sequence[ndarray]) -> tuple[list[ndarray], Pullback]:
+    """Runs ``function(*arrays)``, which returns one array or several, on a graph of its own."""
+
+class Saved:
+    """What a gradient rule sees of its forward call. The arrays are connected to their graphs."""
+
+    inputs: list[ndarray]
+    outputs: list[ndarray]
+    needed: list[bool]
+
+def define(
+    name: str,
+    inputs: Sequence[ndarray],
+    outputs: Sequence[ndarray],
+    gradient: Callable[[list[ndarray | None], Saved], _Gradients],
+    keep_inputs: Sequence[int] | None = None,
+    keep_outputs: Sequence[int] | None = None,
+) -> list[ndarray]:
+    """Returns views of outputs that depend on inputs through ``gradient(output_gradients, saved)``.
+
+    By default every input and output is kept for the rule; those that are not are None in ``saved``.
+    """
+
+class GraphNode:
+    """An operation in the graph, for drawing it."""
+
+    name: str
+    rank: int
+    inputs: list[GraphVertex]
+
+class GraphVertex:
+    """An array's place in the graph. Equal vertices stand for the same array."""
+
+    shape: tuple[int, ...]
+    dtype: numpy.dtype[Any]
+    creator: GraphNode | None
+
+def vertex_of(a: ndarray) -> GraphVertex | None: ...
+
+# Elementwise. One operand of a binary function may be a scalar; arrays broadcast.
+
+def _unary(x: ndarray) -> ndarray: ...
+
+negative = absolute = fabs = sign = square = reciprocal = sqrt = ceil = floor = trunc = rint = _unary
+exp = exp2 = expm1 = log = log2 = log10 = log1p = erf = erfc = _unary
+sin = cos = tan = arcsin = arccos = arctan = sinh = cosh = tanh = arcsinh = arccosh = arctanh = _unary
+sigmoid = isnan = isinf = isfinite = logical_not = _unary
+
+def _binary(x1: _Operand, x2: _Operand) -> ndarray: ...
+
+add = subtract = multiply = divide = floor_divide = mod = fmod = power = arctan2 = copysign = _binary
+maximum = minimum = _binary  # a tie sends the gradient to x1; NaN is passed on
+equal = not_equal = less = less_equal = greater = greater_equal = logical_and = logical_or = logical_xor = _binary
+bitwise_and = bitwise_or = bitwise_xor = left_shift = right_shift = _binary
+
+def where(condition: ndarray, x: _Operand, y: _Operand) -> ndarray: ...
+def relu(x: ndarray) -> ndarray:
+    """Its gradient at zero is 1."""
+
+def rectify(x: ndarray) -> ndarray:
+    """relu whose gradient at zero is 0."""
+
+def leaky_relu(x: ndarray, slope: float = 0.2) -> ndarray: ...
+def softplus(x: ndarray, beta: float = 1.0) -> ndarray: ...
+
+# Views
+
+def reshape(a: ndarray, newshape: _Ints) -> ndarray: ...
+def transpose(a: ndarray, axes: _Axes = None) -> ndarray: ...
+def swapaxes(a: ndarray, axis1: int, axis2: int) -> ndarray: ...
+def squeeze(a: ndarray, axis: _Axes = None) -> ndarray: ...
+def expand_dims(a: ndarray, axis: int) -> ndarray: ...
+def broadcast_to(array: ndarray, shape: _Ints) -> ndarray: ...
+def split_at(a: ndarray, indices: Sequence[int], axis: int) -> list[ndarray]:
+    """The slices between the indices, as one operation with several outputs."""
+
+def unstack(a: ndarray, axis: int = 0) -> list[ndarray]: ...
+
+# Joining, gathering and scattering
+
+def concatenate(arrays: Sequence[ndarray], axis: int | None = 0) -> ndarray: ...
+def stack(arrays: Sequence[ndarray], axis: int = 0) -> ndarray: ...
+def take(a: ndarray, indices: ndarray, axis: int) -> ndarray:
+    """Negative indices count from the end; one out of range raises IndexError."""
+
+def add_at(a: ndarray, indices: ndarray, axis: int, b: ndarray) -> ndarray:
+    """A copy of a with b, shaped as ``take``'s result, added at the indices. Repeats accumulate."""
+
+def embed(b: ndarray, shape: _Ints, key: Any) -> ndarray:
+    """Zeros of the shape with b at a basic index."""
+
+def replace(a: ndarray, key: Any, b: ndarray) -> ndarray:
+    """A copy of a with b, broadcast, at a basic index."""
+
+# Reductions. float16 is summed in float32.
+
+def _reduction(a: ndarray, axis: _Axes = None, keepdims: builtins.bool = False) -> ndarray: ...
+
+sum = mean = var = amax = amin = all = any = _reduction
+
+def argmax(a: ndarray, axis: int | None = None) -> ndarray: ...
+def argmin(a: ndarray, axis: int | None = None) -> ndarray: ...
+def cumsum(a: ndarray, axis: int | None = None) -> ndarray: ...
+def sum_to(a: ndarray, shape: _Ints) -> ndarray: ...
+def logsumexp(x: ndarray, axis: _Axes = None, keepdims: builtins.bool = False) -> ndarray: ...
+def softmax(x: ndarray, axis: _Axes = None) -> ndarray:
+    """None means axis 1."""
+
+def log_softmax(x: ndarray, axis: _Axes = None) -> ndarray:
+    """None means axis 1."""
+
+# Products and losses
+
+def matmul(a: ndarray, b: ndarray) -> ndarray:
+    """NumPy's matmul. Transposed views cost nothing."""
+
+def dot(a: ndarray, b: ndarray) -> ndarray: ...
+def linear(x: ndarray, w: ndarray, b: ndarray | None = None, n_batch_axes: int = 1) -> ndarray: ...
+def cross_entropy(x: ndarray, t: ndarray, ignore_label: int | None, mean: builtins.bool) -> ndarray:
+    """Softmax cross-entropy of logits (N, C) and labels (N,): each row's, or the mean of the rows not ignored.
+
+    A label out of range raises ValueError.
+    """
+
+# Noise. The key is an int64 array of shape (); equal keys give equal values.
+
+def random_uniform(key: ndarray, shape: _Ints, dtype: _Dtype) -> ndarray:
+    """Uniform in [0, 1), on the key's device."""
+
+def dropout_mask(key: ndarray, shape: _Ints, dtype: _Dtype, ratio: float) -> ndarray:
+    """0 with probability ``ratio``, otherwise ``1 / (1 - ratio)``."""
+
+# Optimizer steps
+
+_Buffer: TypeAlias = ndarray | numpy.ndarray
+
+def optimizer_step(kernel: str, param: _Buffer, grad: _Buffer, state: Sequence[_Buffer], *hyper: float) -> None:
+    """Updates param and state in place in one pass, whatever graphs they are in.
+
+    ========  ============  ==============================================================================
+    kernel    state         hyper
+    ========  ============  ==============================================================================
+    sgd                     lr
+    momentum  v             lr, momentum
+    nesterov  v             lr, momentum
+    adagrad   h             lr, eps
+    rmsprop   ms            lr, alpha, eps
+    adam      m, v          alpha_t, beta1, beta2, eps, eta, weight_decay_rate
+    ========  ============  ==============================================================================
+    """
+
+# Threads and instruction sets
+
+def get_num_threads() -> int: ...
+def set_num_threads(count: int) -> None: ...
+def instruction_sets() -> list[str]:
+    """The kernel variants that this processor can run, best first."""
+
+def get_instruction_set() -> str: ...
+def set_instruction_set(name: str) -> None: ...
+def load_blas(path: str) -> None: ...
+
+# The framework's hot paths: see chainer/_engine.py.
+
+def bind_framework(names: dict[str, Any]) -> None: ...
+def apply(node_type: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+def backprop(*args: Any) -> Any: ...

@@ -1,0 +1,26 @@
+"""The bridges to NumPy that routines written in Python share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from chainerx import _core
+from chainerx._core import Device, ndarray
+
+
+def on_host(function: Callable[..., Any], *arrays: ndarray) -> Any:
+    """Calls a NumPy or SciPy function and returns its array, or tuple of arrays, on the first input's device.
+
+    The result is in no graph; ``_core.define`` gives it a gradient.
+    """
+    device = arrays[0].device
+    result = function(*(_core.to_numpy(a, copy=False) for a in arrays))
+    if isinstance(result, tuple | list):
+        return tuple(_core.from_numpy(numpy.asarray(r, order="C"), device) for r in result)
+    return _core.from_numpy(numpy.asarray(result, order="C"), device)
+
+
+def draw_key(device: Device) -> ndarray:
+    """A key for the noise kernels, drawn from ``numpy.random`` so that its seed decides the noise."""
+    return _core.from_numpy(numpy.array(numpy.random.randint(2**63, dtype=numpy.int64)), device)
