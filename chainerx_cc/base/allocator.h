@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace chainerx {
+
+// Host memory aligned to 64 bytes. Freed blocks are kept for reuse, because the page faults of a fresh block cost more
+// than most kernels. The cache never takes the total far beyond the most that was in use at once.
+void* AllocateBlock(size_t bytes);
+void FreeBlock(void* block, size_t bytes);
+
+// Uninitialized working memory for a kernel.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : bytes_(count * sizeof(T)), data_(static_cast<T*>(AllocateBlock(bytes_))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { FreeBlock(data_, bytes_); }
+
+  T* data() const { return data_; }
+  T& operator[](int64_t i) const { return data_[i]; }
+
+ private:
+  size_t bytes_;
+  T* data_;
+};
+
+}  // namespace chainerx
