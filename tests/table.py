@@ -1,0 +1,398 @@
+"""One record tests one operation: values, dtypes, strides, devices and derivatives.
+
+::
+
+    from table import Op, fixed, floats, function_tests, ints
+
+    test_function = function_tests([     # names are chainer.functions'; routine_tests takes chainerx's
+        Op("tanh", reference=np.tanh, inputs=floats(-5, 5), edges=[0.0, 1e4, np.inf, np.nan]),
+        Op("sum", reference=np.sum, inputs=floats(shape=(2, 3, 4)), kwargs={"axis": 1}),
+        Op("concat", reference=np.hstack, inputs=[[floats(), floats()]]),         # one argument, a list
+        Op("embed_id", reference=lambda i, w: w[i], inputs=[ints(0, 4, (5,)), floats(shape=(4, 3))]),
+        Op(lambda x: x[::-1], reference=np.flipud, id="reversed"),
+    ])
+
+Each record is one pytest item, which checks that
+
+- the outputs have the reference's values and shapes, and the inputs' float dtype, in every dtype of ``dtypes``, on
+  contiguous, reversed and transposed inputs, on every device of ``DEVICES`` (functions: on NumPy Variables too);
+- the gradients in all those cases agree with the float64 ones, and those with finite differences, up to ``order``;
+- the inputs are left as they were.
+
+``numpy.random`` is seeded before every call, so noise repeats.
+"""
+
+import dataclasses
+import itertools
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytest
+
+import chainerx as cx
+
+DEVICES = ["native:0"]
+FLOATS = ("float16", "float32", "float64")
+
+# As a share of the largest expected magnitude, or of 1 if that is smaller.
+TOLERANCE = {"float16": 5e-3, "float32": 2e-5, "float64": 1e-10}
+GRADIENT_FACTOR = 4
+STEP, DIFFERENCE_TOLERANCE = 1e-6, 1e-6
+
+LAYOUTS = {
+    "contiguous": lambda a: a.copy(),
+    "reversed": lambda a: np.flip(np.flip(a).copy()) if a.ndim else a.copy(),
+    "transposed": lambda a: a.T.copy().T,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """An array argument, made by ``draw(generator)``. Floats take each dtype in turn; the rest keep theirs."""
+
+    draw: Callable[[np.random.Generator], np.ndarray]
+    differentiable: bool = True
+
+
+def floats(low=-1.0, high=1.0, shape=(2, 3), avoid=()):
+    """Floats in a range: all different, so that a maximum has no ties, and clear of the points in ``avoid``."""
+
+    def draw(rng):
+        size = int(np.prod(shape))
+        values = low + (high - low) * (rng.permutation(size) + rng.uniform(0.2, 0.8, size)) / max(size, 1)
+        margin = (high - low) / 50
+        for point in avoid:
+            values = np.where(abs(values - point) < margin, values + np.copysign(margin, values - point), values)
+        return values.reshape(shape)
+
+    return Input(draw)
+
+
+def ints(low, high, shape=(2, 3), dtype="int32"):
+    """Integers from ``low`` up to but not including ``high``."""
+    return Input(lambda rng: rng.integers(low, high, shape).astype(dtype))
+
+
+def bools(shape=(2, 3)):
+    return ints(0, 2, shape, "bool")
+
+
+def fixed(source):
+    """A float input, or array, that gets no gradient: it is passed as a bare array."""
+    return Input(_as_input(source).draw, differentiable=False)
+
+
+@dataclasses.dataclass
+class Op:
+    """The record of one operation.
+
+    Attributes:
+        function: A name (dots allowed) or a callable. It returns an array or Variable, or nested sequences of them.
+        reference: Takes the same arguments as float64 NumPy arrays. With None, results are compared with the
+            operation's own in float64.
+        inputs: The positional arguments, or a single one. Each is an ``Input``, a NumPy array, a list of these at any
+            depth, or any other value, which is passed as it is.
+        kwargs: Keyword arguments of both function and reference. Here only an ``Input`` is converted.
+        edges: Values that fill the first float input in extra runs, whose outputs alone are checked. A tuple gives a
+            value to each of the first float inputs.
+        order: The highest derivative to check; 0 for none.
+        dtypes: The float dtypes to run in.
+        result_dtype: The dtype of the outputs, if it is not that of the float inputs.
+        condition: How much the operation amplifies rounding errors, if it does. It scales the tolerances.
+        id: The item's name, by default the function's and its keywords.
+    """
+
+    function: str | Callable[..., Any]
+    reference: Callable[..., Any] | None = None
+    inputs: Any = dataclasses.field(default_factory=floats)
+    kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    edges: Sequence[Any] = ()
+    order: int = 2
+    dtypes: Sequence[str] = FLOATS
+    result_dtype: str | None = None
+    condition: float = 1.0
+    id: str | None = None
+
+    def __str__(self):
+        name = self.function if isinstance(self.function, str) else getattr(self.function, "__name__", "op")
+        plain = (int, float, str, tuple, type(None))
+        options = [f"{key}={value}" if isinstance(value, plain) else key for key, value in self.kwargs.items()]
+        return self.id or "-".join([name, *options]).replace(" ", "")
+
+
+def routine_tests(ops):
+    """A test function that checks each record on core arrays. Names are looked up in ``chainerx``."""
+
+    @pytest.mark.parametrize("op", ops, ids=str)
+    def test(op):
+        check(op, cx, [CoreArrays(device) for device in DEVICES])
+
+    return test
+
+
+def function_tests(ops):
+    """A test function that checks each record on NumPy and core Variables. Names are ``chainer.functions``'."""
+
+    @pytest.mark.parametrize("op", ops, ids=str)
+    def test(op):
+        import chainer.functions
+
+        check(op, chainer.functions, [Variables(None), *(Variables(device) for device in DEVICES)])
+
+    return test
+
+
+class CoreArrays:
+    """How to make, read and differentiate bare core arrays."""
+
+    def __init__(self, device):
+        self.device = device
+
+    def __str__(self):
+        return f"{type(self).__name__} on {self.device or 'NumPy'}"
+
+    def constant(self, array):
+        return array if self.device is None else cx._core.from_numpy(array, self.device)
+
+    def leaf(self, array):
+        return self.constant(array).require_grad()
+
+    def read(self, value):
+        assert isinstance(value, cx.ndarray)
+        assert value.device.name == self.device
+        return cx.to_numpy(value)
+
+    def grad(self, ys, xs, gys, again):
+        pairs = [(y, gy) for y, gy in zip(ys, gys) if y.is_backprop_required()]
+        if not pairs:
+            return [None] * len(xs)
+        ys, gys = map(list, zip(*pairs))
+        return cx.grad(ys, xs, grad_outputs=gys, enable_double_backprop=again)
+
+
+class Variables(CoreArrays):
+    """The same for Variables, which hold NumPy arrays if the device is None."""
+
+    def leaf(self, array):
+        import chainer
+
+        return chainer.Variable(self.constant(array))
+
+    def read(self, value):
+        import chainer
+
+        assert isinstance(value, chainer.Variable)
+        if self.device is not None:
+            return super().read(value.array)
+        assert isinstance(value.array, np.ndarray)
+        return value.array
+
+    def grad(self, ys, xs, gys, again):
+        import chainer
+
+        pairs = [(y, chainer.as_variable(gy)) for y, gy in zip(ys, gys) if y.requires_grad]
+        if not pairs:
+            return [None] * len(xs)
+        ys, gys = map(list, zip(*pairs))
+        return chainer.grad(ys, xs, gys, enable_double_backprop=again)
+
+
+def check(op, namespace, kinds):
+    """Runs every check of one record on each kind of array."""
+    case = _Case(op, namespace)
+    for kind in kinds:
+        _noting(f"{kind}", case.check, kind)
+
+
+def _noting(note, function, *args):
+    try:
+        return function(*args)
+    except Exception as error:
+        error.add_note(f"with {note}")
+        raise
+
+
+def _as_input(value):
+    return Input(lambda rng: value) if isinstance(value, np.ndarray) else value
+
+
+def _map(function, tree):
+    if isinstance(tree, dict):
+        return {key: _map(function, value) for key, value in tree.items()}
+    return type(tree)(_map(function, item) for item in tree) if type(tree) in (list, tuple) else function(tree)
+
+
+def _flatten(tree):
+    if isinstance(tree, list | tuple):
+        return [leaf for item in tree for leaf in _flatten(item)]
+    return [] if tree is None else [tree]
+
+
+def _is_float(array):
+    return array.dtype.kind == "f"
+
+
+def _cast(array, dtype):
+    with np.errstate(over="ignore"):
+        return array.astype(dtype) if _is_float(array) else array
+
+
+def _assert_close(actual, expected, tolerance, what, elementwise=False):
+    assert actual.shape == expected.shape, f"{what} has shape {actual.shape}, not {expected.shape}"
+    if not _is_float(actual):
+        assert np.array_equal(actual, expected), f"{what}:\n{actual}\nexpected:\n{expected}"
+        return
+    actual, expected = actual.astype("float64"), _cast(expected, actual.dtype).astype("float64")
+    size = np.where(np.isfinite(expected), abs(expected), 0)
+    bound = tolerance * (np.maximum(size, 1) if elementwise else size.max(initial=1))
+    with np.errstate(invalid="ignore"):
+        close = (abs(actual - expected) <= bound) | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    assert close.all(), f"{what}:\n{actual}\nexpected:\n{expected}"
+
+
+class _Case:
+    """A record with its inputs drawn. They are exact in its narrowest dtype, so one expected result serves all."""
+
+    def __init__(self, op, namespace):
+        self.op = op
+        self.function = op.function
+        if isinstance(op.function, str):
+            self.function = namespace
+            for name in op.function.split("."):
+                self.function = getattr(self.function, name)
+        self.rng = np.random.default_rng(zlib.crc32(str(op).encode()))
+        self.narrowest = min(op.dtypes, key=FLOATS.index)
+        positional = op.inputs if isinstance(op.inputs, list | tuple) else [op.inputs]
+        self.arguments = (_map(_as_input, positional), op.kwargs)
+        inputs = []
+        _map(lambda item: inputs.append(item) if isinstance(item, Input) else None, self.arguments)
+        self.arrays = [self.exact(np.asarray(item.draw(self.rng))) for item in inputs]
+        self.leaves = [i for i, item in enumerate(inputs) if item.differentiable and _is_float(self.arrays[i])]
+
+    def exact(self, array):
+        return _cast(_cast(array, self.narrowest), "float64")
+
+    def noise(self, like):
+        return self.exact(np.asarray(self.rng.uniform(-1, 1, like.shape)))
+
+    def call(self, function, values):
+        values = iter(values)
+        args, kwargs = _map(lambda item: next(values) if isinstance(item, Input) else item, self.arguments)
+        np.random.seed(0)
+        return _flatten(function(*args, **kwargs))
+
+    def run(self, kind, arrays):
+        """The differentiable inputs and the outputs of one call."""
+        values = [kind.leaf(a) if i in self.leaves else kind.constant(a) for i, a in enumerate(arrays)]
+        return [values[i] for i in self.leaves], self.call(self.function, values)
+
+    def expected(self, kind, arrays):
+        arrays = [_cast(a, "float64").copy() for a in arrays]
+        if self.op.reference is None:
+            return [kind.read(y) for y in self.run(kind, arrays)[1]]
+        with np.errstate(all="ignore"):
+            return [np.asarray(y) for y in self.call(self.op.reference, arrays)]
+
+    def check(self, kind):
+        expected = self.expected(kind, self.arrays)
+        assert expected, "the operation has no outputs"
+        seeds = gradients = None
+        if self.op.order and self.leaves:
+            seeds, gradients = self.check_derivatives(kind)
+        dtypes = self.op.dtypes if any(map(_is_float, self.arrays)) else [None]
+        for dtype, layout in itertools.product(dtypes, LAYOUTS):
+            _noting(f"{layout} {dtype} inputs", self.check_run, kind, dtype, layout, expected, seeds, gradients)
+        for dtype in self.op.dtypes if len(self.op.edges) else ():
+            _noting(f"{dtype} edges", self.check_edges, kind, dtype)
+
+    def check_outputs(self, kind, ys, expected, dtype, elementwise=False):
+        assert len(ys) == len(expected)
+        for i, (y, wanted) in enumerate(zip(map(kind.read, ys), expected)):
+            if self.op.result_dtype is not None:
+                assert y.dtype == self.op.result_dtype
+            elif _is_float(wanted) and dtype is not None:
+                assert y.dtype == dtype
+            else:
+                assert y.dtype.kind.replace("u", "i") == wanted.dtype.kind.replace("u", "i")
+            tolerance = max(TOLERANCE.get(dtype, 0), TOLERANCE.get(y.dtype.name, 0)) * self.op.condition
+            _assert_close(y, wanted, tolerance, f"output {i}", elementwise)
+
+    def check_run(self, kind, dtype, layout, expected, seeds, gradients):
+        arrays = [LAYOUTS[layout](_cast(a, dtype)) for a in self.arrays]
+        xs, ys = self.run(kind, arrays)
+        self.check_outputs(kind, ys, expected, dtype)
+        if seeds is not None:
+            ys = [y for y in ys if _is_float(y)]
+            gys = [kind.constant(LAYOUTS[layout](seed.astype(y.dtype))) for seed, y in zip(seeds, ys)]
+            tolerance = max(TOLERANCE[a.dtype.name] for a in [*xs, *ys]) * GRADIENT_FACTOR * self.op.condition
+            for i, gx, wanted in zip(self.leaves, kind.grad(ys, xs, gys, False), gradients):
+                gx = np.zeros(wanted.shape, dtype) if gx is None else kind.read(gx)
+                assert gx.dtype == dtype
+                _assert_close(gx, wanted, tolerance, f"the gradient of input {i}")
+            for seed, gy in zip(seeds, gys):
+                gy = gy if isinstance(gy, np.ndarray) else cx.to_numpy(gy)
+                assert np.array_equal(gy, seed.astype(gy.dtype)), "an output's gradient was overwritten"
+        for i, (after, before) in enumerate(zip(arrays, self.arrays)):
+            assert np.array_equal(after, before, equal_nan=True), f"input {i} was overwritten"
+
+    def check_edges(self, kind, dtype):
+        rows = np.array(self.op.edges, "float64").reshape(len(self.op.edges), -1)
+        targets = [i for i, a in enumerate(self.arrays) if _is_float(a)][: rows.shape[1]]
+        step = min(self.arrays[i].size for i in targets)
+        for start in range(0, len(rows), step):
+            arrays = list(self.arrays)
+            for i, column in zip(targets, rows[start : start + step].T):
+                arrays[i] = np.resize(column, arrays[i].shape)
+            arrays = [_cast(a, dtype) for a in arrays]
+            self.check_outputs(kind, self.run(kind, arrays)[1], self.expected(kind, arrays), dtype, elementwise=True)
+
+    def derivative(self, kind, points, seeds, again=False):
+        """The float outputs after one backward pass for each list of seeds, at the given values of the leaves.
+
+        Each pass differentiates the last one's results with respect to the inputs and all earlier seeds.
+        """
+        arrays = list(self.arrays)
+        for i, point in zip(self.leaves, points):
+            arrays[i] = point
+        xs, ys = self.run(kind, [a.copy() for a in arrays])
+        ys = [y for y in ys if _is_float(y)]
+        shapes = [y.shape for y in ys]
+        for depth, level in enumerate(seeds, 1):
+            gys = [kind.leaf(np.array(seed, getattr(y, "dtype", "float64"))) for seed, y in zip(level, ys)]
+            reached = [i for i, y in enumerate(ys) if y is not None]
+            ys = kind.grad([ys[i] for i in reached], xs, [gys[i] for i in reached], again or depth < len(seeds))
+            shapes = [x.shape for x in xs]
+            xs = xs + gys
+        return [np.zeros(shape) if y is None else kind.read(y) for y, shape in zip(ys, shapes)]
+
+    def check_derivatives(self, kind):
+        """Compares each order with central differences of the order below. Returns the first's seeds and results."""
+        points = [self.arrays[i] for i in self.leaves]
+        seeds, results = [], [self.derivative(kind, points, [])]
+        for order in range(1, self.op.order + 1):
+            weights = [self.noise(y) for y in results[-1]]
+            results.append(self.derivative(kind, points, [*seeds, weights]))
+            variables = _flatten([points, seeds])
+            # One input at a time names the culprit; higher orders move all at once, which is cheaper.
+            for group in [[i] for i in range(len(variables))] if order == 1 else [range(len(variables))]:
+                direction = [self.noise(v) * (i in group) for i, v in enumerate(variables)]
+                sides = []
+                for step in (STEP, -STEP):
+                    moved = iter([np.asarray(v + step * d) for v, d in zip(variables, direction)])
+                    at = _map(lambda _, moved=moved: next(moved), [points, seeds])
+                    # Recording is on, so that this covers the differentiable form of a fused backward pass.
+                    sides.append(self.derivative(kind, *at, again=True))
+                slope = sum(((up - down) * w).sum() for up, down, w in zip(*sides, weights)) / (2 * STEP)
+                terms = np.concatenate([np.ravel(g * d) for g, d in zip(results[-1], direction)])
+                bound = DIFFERENCE_TOLERANCE * self.op.condition * max(1, abs(terms).sum())
+                assert abs(terms.sum() - slope) <= bound, (
+                    f"order {order} along variables {list(group)}: backward gives {terms.sum()}, differences {slope}"
+                )
+            if order > 1:
+                for i, (up, down, plain) in enumerate(zip(*sides, results[-2])):
+                    tolerance = DIFFERENCE_TOLERANCE * self.op.condition
+                    _assert_close((up + down) / 2, plain, tolerance, f"recorded gradient {i} of order {order - 1}")
+            seeds.append(weights)
+        return seeds[0], results[1]
