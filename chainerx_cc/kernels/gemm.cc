@@ -8,6 +8,7 @@
 
 #include "base/parallel.h"
 #include "kernels/copy.h"
+#include "kernels/isa.h"
 
 namespace chainerx {
 namespace {
@@ -29,17 +30,60 @@ F FindSymbol(void* library, const char* name) {
   return reinterpret_cast<F>(symbol);
 }
 
+// Where every side is longer than this, OpenBLAS's packing pays for itself.
+constexpr int64_t kLargeSide = 768;
+
 template <class T>
-Matrix<T> FromRow(Matrix<T> a, int64_t row) {
-  return {a.data + row * (a.transposed ? 1 : a.stride), a.stride, a.transposed};
+void MultiplyPlainly(const MatrixProduct<T>& p) {
+  for (int64_t i = 0; i < p.m; ++i) {
+    for (int64_t term = 0; term < p.k; ++term) {
+      const T factor = *p.a.From(i, term).data;
+      for (int64_t j = 0; j < p.n; ++j) p.c[i * p.c_stride + j] += factor * *p.b.From(term, j).data;
+    }
+  }
 }
 
 template <class T>
-Matrix<T> FromColumn(Matrix<T> a, int64_t column) {
-  return {a.data + column * (a.transposed ? a.stride : 1), a.stride, a.transposed};
+void Multiply(const MatrixProduct<T>& p) {
+  if (p.m == 0 || p.n == 0) return;
+  if constexpr (std::is_same_v<T, float>) {
+    if (p.k > 0 && std::min({p.m, p.n, p.k}) <= kLargeSide) return Loops<GemmLoops>().multiply(p);
+  }
+  if (p.start != nullptr && p.start != p.c) {
+    for (int64_t i = 0; i < p.m; ++i) std::copy_n(p.start + i * p.start_stride, p.n, p.c + i * p.c_stride);
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (blas_gemm<T> == nullptr) throw BackendError("BLAS is not loaded: call LoadBlas first");
+    if (p.k > 0 && std::max({p.m, p.n, p.k, p.a.stride, p.b.stride, p.c_stride}) <= INT_MAX) {
+      constexpr int kRowMajor = 101, kPlain = 111, kTransposed = 112;
+      return blas_gemm<T>(kRowMajor, p.a.transposed ? kTransposed : kPlain, p.b.transposed ? kTransposed : kPlain, p.m,
+                          p.n, p.k, 1, p.a.data, p.a.stride, p.b.data, p.b.stride, p.start != nullptr ? 1 : 0, p.c,
+                          p.c_stride);
+    }
+  }
+  for (int64_t i = 0; i < p.m && p.start == nullptr; ++i) std::fill_n(p.c + i * p.c_stride, p.n, T{0});
+  MultiplyPlainly(p);
 }
 
-// How BLAS can read the last two axes of an array in place, if it can.
+// Calls body(begin, length) on parts of a side, in whole units. Each place on the side costs `work` multiplications.
+template <class Body>
+void ShareSide(int64_t side, int64_t unit, int64_t work, const Body& body) {
+  if (side * work < 2 * kThreadWork) return body(0, side);
+  ParallelFor(CeilDiv(side, unit), CeilDiv(kThreadWork, unit * work),
+              [&](int64_t first, int64_t end) { body(first * unit, std::min(end * unit, side) - first * unit); });
+}
+
+// Dividing the longer side leaves each thread the least to read. Columns are divided at whole cache lines.
+template <class T>
+void MultiplyInParallel(const MatrixProduct<T>& p) {
+  if (p.m >= p.n) {
+    ShareSide(p.m, 2, p.n * p.k, [&](int64_t row, int64_t rows) { Multiply(p.Block(row, rows, 0, p.n)); });
+  } else {
+    ShareSide(p.n, 16, p.m * p.k, [&](int64_t column, int64_t columns) { Multiply(p.Block(0, p.m, column, columns)); });
+  }
+}
+
+// How a product can read the last two axes of an array in place, if it can.
 template <class T>
 std::optional<Matrix<T>> AsMatrix(const Array& a) {
   if (!a.is_aligned()) return std::nullopt;
@@ -64,18 +108,25 @@ Matrix<T> OfBatch(Matrix<T> first, const Array& a, int64_t index) {
 }
 
 template <class T>
-void Matmul(Array a, Array b, const Array& bias, const Array& c) {
+void Matmul(Array a, Array b, Array bias, const Array& c) {
   const int64_t m = a.dim(-2), k = a.dim(-1), n = b.dim(-1), batches = c.size() / (m * n);
-  if (k > 0 && !AsMatrix<T>(a)) a = Dense(a);
-  if (k > 0 && !AsMatrix<T>(b)) b = Dense(b);
-  if (bias) CopyInto(c, bias);
-  if (k == 0) return bias ? void() : Fill(c, 0);
+  if (k == 0) return bias ? CopyInto(c, bias) : Fill(c, 0);
+  if (!AsMatrix<T>(a)) a = Dense(a);
+  if (!AsMatrix<T>(b)) b = Dense(b);
+  if (bias) bias = Dense(bias);
   const Matrix<T> first_a = *AsMatrix<T>(a), first_b = *AsMatrix<T>(b);
-  const bool by_batch = batches >= ThreadCount();
-  ParallelFor(batches, by_batch ? CeilDiv(kThreadWork, m * n * k) : batches, [&](int64_t begin, int64_t end) {
+  const bool by_batch = batches >= 4 * ThreadCount() || batches % ThreadCount() == 0;
+  ParallelFor(batches, by_batch ? CeilDiv(kThreadWork, m * n * k + 1024) : batches, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      (by_batch ? SerialGemm<T> : Gemm<T>)(m, n, k, OfBatch(first_a, a, i), OfBatch(first_b, b, i),
-                                           c.data<T>() + i * m * n, n, static_cast<bool>(bias));
+      const MatrixProduct<T> product{m,
+                                     n,
+                                     k,
+                                     OfBatch(first_a, a, i),
+                                     OfBatch(first_b, b, i),
+                                     c.data<T>() + i * m * n,
+                                     n,
+                                     bias ? bias.data<T>() : nullptr};
+      by_batch ? Multiply(product) : MultiplyInParallel(product);
     }
   });
 }
@@ -107,40 +158,45 @@ void LoadBlas(const std::string& path) {
 
 template <class T>
 void SerialGemm(int64_t m, int64_t n, int64_t k, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, bool accumulate) {
-  if (m == 0 || n == 0) return;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (blas_gemm<T> == nullptr) throw BackendError("BLAS is not loaded: call LoadBlas first");
-    if (k > 0 && std::max({m, n, k, a.stride, b.stride, c_stride}) <= INT_MAX) {
-      constexpr int kRowMajor = 101, kPlain = 111, kTransposed = 112;
-      return blas_gemm<T>(kRowMajor, a.transposed ? kTransposed : kPlain, b.transposed ? kTransposed : kPlain, m, n, k,
-                          1, a.data, a.stride, b.data, b.stride, accumulate ? 1 : 0, c, c_stride);
-    }
-  }
-  for (int64_t i = 0; i < m; ++i) {
-    T* row = c + i * c_stride;
-    if (!accumulate) std::fill_n(row, n, T{0});
-    for (int64_t p = 0; p < k; ++p) {
-      const T factor = *FromColumn(FromRow(a, i), p).data;
-      for (int64_t j = 0; j < n; ++j) row[j] += factor * *FromColumn(FromRow(b, p), j).data;
-    }
-  }
+  Multiply<T>({m, n, k, a, b, c, c_stride, accumulate ? c : nullptr, c_stride});
 }
 
 template <class T>
 void Gemm(int64_t m, int64_t n, int64_t k, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, bool accumulate) {
-  // Dividing the longer side leaves each thread the least to pack. Parts are whole cache lines.
-  constexpr int64_t kUnit = 16;
-  const int64_t side = std::max(m, n), unit_work = std::max<int64_t>(kUnit * std::min(m, n) * k, 1);
-  ParallelFor(CeilDiv(side, kUnit), CeilDiv(kThreadWork, unit_work), [&](int64_t first_unit, int64_t end_unit) {
-    const int64_t begin = first_unit * kUnit, length = std::min(end_unit * kUnit, side) - begin;
-    if (m >= n) {
-      SerialGemm(length, n, k, FromRow(a, begin), b, c + begin * c_stride, c_stride, accumulate);
-    } else {
-      SerialGemm(m, length, k, a, FromColumn(b, begin), c + begin, c_stride, accumulate);
-    }
-  });
+  MultiplyInParallel<T>({m, n, k, a, b, c, c_stride, accumulate ? c : nullptr, c_stride});
 }
 
+// Only float32 is packed; OpenBLAS has no interface for it.
+template <class T>
+PackedMatrix<T>::PackedMatrix(int64_t k, int64_t n, Matrix<T> b)
+    : k_(k),
+      n_(n),
+      b_(b),
+      loops_(Loops<GemmLoops>()),
+      panels_(std::is_same_v<T, float> ? k * (n + loops_.panel_width) : 0) {
+  if constexpr (std::is_same_v<T, float>) {
+    ShareSide(n, loops_.panel_width, 16 * k, [&](int64_t column, int64_t columns) {
+      loops_.pack(k, columns, b.From(0, column), &panels_[column * k]);
+    });
+  }
+}
+
+template <class T>
+void PackedMatrix<T>::Multiply(int64_t m, Matrix<T> a, T* c, int64_t c_stride, bool accumulate) const {
+  const MatrixProduct<T> p{m, n_, k_, a, b_, c, c_stride, accumulate ? c : nullptr, c_stride};
+  if constexpr (std::is_same_v<T, float>) {
+    if (m > 0 && k_ > 0) {
+      // Even one row costs as much as several: reading the panels takes the time.
+      return ShareSide(n_, loops_.panel_width, std::max<int64_t>(m, 4) * k_, [&](int64_t column, int64_t columns) {
+        loops_.multiply_packed(p.Block(0, m, column, columns), &panels_[column * k_]);
+      });
+    }
+  }
+  MultiplyInParallel(p);
+}
+
+template class PackedMatrix<float>;
+template class PackedMatrix<double>;
 template void SerialGemm(int64_t, int64_t, int64_t, Matrix<float>, Matrix<float>, float*, int64_t, bool);
 template void SerialGemm(int64_t, int64_t, int64_t, Matrix<double>, Matrix<double>, double*, int64_t, bool);
 template void Gemm(int64_t, int64_t, int64_t, Matrix<float>, Matrix<float>, float*, int64_t, bool);
