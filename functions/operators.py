@@ -1,0 +1,255 @@
+"""Variable's arithmetic and array methods. Importing this module attaches them to the class."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+import chainerx as cx
+from chainer.backend import get_array_types
+from chainer.builtin import function, note
+from chainer.functions._checks import fail, require_float, require_same_dtype
+from chainer.functions.indexing import get_item
+from chainer.functions.products import matmul
+from chainer.functions.reductions import average, sum
+from chainer.functions.shapes import cast, reshape, transpose
+from chainer.variable import Variable
+from chainerx import ndarray as Array
+
+__all__ = ["absolute", "add"]
+
+_Operation = Callable[[Any, Any], Variable]
+
+
+def _require_float_pair(lhs: Array, rhs: Array) -> None:
+    require_float(lhs=lhs, rhs=rhs)
+    require_same_dtype(lhs=lhs, rhs=rhs)
+
+
+def _as_element(value: Any, x: Array) -> Any:
+    """A constant for arithmetic with integers or booleans, which keep their dtype."""
+    if isinstance(value, float) and not value.is_integer():
+        fail(f"x has dtype {x.dtype}, which cannot hold {value}; cast x to a float dtype first")
+    return bool(value) if x.dtype.kind == "b" else int(value)
+
+
+def _with_constant(template: str, name: str) -> Callable[[Callable[..., Array]], Any]:
+    """Declares a function of a Variable and a constant, whose label shows the constant."""
+
+    def label(node: Any) -> str:
+        return template.format(f"({node.value})" if node.value < 0 else node.value)
+
+    def declare(body: Callable[..., Array]) -> Any:
+        declared: Any = function(template.format("constant"), "x", name=name)(body)
+        declared.node_type.label = property(label)
+        return declared
+
+    return declare
+
+
+# These run more often than any other function, so each tests inline and calls a check only to fail.
+
+
+@function("_ + _", "lhs", "rhs", name="Add")
+def _add(lhs: Array, rhs: Array) -> Array:
+    if lhs.dtype is not rhs.dtype:
+        require_same_dtype(lhs=lhs, rhs=rhs)
+    return lhs + rhs
+
+
+@function("_ - _", "lhs", "rhs", name="Sub")
+def _subtract(lhs: Array, rhs: Array) -> Array:
+    if lhs.dtype is not rhs.dtype:
+        require_same_dtype(lhs=lhs, rhs=rhs)
+    return lhs - rhs
+
+
+@function("_ * _", "lhs", "rhs", name="Mul")
+def _multiply(lhs: Array, rhs: Array) -> Array:
+    if lhs.dtype is not rhs.dtype or lhs.dtype.kind != "f":
+        _require_float_pair(lhs, rhs)
+    return lhs * rhs
+
+
+@function("_ / _", "lhs", "rhs", name="Div")
+def _divide(lhs: Array, rhs: Array) -> Array:
+    if lhs.dtype is not rhs.dtype or lhs.dtype.kind != "f":
+        _require_float_pair(lhs, rhs)
+    return lhs / rhs
+
+
+@function("_ ** _", "lhs", "rhs", name="PowVarVar")
+def _power(lhs: Array, rhs: Array) -> Array:
+    _require_float_pair(lhs, rhs)
+    return lhs**rhs
+
+
+@_with_constant("_ + {}", "AddConstant")
+def _add_constant(x: Array, value: float) -> Array:
+    note(value=value)
+    return x + (value if x.dtype.kind == "f" else _as_element(value, x))
+
+
+@_with_constant("{} - _", "SubFromConstant")
+def _subtract_from_constant(x: Array, value: float) -> Array:
+    note(value=value)
+    return (value if x.dtype.kind == "f" else _as_element(value, x)) - x
+
+
+@_with_constant("_ * {}", "MulConstant")
+def _multiply_constant(x: Array, value: float) -> Array:
+    note(value=value)
+    return x * (value if x.dtype.kind == "f" else _as_element(value, x))
+
+
+@_with_constant("{} / _", "DivFromConstant")
+def _divide_constant(x: Array, value: float) -> Array:
+    note(value=value)
+    require_float(x=x)
+    return value / x
+
+
+@_with_constant("_ ** {}", "PowVarConst")
+def _raise_to_constant(x: Array, value: float) -> Array:
+    note(value=value)
+    require_float(x=x)
+    return cx.square(x) if value == 2 else x**value
+
+
+@_with_constant("{} ** _", "PowConstVar")
+def _raise_constant(x: Array, value: float) -> Array:
+    note(value=value)
+    require_float(x=x)
+    return value**x
+
+
+@function("__neg__", "x", name="Neg")
+def _negate(x: Array) -> Array:
+    return -x
+
+
+@function("|_|", "x", name="Absolute")
+def absolute(x: Array) -> Array:
+    """The absolute value. The gradient at zero is 0."""
+    require_float(x=x)
+    return abs(x)
+
+
+@function("_ // _", "lhs", "rhs", name="FloorDiv")
+def _floor_quotient(lhs: Any, rhs: Any) -> Array:
+    if isinstance(lhs, Array) and isinstance(rhs, Array):
+        require_same_dtype(lhs=lhs, rhs=rhs)
+    return cx.floor_divide(lhs, rhs)
+
+
+def _floor_divide(lhs: Any, rhs: Any) -> Variable:
+    return Variable(_floor_quotient(lhs, rhs).array, requires_grad=False)
+
+
+@function("MultiAdd", "*xs")
+def _add_many(*xs: Array) -> Array:
+    require_same_dtype(**{f"x{i}": x for i, x in enumerate(xs)})
+    total = xs[0]
+    for x in xs[1:]:
+        total = total + x
+    return total
+
+
+def _cast_like(array: Any, x: Any) -> Any:
+    """An array operand takes the dtype of the Variable beside it."""
+    if not isinstance(array, get_array_types()):
+        raise TypeError(f"the other operand must be a Variable, an array or a real scalar, not {type(array)}")
+    converted = array.astype(x.dtype, copy=False)
+    if array.dtype.kind == "f" and x.dtype.kind != "f" and (converted != array).any():
+        fail(f"the Variable has dtype {x.dtype}, which cannot hold the other operand; cast it to a float dtype first")
+    return converted
+
+
+def _operator(with_variable: _Operation, with_constant: _Operation) -> _Operation:
+    def method(self: Any, rhs: Any) -> Variable:
+        if isinstance(rhs, Variable):
+            return with_variable(self, rhs)
+        if isinstance(rhs, (float, int)):  # a tuple is faster than a union
+            return with_constant(self, rhs)
+        if isinstance(rhs, numpy.generic) and rhs.dtype.kind in "biuf":
+            return with_constant(self, rhs.item())
+        return with_variable(self, _cast_like(rhs, self))
+
+    return method
+
+
+def _reflected(operation: _Operation) -> _Operation:
+    return lambda self, other: operation(other, self)
+
+
+_plus = _operator(_add, _add_constant)
+
+
+def add(*xs: Any) -> Variable:
+    """The sum of any number of Variables or arrays, which broadcast against each other."""
+    if not xs:
+        raise TypeError("add needs at least one operand")
+    return _plus(*xs) if len(xs) == 2 else _add_many(*xs)
+
+
+def _reshape(self: Variable, *shape: Any) -> Variable:
+    """The same elements in another shape, given as one sequence or as separate sizes."""
+    return reshape(self, shape[0] if len(shape) == 1 and isinstance(shape[0], (tuple, list)) else shape)
+
+
+def _transpose(self: Variable, *axes: Any) -> Variable:
+    """Permutes the axes, given as one sequence or one by one. With none, reverses them."""
+    if len(axes) == 1 and (axes[0] is None or isinstance(axes[0], (tuple, list))):
+        return transpose(self, axes[0])
+    return transpose(self, axes or None)
+
+
+def _mean(self: Variable, axis: Any = None, *, weights: Any = None, keepdims: bool = False) -> Variable:
+    """The mean, weighted if there are weights: see ``functions.average``."""
+    return average(self, axis, weights, keepdims)
+
+
+def _sum(self: Variable, axis: Any = None, *, keepdims: bool = False) -> Variable:
+    """The sum over the given axes, or over all."""
+    return sum(self, axis, keepdims)
+
+
+def _astype(self: Variable, dtype: Any) -> Variable:
+    """The Variable in another dtype. Gradients pass between float dtypes."""
+    return cast(self, dtype)
+
+
+def _getitem(x: Variable, slices: Any) -> Variable:
+    """NumPy's indexing: see ``functions.get_item``."""
+    return get_item(x, slices)
+
+
+_times = _operator(_multiply, _multiply_constant)
+_METHODS = {
+    "__add__": _plus,
+    "__radd__": _plus,
+    "__sub__": _operator(_subtract, lambda x, value: _add_constant(x, -value)),
+    "__rsub__": _operator(_reflected(_subtract), _subtract_from_constant),
+    "__mul__": _times,
+    "__rmul__": _times,
+    "__truediv__": _operator(_divide, lambda x, value: _multiply_constant(x, 1.0 / value)),
+    "__rtruediv__": _operator(_reflected(_divide), _divide_constant),
+    "__floordiv__": _operator(_floor_divide, _floor_divide),
+    "__rfloordiv__": _operator(_reflected(_floor_divide), _reflected(_floor_divide)),
+    "__pow__": _operator(_power, _raise_to_constant),
+    "__rpow__": _operator(_reflected(_power), _raise_constant),
+    "__matmul__": _operator(matmul, lambda x, value: NotImplemented),
+    "__rmatmul__": _operator(_reflected(matmul), lambda x, value: NotImplemented),
+    "__neg__": lambda self: _negate(self),
+    "__pos__": lambda self: self,
+    "__abs__": lambda self: absolute(self),
+    "__getitem__": _getitem,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "T": property(_transpose, doc="The Variable with its axes reversed."),
+    "mean": _mean,
+    "sum": _sum,
+    "astype": _astype,
+}
+for _name, _method in _METHODS.items():
+    setattr(Variable, _name, _method)

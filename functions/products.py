@@ -1,0 +1,142 @@
+"""Matrix and tensor products."""
+
+import math
+import string
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+import chainerx as cx
+from chainer.builtin import constant, function
+from chainer.functions._axes import INTEGERS
+from chainer.functions._checks import fail, require_float, require_min_ndim, require_same_dtype
+from chainer.functions._precision import widen
+from chainer.utils import CooMatrix
+from chainer.variable import Variable
+from chainerx import _core
+from chainerx import ndarray as Array
+
+__all__ = ["batch_matmul", "einsum", "matmul", "sparse_matmul", "tensordot"]
+
+
+def _transposed(a: Array, wanted: bool) -> Array:
+    return a.swapaxes(-1, -2) if wanted and a.ndim > 1 else a
+
+
+@function("MatMul", "a", "b")
+def matmul(a: Array, b: Array, transa: bool = False, transb: bool = False) -> Array:
+    """NumPy's ``a @ b``. ``transa`` and ``transb`` first exchange the last two axes of an operand."""
+    require_float(a=a, b=b)
+    return _transposed(a, transa) @ _transposed(b, transb)
+
+
+@function("BatchMatMul", "a", "b")
+def _batch_matmul(a: Array, b: Array, transa: bool, transb: bool) -> Array:
+    require_float(a=a, b=b)
+    require_same_dtype(a=a, b=b)
+    if a.ndim not in (2, 3) or b.ndim not in (2, 3):
+        fail(f"a and b must have 2 or 3 dimensions, but have shapes {a.shape} and {b.shape}")
+    a, b = (x[..., None] if x.ndim == 2 else x for x in (a, b))
+    return _transposed(a, transa) @ _transposed(b, transb)
+
+
+def batch_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Variable:
+    """The old form of ``matmul`` for batches, in which a 2-D operand is a batch of column vectors."""
+    warnings.warn("batch_matmul is deprecated: use matmul", DeprecationWarning, stacklevel=2)
+    return _batch_matmul(a, b, transa, transb)
+
+
+@function("TensorDot", "a", "b")
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    """Sums products over the last ``axes`` axes of a and the first of b, or over a pair ``(a's axes, b's axes)``."""
+    require_float(a=a, b=b)
+    if not isinstance(axes, (*INTEGERS, Sequence)):
+        raise TypeError(f"axes must be an int or a pair, not {axes!r}")
+    if isinstance(axes, Sequence) and len(axes) != 2:
+        raise ValueError(f"axes must be an int or a pair, not {axes!r}")
+    try:
+        return cx.tensordot(a, b, axes)
+    except cx.DimensionError as error:
+        raise ValueError(f"axes={axes} does not fit shapes {a.shape} and {b.shape}: {error}") from None
+
+
+def _require_no_broadcast(subscripts: str, xs: Sequence[Array]) -> None:
+    """Unlike NumPy, refuses to stretch an axis of size 1 or to sum over an ellipsis."""
+    terms, arrow, output = subscripts.partition("->")
+    if terms.count(",") + 1 != len(xs):
+        raise ValueError(f"{subscripts!r} has {terms.count(',') + 1} terms, but there are {len(xs)} operands")
+    if "->" in output or not set(subscripts.replace("...", "").replace("->", "")) <= {*string.ascii_letters, ","}:
+        raise ValueError(f"{subscripts!r} must be letters, commas, '...' and at most one '->'")
+    sizes: dict[str, Any] = {}
+    for term, x in zip(terms.split(","), xs):
+        before, dots, after = term.partition("...")
+        end = x.ndim - len(after)
+        if end < len(before) or (end > len(before) and not dots) or "." in after:
+            raise ValueError(f"the term {term!r} does not fit an operand of shape {x.shape}")
+        ellipsis = [(dots, x.shape[len(before) : end])] if dots else []
+        for label, size in [*zip(before, x.shape), *ellipsis, *zip(after, x.shape[end:])]:
+            if sizes.setdefault(label, size) != size:
+                fail(f"in {subscripts!r}, {label} stands for both {sizes[label]} and {size}")
+    if arrow and sizes.get("...") and "..." not in output:
+        raise ValueError(f"{subscripts!r} would sum over '...'; name those axes instead")
+
+
+@function("EinSum", "*xs")
+def _einsum(subscripts: str, *xs: Array) -> Array:
+    require_float(**{f"x{i}": x for i, x in enumerate(xs)})
+    _require_no_broadcast(subscripts, xs)
+    return cx.einsum(subscripts, *xs)
+
+
+def _letters(labels: Sequence[Any]) -> str:
+    alphabet = string.ascii_uppercase + string.ascii_lowercase
+    if not all(label is ... or isinstance(label, INTEGERS) for label in labels):
+        raise TypeError(f"labels must be ints or Ellipsis, not {labels!r}")
+    if not all(label is ... or 0 <= label < len(alphabet) for label in labels):
+        raise ValueError(f"labels must be in the range [0, {len(alphabet)}), not {labels!r}")
+    return "".join("..." if label is ... else alphabet[label] for label in labels)
+
+
+def einsum(*operands: Any) -> Variable:
+    """Einstein summation without broadcasting, as ``einsum("ij,jk->ik", a, b)`` or ``einsum(a, [0, 1], b, [1, 2])``."""
+    if len(operands) < 2:
+        raise ValueError("einsum needs subscripts and at least one operand")
+    if isinstance(operands[0], str):
+        return _einsum(operands[0].replace(" ", ""), *operands[1:])
+    output = f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
+    return _einsum(",".join(map(_letters, operands[1::2])) + output, *operands[:-1:2])
+
+
+@function("CooMatMul", "data", "dense")
+def _coo_matmul(
+    data: Array, dense: Array, matrix: CooMatrix, trans_sparse: bool, trans_dense: bool, swap: bool
+) -> Array:
+    require_float(data=data, dense=dense)
+    row, col = (constant(index, data).astype("int64") for index in (matrix.row, matrix.col))
+    height, width = matrix.shape
+    if trans_sparse:
+        row, col, height, width = col, row, width, height
+    require_min_ndim(2, dense=dense)
+    dense, batch = _transposed(dense, trans_dense), data.shape[:-1]
+    if dense.shape[:-1] != (*batch, width):
+        fail(f"a sparse operand of shape {(*batch, *matrix.shape)} does not fit the dense one")
+    count, depth = math.prod(batch), dense.shape[-1]
+    item = constant(numpy.arange(count).reshape(*batch, 1), data)
+    # Padding has the index -1. Its products go to a spare last row, which is dropped.
+    target = cx.where(row < 0, count * height, item * height + row)
+    source = item * width + cx.maximum(col, 0)
+    products = widen(data)[..., None] * _core.take(dense.reshape(count * width, depth), source, 0)
+    total = _core.add_at(cx.zeros((count * height + 1, depth), products.dtype, device=data.device), target, 0, products)
+    y = _transposed(total[:-1].reshape(*batch, height, depth), swap)
+    return y.astype(_core.result_type(data, dense))
+
+
+def sparse_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Variable:
+    """The dense product of a ``CooMatrix`` and a dense matrix, in either order, or of a batch of each."""
+    if isinstance(a, CooMatrix) == isinstance(b, CooMatrix):
+        raise ValueError(f"exactly one operand must be a CooMatrix, but they are {type(a)} and {type(b)}")
+    if isinstance(a, CooMatrix):
+        return _coo_matmul(a.data, b, a, transa, transb, False)
+    return _coo_matmul(b.data, a, b, not transb, not transa, True)

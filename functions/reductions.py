@@ -1,0 +1,171 @@
+"""Sums, extremes and other functions that combine the elements along an axis."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import chainerx as cx
+from chainer.builtin import function
+from chainer.functions._axes import Axes, aligned, distinct_axes, integer, one_axis, some_axes
+from chainer.functions._checks import fail, require_float, require_min_ndim, require_same_dtype
+from chainer.functions._precision import narrow, widen
+from chainer.variable import Variable, as_variable
+from chainerx import ndarray as Array
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "average",
+    "batch_l2_norm_squared",
+    "cumprod",
+    "cumsum",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "sum",
+    "sum_to",
+    "topk",
+    "var",
+]
+
+
+@function("Sum", "x")
+def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The sum over an axis, a tuple of axes, or all. With ``keepdims`` they remain, with size 1."""
+    require_float(x=x)
+    return x.sum(some_axes(x, axis), keepdims)
+
+
+@function("SumTo", "x")
+def _sum_to(x: Array, shape: Sequence[int]) -> Array:
+    return cx.sum_to(x, shape)
+
+
+def sum_to(x: Any, shape: Sequence[int]) -> Variable:
+    """Sums x down to a shape that broadcasts to its own."""
+    return as_variable(x) if x.shape == shape else _sum_to(x, shape)
+
+
+@function("Prod", "x")
+def prod(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The product over the axes. The gradient is right where elements are zero, too."""
+    require_float(x=x)
+    return narrow(cx.prod(widen(x), some_axes(x, axis), keepdims=keepdims), x)
+
+
+@function("Mean", "x", "weights")
+def average(x: Array, axis: Axes = None, weights: Array | None = None, keepdims: bool = False) -> Array:
+    """The mean over the axes. Weights, if given, have the shape of x or the length of its one reduced axis."""
+    require_float(x=x)
+    if weights is None:
+        return x.mean(some_axes(x, axis), keepdims)
+    require_same_dtype(x=x, weights=weights)
+    axes = None if axis is None else distinct_axes(x, axis)
+    if axes is not None and len(axes) != 1:
+        raise ValueError(f"with weights, axis must be one axis or None, not {axis}")
+    if weights.shape != x.shape:
+        if axes is None or weights.size != x.shape[axes[0]]:
+            fail(f"weights of shape {weights.shape} do not fit x of shape {x.shape} with axis={axis}")
+        weights = aligned(weights.reshape(weights.size), x, axes[0])
+        weights = weights.reshape((1,) * axes[0] + weights.shape)
+    weights = widen(weights)
+    return narrow((x * weights).sum(axes, keepdims) / weights.sum(axes, keepdims), x)
+
+
+mean = average
+
+
+@function("Var", "x")
+def var(x: Array, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
+    """The variance over the axes: squared deviations summed and divided by their number less ``ddof``."""
+    require_float(x=x)
+    count = x.size if axis is None else math.prod(x.shape[a] for a in distinct_axes(x, axis))
+    if ddof and ddof >= count:
+        raise ValueError(f"ddof is {ddof}, but each variance is over only {count} elements")
+    y = widen(x).var(some_axes(x, axis), keepdims)
+    return narrow(y * (count / (count - ddof)) if ddof else y, x)
+
+
+def _searched_axes(x: Array, axis: Any) -> Axes:
+    """The axes over which an extreme is sought. None of them may be empty."""
+    require_float(x=x)
+    axes = some_axes(x, axis)
+    if x.size == 0 and (axes is None or any(x.shape[a] == 0 for a in distinct_axes(x, axes))):
+        raise ValueError(f"x has shape {x.shape}, so there is nothing to compare along axis={axis}")
+    return axes
+
+
+@function("Max", "x")
+def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The largest element over the axes. Every element that equals it gets the whole gradient."""
+    return x.max(_searched_axes(x, axis), keepdims)
+
+
+@function("Min", "x")
+def min(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The smallest element over the axes. Every element that equals it gets the whole gradient."""
+    return x.min(_searched_axes(x, axis), keepdims)
+
+
+def _optional_axis(x: Array, axis: int | None) -> int | None:
+    require_float(x=x)
+    return None if axis is None else one_axis(x, axis)
+
+
+@function("ArgMax", "x")
+def argmax(x: Array, axis: int | None = None) -> Array:
+    """The int32 index of the first largest element along the axis, or in the flattened array."""
+    axis = _optional_axis(x, axis)
+    _searched_axes(x, axis)
+    return x.argmax(axis).astype("int32")
+
+
+@function("ArgMin", "x")
+def argmin(x: Array, axis: int | None = None) -> Array:
+    """The int32 index of the first smallest element along the axis, or in the flattened array."""
+    axis = _optional_axis(x, axis)
+    _searched_axes(x, axis)
+    return x.argmin(axis).astype("int32")
+
+
+@function("TopK", "x")
+def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
+    """The k largest (or smallest) elements along the axis, the most extreme first, and their int32 indices.
+
+    Equal elements keep their order, and NaN counts as largest.
+    """
+    axis = one_axis(x, axis)
+    size = x.shape[axis]
+    if not 0 <= integer("k", k) <= size:
+        fail(f"k is {k}, but axis {axis} of x's shape {x.shape} has {size} elements")
+    order = size - 1 - cx.flip(cx.argsort(cx.flip(x, axis), axis), axis) if largest else cx.argsort(x, axis)
+    indices = order[(slice(None),) * axis + (slice(k),)].astype("int32")
+    return cx.take_along_axis(x, indices, axis), indices
+
+
+@function("LogSumExp", "x")
+def logsumexp(x: Array, axis: Axes = None) -> Array:
+    """``log(sum(exp(x)))`` over the axes, without overflow."""
+    return cx.logsumexp(x, _searched_axes(x, axis))
+
+
+@function("BatchL2NormSquared", "x")
+def batch_l2_norm_squared(x: Array) -> Array:
+    """The sum of squares over every axis but the first."""
+    require_float(x=x)
+    require_min_ndim(2, x=x)
+    return narrow(cx.square(widen(x)).sum(tuple(range(1, x.ndim))), x)
+
+
+@function("Cumsum", "x")
+def cumsum(x: Array, axis: int | None = None) -> Array:
+    """Running sums along the axis, or along the flattened array."""
+    return cx.cumsum(x, _optional_axis(x, axis))
+
+
+@function("Cumprod", "x")
+def cumprod(x: Array, axis: int | None = None) -> Array:
+    """Running products along the axis, or along the flattened array."""
+    return narrow(cx.cumprod(widen(x), _optional_axis(x, axis)), x)

@@ -1,0 +1,192 @@
+"""Special functions and Fourier transforms. Those that the core lacks are computed on the host."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+import chainerx as cx
+from chainer.builtin import constant, function
+from chainer.functions._checks import require_float, require_int, require_min_ndim, require_same_shape_and_float_dtype
+from chainer.functions._precision import narrow, widen
+from chainerx import _core
+from chainerx import ndarray as Array
+from chainerx._host import on_host
+
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "erfcinv",
+    "erfcx",
+    "erfinv",
+    "fft",
+    "ifft",
+    "lgamma",
+    "log_ndtr",
+    "ndtr",
+    "ndtri",
+    "polygamma",
+    "zeta",
+]
+
+_ROOT_PI, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)
+
+
+def _scipy() -> Any:
+    try:
+        import scipy.special
+    except ImportError as error:
+        raise ImportError('this function needs SciPy: pip install ".[scipy]"') from error
+    return scipy.special
+
+
+def _hosted(
+    name: str, compute: Callable[..., Any], slope: Callable[[Array, Array], Array], x: Array, *parameters: Array
+) -> Array:
+    """``y = compute(*parameters, x)``, whose derivative in x is ``slope(x, y)``."""
+    require_float(x=x)
+    wide = widen(x)
+
+    def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
+        return [cx.sum_to(gys[0] * slope(saved.inputs[0], saved.outputs[0]), shape)]
+
+    shape = x.shape
+    y = on_host(compute, *parameters, wide).astype(wide.dtype, copy=False)
+    return narrow(_core.define(name, [wide], [y], gradient)[0], x)
+
+
+@function("erf", "x", name="Erf")
+def erf(x: Array) -> Array:
+    """The error function."""
+    require_float(x=x)
+    return cx.erf(x)
+
+
+@function("erfc", "x", name="Erfc")
+def erfc(x: Array) -> Array:
+    """``1 - erf(x)``, accurate for large x."""
+    require_float(x=x)
+    return cx.erfc(x)
+
+
+@function("erfcx", "x", name="Erfcx")
+def erfcx(x: Array) -> Array:
+    """``exp(x * x) * erfc(x)``, without overflow for large x. Needs SciPy."""
+    return _hosted("erfcx", _scipy().erfcx, lambda x, y: 2 * x * y - 2 / _ROOT_PI, x)
+
+
+@function("erfinv", "x", name="ErfInv")
+def erfinv(x: Array) -> Array:
+    """The inverse of ``erf``. Needs SciPy."""
+    return _hosted("erfinv", _scipy().erfinv, lambda x, y: _ROOT_PI / 2 * cx.exp(y * y), x)
+
+
+@function("erfcinv", "x", name="ErfcInv")
+def erfcinv(x: Array) -> Array:
+    """The inverse of ``erfc``. Needs SciPy."""
+    return _hosted("erfcinv", _scipy().erfcinv, lambda x, y: -_ROOT_PI / 2 * cx.exp(y * y), x)
+
+
+@function("ndtr", "x", name="Ndtr")
+def ndtr(x: Array) -> Array:
+    """The distribution function of the standard normal."""
+    require_float(x=x)
+    return narrow(0.5 * cx.erfc(-_ROOT_HALF * widen(x)), x)
+
+
+@function("ndtri", "x", name="Ndtri")
+def ndtri(x: Array) -> Array:
+    """The inverse of ``ndtr``. Needs SciPy."""
+    return _hosted("ndtri", _scipy().ndtri, lambda x, y: _ROOT_PI / _ROOT_HALF * cx.exp(0.5 * y * y), x)
+
+
+def _density_over_ndtr(x: Array) -> Array:
+    """A function of its own, because both parts of the quotient vanish in the left tail."""
+
+    def compute(a: numpy.ndarray) -> Any:
+        return 2 * _ROOT_HALF / _ROOT_PI / _scipy().erfcx(-_ROOT_HALF * a)
+
+    return _hosted("log_ndtr_slope", compute, lambda x, y: -y * (x + y), x)
+
+
+@function("log_ndtr", "x", name="LogNdtr")
+def log_ndtr(x: Array) -> Array:
+    """The logarithm of ``ndtr``, accurate far into the left tail. Needs SciPy."""
+    return _hosted("log_ndtr", _scipy().log_ndtr, lambda x, y: _density_over_ndtr(x), x)
+
+
+def _polygamma(n: Array, x: Array) -> Array:
+    return _hosted("polygamma", _scipy().polygamma, lambda x, y: _polygamma(n + 1, x), x, n)
+
+
+def _digamma(x: Array) -> Array:
+    return _hosted("digamma", _scipy().digamma, lambda x, y: _polygamma(constant(numpy.array(1), x), x), x)
+
+
+@function("lgamma", "x", name="LGamma")
+def lgamma(x: Array) -> Array:
+    """The logarithm of the gamma function's absolute value. Needs SciPy."""
+    return _hosted("lgamma", _scipy().gammaln, lambda x, y: _digamma(x), x)
+
+
+@function("digamma", "x", name="DiGamma")
+def digamma(x: Array) -> Array:
+    """The derivative of ``lgamma``. Needs SciPy."""
+    return _digamma(x)
+
+
+@function("polygamma", "n", "x", name="PolyGamma")
+def polygamma(n: Array | int, x: Array) -> Array:
+    """The nth derivative of ``digamma``, for an integer n or an array of them. Needs SciPy."""
+    n = n if isinstance(n, Array) else constant(numpy.array(n), x)
+    require_int(n=n)
+    return _polygamma(n, x)
+
+
+def _zeta(x: Array, q: Array) -> Array:
+    return _hosted("zeta", _scipy().zeta, lambda q, y: -x * _zeta(x + 1, q), q, x)
+
+
+@function("zeta", "q", name="Zeta")
+def zeta(x: Any, q: Array) -> Array:
+    """The Hurwitz zeta function: the sum of ``(k + q) ** -x`` over k from 0. Only q has a gradient. Needs SciPy."""
+    require_float(q=q)
+    exponent = constant(numpy.array(x) if numpy.isscalar(x) else x, q)
+    return _zeta(exponent.astype(widen(q).dtype), q)
+
+
+def _fourier(transform: Callable[..., Any], real: Array, imag: Array) -> list[Array]:
+    dtype = real.dtype
+
+    def compute(a: numpy.ndarray, b: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
+        z = transform(a + 1j * b)
+        return z.real.astype(dtype), z.imag.astype(dtype)
+
+    def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
+        # The transform's matrix is symmetric, so its adjoint is itself with the two parts exchanged.
+        some = gys[0] if gys[0] is not None else gys[1]
+        g_real, g_imag = (cx.zeros_like(some, device=some.device) if g is None else g for g in gys)
+        return _fourier(transform, g_imag, g_real)[::-1]
+
+    return _core.define("fft", [real, imag], on_host(compute, real, imag), gradient, (), ())
+
+
+@function("FFT", "real", "imag")
+def _fft(real: Array, imag: Array, transform: Callable[..., Any]) -> tuple[Array, ...]:
+    require_same_shape_and_float_dtype(real=real, imag=imag)
+    require_min_ndim(1, real=real)
+    return tuple(_fourier(transform, real, imag))
+
+
+def fft(x: Any) -> Any:
+    """The discrete Fourier transform along the last axis. Input and result are pairs ``(real, imaginary)``."""
+    real, imag = x
+    return _fft(real, imag, numpy.fft.fft)
+
+
+def ifft(x: Any) -> Any:
+    """The inverse of ``fft``."""
+    real, imag = x
+    return _fft(real, imag, numpy.fft.ifft)
