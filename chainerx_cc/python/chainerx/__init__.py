@@ -1,0 +1,256 @@
+"""NumPy-like arrays with devices and automatic differentiation built in."""
+
+import importlib as _importlib
+import types as _types
+from builtins import bool, float, int  # noqa: UP029
+
+from numpy import (
+    bool_,
+    dtype,
+    e,
+    euler_gamma,
+    float16,
+    float32,
+    float64,
+    inf,
+    int8,
+    int16,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    uint8,
+)
+
+from chainerx import _arguments, _blas, _core, _methods, linalg, random
+from chainerx._activations import clip, clipped_relu, crelu, elu, fix
+from chainerx._contraction import einsum, tensordot
+from chainerx._core import (
+    AnyGraph,
+    Backend,
+    BackendError,
+    BackpropId,
+    ChainerxError,
+    Context,
+    ContextError,
+    Device,
+    DeviceError,
+    DimensionError,
+    DtypeError,
+    GradientCheckError,
+    GradientError,
+    NotImplementedError,
+    absolute,
+    add,
+    all,
+    amax,
+    amin,
+    any,
+    anygraph,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    argmax,
+    argmin,
+    backward,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    broadcast_to,
+    ceil,
+    concatenate,
+    copysign,
+    cos,
+    cosh,
+    cumsum,
+    divide,
+    dot,
+    empty,
+    equal,
+    erf,
+    erfc,
+    exp,
+    exp2,
+    expand_dims,
+    expm1,
+    fabs,
+    floor,
+    floor_divide,
+    fmod,
+    get_default_context,
+    get_default_device,
+    get_global_default_context,
+    get_num_threads,
+    grad,
+    greater,
+    greater_equal,
+    isfinite,
+    isinf,
+    isnan,
+    leaky_relu,
+    left_shift,
+    less,
+    less_equal,
+    linear,
+    log,
+    log1p,
+    log2,
+    log10,
+    log_softmax,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    logsumexp,
+    matmul,
+    maximum,
+    mean,
+    minimum,
+    mod,
+    multiply,
+    ndarray,
+    negative,
+    not_equal,
+    power,
+    reciprocal,
+    relu,
+    right_shift,
+    rint,
+    set_default_context,
+    set_default_device,
+    set_global_default_context,
+    set_num_threads,
+    sigmoid,
+    sign,
+    sin,
+    sinh,
+    softmax,
+    softplus,
+    sqrt,
+    square,
+    squeeze,
+    stack,
+    subtract,
+    sum,
+    sum_to,
+    swapaxes,
+    tan,
+    tanh,
+    to_numpy,
+    transpose,
+    trunc,
+    var,
+    where,
+)
+from chainerx._creation import (
+    arange,
+    array,
+    asanyarray,
+    asarray,
+    ascontiguousarray,
+    copy,
+    empty_like,
+    eye,
+    from_dlpack,
+    frombuffer,
+    fromfile,
+    fromfunction,
+    fromiter,
+    fromstring,
+    full,
+    full_like,
+    identity,
+    linspace,
+    loadtxt,
+    ones,
+    ones_like,
+    tri,
+    zeros,
+    zeros_like,
+)
+from chainerx._diagonals import diag, diagflat, diagonal, tril, triu
+from chainerx._indexing import add_at_index, copyto, nonzero, take, take_along_axis
+from chainerx._losses import (
+    absolute_error,
+    accuracy,
+    gaussian_kl_divergence,
+    hinge,
+    huber_loss,
+    sigmoid_cross_entropy,
+    softmax_cross_entropy,
+    squared_error,
+)
+from chainerx._manipulation import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_arrays,
+    dsplit,
+    dstack,
+    flip,
+    fliplr,
+    flipud,
+    hsplit,
+    hstack,
+    meshgrid,
+    moveaxis,
+    ravel,
+    repeat,
+    reshape,
+    rollaxis,
+    split,
+    tile,
+    vsplit,
+    vstack,
+)
+from chainerx._methods import _to_cupy
+from chainerx._padding import pad
+from chainerx._reductions import argsort, count_nonzero, cumprod, nanargmax, nanargmin, nansum, prod, sort
+from chainerx._scopes import (
+    BackpropScope,
+    ContextScope,
+    DeviceScope,
+    ForceBackpropMode,
+    NoBackpropMode,
+    backprop_scope,
+    context_scope,
+    force_backprop_mode,
+    get_backend,
+    get_device,
+    is_backprop_required,
+    no_backprop_mode,
+    using_device,
+)
+
+abs = absolute
+max = amax
+min = amin
+remainder = mod
+true_divide = divide
+
+Inf = Infinity = PINF = infty = inf
+NINF = -inf
+NAN = NaN = nan
+PZERO, NZERO = 0.0, -0.0
+
+all_dtypes = tuple(map(dtype, _arguments.DTYPE_NAMES))
+
+
+def is_available() -> bool:
+    """True: the core is always built."""
+    return True
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    if name == "testing":
+        return _importlib.import_module("chainerx.testing")
+    raise AttributeError(f"module 'chainerx' has no attribute {name!r}")
+
+
+_methods.attach()
+_blas.load()

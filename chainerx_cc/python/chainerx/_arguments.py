@@ -1,0 +1,87 @@
+"""Checks and conversions of the arguments that many routines share."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy
+
+from chainerx._core import Device, DimensionError, DtypeError, ndarray
+
+Scalar: TypeAlias = bool | int | float | numpy.generic
+Ints: TypeAlias = int | Sequence[int]
+DeviceLike: TypeAlias = Device | str | None
+DtypeLike: TypeAlias = Any
+
+DTYPE_NAMES = ("bool", "int8", "int16", "int32", "int64", "uint8", "float16", "float32", "float64")
+_DTYPES = frozenset(map(numpy.dtype, DTYPE_NAMES))
+
+
+def as_dtype(dtype: DtypeLike) -> numpy.dtype[Any]:
+    try:
+        found: numpy.dtype[Any] = numpy.dtype(dtype)
+    except TypeError:
+        if not isinstance(dtype, str):
+            raise
+        raise DtypeError(f"unknown dtype {dtype!r}; use one of {', '.join(DTYPE_NAMES)}") from None
+    if found not in _DTYPES:
+        raise DtypeError(f"dtype {found} is not supported; use one of {', '.join(DTYPE_NAMES)}")
+    return found
+
+
+def as_ints(value: Any) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple."""
+    if isinstance(value, ndarray):
+        value = value.tolist()
+    try:
+        return (operator.index(value),)
+    except TypeError:
+        if not hasattr(value, "__iter__"):
+            raise
+    return tuple(map(operator.index, value))
+
+
+def as_axis(axis: int, ndim: int) -> int:
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise DimensionError(f"axis {axis} is out of range for an array of {ndim} dimensions")
+    return axis % ndim
+
+
+def as_axes(axes: Ints | None, ndim: int) -> tuple[int, ...]:
+    """Distinct non-negative axes; None means all."""
+    if axes is None:
+        return tuple(range(ndim))
+    found = tuple(as_axis(axis, ndim) for axis in as_ints(axes))
+    if len(set(found)) != len(found):
+        raise DimensionError(f"axes {axes} name the same axis twice")
+    return found
+
+
+def require_arrays(routine: str, *arrays: object) -> None:
+    for a in arrays:
+        if not isinstance(a, ndarray):
+            kind = f"{type(a).__module__}.{type(a).__qualname__}".removeprefix("builtins.")
+            raise TypeError(f"{routine}: expected a chainerx.ndarray, got {kind}; convert it with chainerx.array")
+
+
+def require_ndim(routine: str, a: ndarray, least: int) -> None:
+    require_arrays(routine, a)
+    if a.ndim < least:
+        raise DimensionError(f"{routine}: needs at least {least} dimensions, but the shape is {a.shape}")
+
+
+def as_float(routine: str, a: ndarray) -> ndarray:
+    """The array itself if it holds floats, otherwise as float32."""
+    require_arrays(routine, a)
+    return a if a.dtype.kind == "f" else a.astype("float32")
+
+
+def widened(a: ndarray) -> ndarray:
+    """float16 as float32, so that a formula of several steps rounds once."""
+    return a.astype("float32") if a.dtype == numpy.float16 else a
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The key that applies ``index`` to one non-negative axis."""
+    return (slice(None),) * axis + (index,)

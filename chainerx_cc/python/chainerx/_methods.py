@@ -1,0 +1,92 @@
+"""The methods of ``ndarray`` and ``Device`` that are written in Python: conversion, exchange and pickling."""
+
+from typing import Any
+
+import numpy
+
+from chainerx import _core
+from chainerx._activations import clip
+from chainerx._arguments import require_arrays
+from chainerx._core import ChainerxError, Device, ndarray
+from chainerx._creation import asarray
+from chainerx._indexing import getitem, setitem, take
+from chainerx._manipulation import ravel, repeat
+from chainerx._printing import array_repr
+from chainerx._scopes import get_device
+
+
+def tolist(a: ndarray) -> Any:
+    """The values as nested lists of Python scalars."""
+    return _core.to_numpy(a, copy=False).tolist()
+
+
+def flatten(a: ndarray) -> ndarray:
+    """A copy of the elements as a vector."""
+    return a.copy().reshape(a.size)
+
+
+def _as_numpy(a: ndarray, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
+    if copy is False and (a.device.backend.name != "native" or (dtype is not None and dtype != a.dtype)):
+        raise ValueError(f"a {a.dtype} array on {a.device.name} cannot become this NumPy array without a copy")
+    host = _core.to_numpy(a, copy=bool(copy))
+    return host if dtype is None else host.astype(dtype, copy=False)
+
+
+def _host_view(a: ndarray) -> numpy.ndarray:
+    if a.device.backend.name != "native":
+        raise BufferError(f"only native arrays are exported through DLPack, and this one is on {a.device.name}")
+    return _core.to_numpy(a, copy=False)
+
+
+def _to_cupy(array: ndarray) -> Any:
+    """A CuPy array over the memory of an array on a cuda device."""
+    require_arrays("_to_cupy", array)
+    if array.device.backend.name != "cuda":
+        raise ChainerxError(f"only an array on a cuda device can be viewed by CuPy; this one is on {array.device.name}")
+    import cupy
+
+    memory = cupy.cuda.UnownedMemory(array.data_ptr, array.data_size, array.as_grad_stopped(), array.device.index)
+    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, array.offset), array.strides)
+
+
+def _detached_copy(a: ndarray, memo: object = None) -> ndarray:
+    return a.as_grad_stopped(copy=True)
+
+
+def _unpickle(host: numpy.ndarray, device: Device) -> ndarray:
+    return asarray(host if host.flags.writeable else host.copy(), device=device)
+
+
+_ARRAY_METHODS = {
+    "__array__": _as_numpy,
+    "__dlpack__": lambda a, **options: _host_view(a).__dlpack__(**options),
+    "__dlpack_device__": lambda a: _host_view(a).__dlpack_device__(),
+    # Copies and pickles hold the values and the device, but no graph.
+    "__copy__": _detached_copy,
+    "__deepcopy__": _detached_copy,
+    "__reduce__": lambda a: (_unpickle, (_core.to_numpy(a), a.device)),
+    "__repr__": array_repr,
+    "__setitem__": setitem,
+    "_advanced_getitem": getitem,
+    "_debug_data_memory_address": property(lambda a: a.data_ptr),
+    "_debug_flat_data": property(lambda a: _core.to_numpy(a, copy=False).ravel().tolist()),
+    "clip": clip,
+    "flatten": flatten,
+    "ravel": ravel,
+    "repeat": repeat,
+    "take": take,
+    "tolist": tolist,
+}
+
+_DEVICE_METHODS = {
+    "__copy__": lambda device: device,
+    "__deepcopy__": lambda device, memo: device,
+    "__reduce__": lambda device: (get_device, (device.name,)),
+}
+
+
+def attach() -> None:
+    for name, method in _ARRAY_METHODS.items():
+        setattr(ndarray, name, method)
+    for name, method in _DEVICE_METHODS.items():
+        setattr(Device, name, method)

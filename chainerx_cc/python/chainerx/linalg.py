@@ -1,0 +1,210 @@
+"""Linear algebra over LAPACK, on float32 or float64 matrices or stacks of them.
+
+The gradients are written in differentiable operations, so derivatives of every order follow.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from chainerx import _core
+from chainerx._arguments import as_float, require_ndim
+from chainerx._core import ChainerxError, DimensionError, DtypeError, Saved, ndarray
+from chainerx._creation import eye, zeros_like
+from chainerx._diagonals import tril, triu
+from chainerx._host import on_host
+
+__all__ = ["LinAlgError", "cholesky", "eigh", "eigvalsh", "inv", "pinv", "qr", "solve", "svd"]
+
+
+class LinAlgError(ChainerxError, numpy.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or an iteration did not converge."""
+
+
+def _is_lapack_available() -> bool:
+    return True
+
+
+def _operand(routine: str, a: ndarray, least_ndim: int = 2) -> ndarray:
+    require_ndim(routine, a, least_ndim)
+    if a.dtype == numpy.float16:
+        raise DtypeError(f"{routine}: LAPACK has no float16; use astype('float32')")
+    return as_float(routine, a)
+
+
+def _square(routine: str, a: ndarray) -> ndarray:
+    a = _operand(routine, a)
+    if a.shape[-1] != a.shape[-2]:
+        raise DimensionError(f"{routine}: needs square matrices, but the shape is {a.shape}")
+    return a
+
+
+def _lapack(name: str, inputs: Sequence[ndarray], gradient: Callable[..., Any], **options: Any) -> list[ndarray]:
+    """Calls ``numpy.linalg``. ``gradient`` takes the inputs, the outputs and their gradients, as one list."""
+    try:
+        outputs = on_host(lambda *arrays: getattr(numpy.linalg, name)(*arrays, **options), *inputs)
+    except numpy.linalg.LinAlgError as error:
+        raise LinAlgError(f"{name}: {error}") from None
+
+    def rule(gys: list[ndarray | None], saved: Saved) -> list[ndarray]:
+        gradients = gradient(*saved.inputs, *saved.outputs, *gys)
+        return gradients if isinstance(gradients, list) else [gradients]
+
+    return _core.define(name.capitalize(), inputs, outputs if isinstance(outputs, tuple) else [outputs], rule)
+
+
+def _t(a: ndarray) -> ndarray:
+    return a.swapaxes(-1, -2)
+
+
+def _symmetric(a: ndarray) -> ndarray:
+    return 0.5 * (a + _t(a))
+
+
+def _identity(a: ndarray) -> ndarray:
+    return eye(a.shape[-1], dtype=a.dtype, device=a.device)
+
+
+def _inverse_gaps(values: ndarray) -> ndarray:
+    """``1 / (values[j] - values[i])`` at [i, j], with zeros on the diagonal."""
+    identity = _identity(values)
+    return (1 - identity) / (values[..., None, :] - values[..., :, None] + identity)
+
+
+def solve(a: ndarray, b: ndarray) -> ndarray:
+    """The x for which ``a @ x == b``. b is a vector or holds matrices."""
+    a, b = _square("solve", a), _operand("solve", b, 1)
+    if b.ndim == 1:
+        return solve(a, b[:, None]).squeeze(-1)
+    stacks = zip(a.shape[-3::-1], b.shape[-3::-1])
+    if a.shape[-1] != b.shape[-2] or any(m != n and 1 not in (m, n) for m, n in stacks):
+        raise DimensionError(f"solve: a of shape {a.shape} does not fit b of shape {b.shape}")
+    if a.device is not b.device:
+        raise _core.DeviceError(f"solve: a is on {a.device.name}, but b is on {b.device.name}")
+    if b.ndim < a.ndim:  # NumPy 1 would take b for a stack of vectors
+        b = b[(None,) * (a.ndim - b.ndim)]
+
+    def gradient(a: ndarray, b: ndarray, x: ndarray, gx: ndarray) -> list[ndarray]:
+        gb = solve(_t(a), gx)
+        return [_core.sum_to(-gb @ _t(x), a.shape), _core.sum_to(gb, b.shape)]
+
+    dtype = _core.result_type(a, b)
+    return _lapack("solve", [a.astype(dtype, copy=False), b.astype(dtype, copy=False)], gradient)[0]
+
+
+def inv(a: ndarray) -> ndarray:
+    """The inverse."""
+    return _lapack("inv", [_square("inv", a)], lambda a, y, gy: -_t(y) @ gy @ _t(y))[0]
+
+
+def pinv(a: ndarray, rcond: float = 1e-15) -> ndarray:
+    """The Moore-Penrose inverse. Singular values below ``rcond`` times the largest count as zero."""
+
+    def gradient(a: ndarray, y: ndarray, gy: ndarray) -> ndarray:
+        outside_columns = _t(gy) - a @ (y @ _t(gy))
+        outside_rows = _t(gy) - _t(gy) @ y @ a
+        return -_t(y) @ gy @ _t(y) + outside_columns @ y @ _t(y) + _t(y) @ (y @ outside_rows)
+
+    return _lapack("pinv", [_operand("pinv", a)], gradient, rcond=rcond)[0]
+
+
+def cholesky(a: ndarray) -> ndarray:
+    """The lower triangular L for which ``L @ L.T == a``. Only a's lower triangle is read; the gradient is symmetric."""
+
+    def gradient(a: ndarray, low: ndarray, glow: ndarray) -> ndarray:
+        middle = tril(_t(low) @ glow) * (1 - 0.5 * _identity(low))
+        return _symmetric(solve(_t(low), _t(solve(_t(low), middle))))
+
+    return _lapack("cholesky", [_square("cholesky", a)], gradient)[0]
+
+
+def eigh(a: ndarray, UPLO: str = "L") -> tuple[ndarray, ndarray]:
+    """The ascending eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+
+    Only the lower (``"L"``) or upper (``"U"``) triangle is read; the gradient is symmetric.
+    """
+
+    def gradient(a: ndarray, w: ndarray, v: ndarray, gw: ndarray | None, gv: ndarray | None) -> ndarray:
+        middle = zeros_like(v) if gw is None else gw[..., None] * _identity(v)
+        if gv is not None:
+            middle = middle + _inverse_gaps(w) * (_t(v) @ gv)
+        return _symmetric(v @ middle @ _t(v))
+
+    w, v = _lapack("eigh", [_square("eigh", a)], gradient, UPLO=UPLO)
+    return w, v
+
+
+def eigvalsh(a: ndarray, UPLO: str = "L") -> ndarray:
+    """The eigenvalues of ``eigh`` alone."""
+
+    def gradient(a: ndarray, w: ndarray, gw: ndarray) -> ndarray:
+        v = eigh(a, UPLO)[1]
+        return (v * gw[..., None, :]) @ _t(v)
+
+    return _lapack("eigvalsh", [_square("eigvalsh", a)], gradient, UPLO=UPLO)[0]
+
+
+def _svd_gradient(a: ndarray, u: ndarray, s: ndarray, vt: ndarray, *gys: ndarray | None) -> ndarray:
+    gu, gs, gvt = gys
+    rank = s.shape[-1]
+    if (gu is not None and u.shape[-1] != rank) or (gvt is not None and vt.shape[-2] != rank):
+        raise ChainerxError(
+            "svd: the extra singular vectors are not unique and have no gradient; use full_matrices=False"
+        )
+    u, vt = u[..., :rank], vt[..., :rank, :]
+
+    def through_vectors(u: ndarray, gu: ndarray, vt: ndarray) -> ndarray:
+        overlap = _t(u) @ gu
+        result = u @ (_inverse_gaps(s * s) * (overlap - _t(overlap)) * s[..., None, :])
+        if u.shape[-2] > rank:
+            result = result + (gu - u @ overlap) / s[..., None, :]
+        return result @ vt
+
+    ga = zeros_like(a) if gs is None else (u * gs[..., None, :]) @ vt
+    if gu is not None:
+        ga = ga + through_vectors(u, gu, vt)
+    return ga if gvt is None else ga + _t(through_vectors(_t(vt), _t(gvt), _t(u)))
+
+
+def svd(a: ndarray, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """``u, s, vt`` for which ``(u * s) @ vt == a``, with s descending; s alone if not ``compute_uv``."""
+    a = _operand("svd", a)
+    if compute_uv:
+        return tuple(_lapack("svd", [a], _svd_gradient, full_matrices=full_matrices))
+
+    def gradient(a: ndarray, s: ndarray, gs: ndarray) -> ndarray:
+        return _svd_gradient(a, *svd(a, full_matrices=False), None, gs, None)  # type: ignore[call-arg]
+
+    return _lapack("svd", [a], gradient, compute_uv=False)[0]
+
+
+def _qr_gradient(a: ndarray, q: ndarray, r: ndarray, gq: ndarray | None, gr: ndarray | None) -> ndarray:
+    rank = min(a.shape[-2:])
+    if gq is not None and q.shape[-1] != rank:
+        raise ChainerxError("qr: the extra columns of q are not unique and have no gradient; use mode='reduced'")
+    gr = (zeros_like(r) if gr is None else gr)[..., :rank, :]
+    q, r = q[..., :rank], r[..., :rank, :rank]
+    # A wide matrix is a square one followed by columns whose part of r is q.T @ columns.
+    gr, gr_rest = gr[..., :rank], gr[..., rank:]
+    gq = (zeros_like(q) if gq is None else gq) + a[..., rank:] @ _t(gr_rest)
+    m = r @ _t(gr) - _t(gq) @ q
+    ga = _t(solve(r, _t(gq + q @ (tril(m) + triu(_t(m), 1)))))
+    return _core.concatenate([ga, q @ gr_rest], -1)
+
+
+def qr(a: ndarray, mode: str = "reduced") -> Any:
+    """``q, r`` with orthonormal columns and an upper triangle, for which ``q @ r == a``.
+
+    ``"complete"`` makes q square, ``"r"`` gives r alone, and ``"raw"`` gives LAPACK's reflectors and their scales.
+    """
+    a = _operand("qr", a)
+    if mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f"qr: mode must be 'reduced', 'complete', 'r' or 'raw', got {mode!r}")
+    if mode == "r":
+        return qr(a)[1]
+
+    def refuse(*arrays: ndarray) -> None:
+        raise ChainerxError("qr: mode 'raw' has no gradient; use mode='reduced'")
+
+    return tuple(_lapack("qr", [a], refuse if mode == "raw" else _qr_gradient, mode=mode))
