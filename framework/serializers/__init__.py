@@ -1,0 +1,6 @@
+"""Saving and loading in the NPZ, HDF5 and safetensors formats."""
+
+from chainer.serializers._loading import DamagedFileError
+from chainer.serializers.hdf5 import HDF5Deserializer, HDF5Serializer, load_hdf5, save_hdf5
+from chainer.serializers.npz import DictionarySerializer, NpzDeserializer, load_npz, save_npz
+from chainer.serializers.safetensors import load_safetensors, save_safetensors
