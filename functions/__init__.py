@@ -1,15 +1,18 @@
 """Differentiable functions of Variables, grouped by topic."""
 
 from chainer.functions.activations import *
+from chainer.functions.attention import *
 from chainer.functions.classification import *
 from chainer.functions.dense import *
 from chainer.functions.elementwise import *
 from chainer.functions.indexing import *
 from chainer.functions.joining import *
+from chainer.functions.layer_norms import *
 from chainer.functions.matrices import *
 from chainer.functions.metrics import *
 from chainer.functions.operators import *
 from chainer.functions.products import *
+from chainer.functions.recurrent import *
 from chainer.functions.reductions import *
 from chainer.functions.shapes import *
 from chainer.functions.special import *

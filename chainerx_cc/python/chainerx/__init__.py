@@ -210,6 +210,17 @@ from chainerx._manipulation import (
 )
 from chainerx._methods import _to_cupy
 from chainerx._padding import pad
+from chainerx._recurrent import (
+    lstm,
+    n_step_bigru,
+    n_step_bilstm,
+    n_step_birnn,
+    n_step_gru,
+    n_step_lstm,
+    n_step_rnn,
+    slstm,
+    tree_lstm,
+)
 from chainerx._reductions import argsort, count_nonzero, cumprod, nanargmax, nanargmin, nansum, prod, sort
 from chainerx._scopes import (
     BackpropScope,

@@ -328,6 +328,22 @@ def cross_entropy(x: ndarray, t: ndarray, ignore_label: int | None, mean: builti
     A label out of range raises ValueError.
     """
 
+# Recurrence, and normalization within each sample
+
+def lstm(c: ndarray, x: ndarray) -> tuple[ndarray, ndarray]: ...
+def recurrence(
+    cell: str, terms: ndarray, w: ndarray, b: ndarray, states: Sequence[ndarray], sizes: Sequence[int], reverse: bool
+) -> list[ndarray]:
+    """One layer of 'lstm', 'gru', 'tanh' or 'relu' cells: all its outputs, followed by its last states.
+
+    ``terms`` holds what the inputs add to the gates, for one step after another; w and b act on the state.
+    """
+
+def layer_norm(
+    x: ndarray, gamma: ndarray, beta: ndarray | None, axis: int, groups: int, eps: float, centred: bool
+) -> ndarray:
+    """Normalizes each of ``groups`` parts of an axis together with all later axes. gamma and beta lie along the axis."""
+
 # Noise. The key is an int64 array of shape (); equal keys give equal values.
 
 def random_uniform(key: ndarray, shape: _Ints, dtype: _Dtype) -> ndarray:
