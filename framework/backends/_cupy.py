@@ -1,0 +1,68 @@
+"""CuPy if it is installed, and stand-ins for its types if it is not."""
+
+import functools
+from typing import Any
+
+_INSTALL = 'pip install ".[cuda12]" or ".[cuda13]", to match the driver'
+_NO_DEVICE = 100  # cudaErrorNoDevice
+
+
+class _Absent:
+    """Takes the place of a module that could not be imported. Using it says why."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"cupy.{name} is not available: {_import_problem}")
+
+
+class _Placeholder:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        check_cuda_available()
+
+
+cupy: Any
+cupyx: Any
+try:
+    import cupy  # type: ignore[no-redef]
+    import cupyx  # type: ignore[no-redef]
+except Exception as error:  # a broken installation raises more than ImportError
+    if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+        _import_problem = f"CuPy is not installed ({_INSTALL})"
+    else:
+        _import_problem = f"CuPy is installed but cannot be imported ({type(error).__name__}: {error})"
+    cupy = cupyx = _Absent()
+else:
+    _import_problem = ""
+
+available = not _import_problem
+
+
+def _cupy_type(path: str) -> Any:
+    if available:
+        return functools.reduce(getattr, path.split("."), cupy)
+    return type(path.rpartition(".")[2], (_Placeholder,), {"__module__": "chainer.backends.cuda"})
+
+
+ndarray = _cupy_type("ndarray")
+Device = _cupy_type("cuda.Device")
+Event = _cupy_type("cuda.Event")
+Stream = _cupy_type("cuda.Stream")
+
+
+@functools.cache
+def device_count() -> int:
+    """The number of GPUs. If there is none to use, RuntimeError says what is missing."""
+    problem = _import_problem
+    if available:
+        problem = "the driver found no GPU"
+        try:
+            if count := cupy.cuda.runtime.getDeviceCount():
+                return int(count)
+        except RuntimeError as error:
+            if getattr(error, "status", None) != _NO_DEVICE:
+                problem = f"the NVIDIA driver is missing or too old for this CuPy ({error})"
+    raise RuntimeError(f"CUDA environment is not correctly set up: {problem}")
+
+
+def check_cuda_available() -> None:
+    """Raises RuntimeError, saying whether CuPy, the driver or a GPU is missing, unless all are there."""
+    device_count()

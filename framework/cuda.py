@@ -1,0 +1,3 @@
+"""The old name of ``chainer.backends.cuda``."""
+
+from chainer.backends.cuda import *  # noqa: F403

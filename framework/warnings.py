@@ -1,0 +1,5 @@
+"""Warning categories."""
+
+
+class PerformanceWarning(RuntimeWarning):
+    """Something works, but more slowly than it could."""
