@@ -1,1 +1,4 @@
-"""Layers that hold parameters."""
+"""Layers with parameters."""
+
+from chainer.links.classifier import *
+from chainer.links.dense import *

@@ -1,0 +1,390 @@
+"""Link: a callable that owns parameters."""
+
+import contextlib
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy
+
+from chainer import backend, initializers
+from chainer.device_resident import DeviceResident, DeviceResidentsVisitor
+from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs, thread_hooks
+from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec
+from chainer.variable import Parameter
+
+if TYPE_CHECKING:
+    from chainer.sequential import Sequential
+
+
+def _shape_and_dtype(spec: Any) -> tuple[Any, DTypeSpec]:
+    """Reads the constructor's old notation: a shape, or a pair of a shape and a dtype."""
+    has_dtype = isinstance(spec, tuple) and len(spec) == 2 and not isinstance(spec[1], int | numpy.integer)
+    return spec if has_dtype else (spec, numpy.float32)
+
+
+def _check_copy_mode(mode: str) -> None:
+    if mode not in ("init", "copy", "share"):
+        raise ValueError(f"mode must be 'init', 'copy' or 'share', not {mode!r}")
+
+
+class Link(DeviceResident):
+    """A layer or a model. Subclasses assign Parameters inside ``init_scope`` and define ``forward``.
+
+    A link owns *parameters*, which optimizers train, and *persistent values*, which are only saved and moved with it.
+    ``name`` is its name in the chain that holds it.
+    """
+
+    forward: Callable[..., Any]
+
+    # Class defaults keep these off the path of a plain call, and let a missing __init__ be reported.
+    _constructed = False
+    _within_init_scope = False
+    _local_link_hooks: dict[str, LinkHook] | None = None
+    _inherits_call = False
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._params: set[str] = set()
+        self._persistent: set[str] = set()
+        self.name: str | None = None
+        self._constructed = True
+        for name, spec in params.items():
+            self.add_param(name, *_shape_and_dtype(spec))
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        later_bases = cls.__mro__[cls.__mro__.index(Link) + 1 :]
+        cls._inherits_call = any("__call__" in vars(base) for base in later_bases)
+
+    @classmethod
+    def from_params(cls, *args: Any, **kwargs: Any) -> Self:
+        """Makes a link around given weights, in the classes that support it."""
+        raise NotImplementedError(f"{cls.__name__} does not implement from_params")
+
+    def _check_constructed(self) -> None:
+        if not self._constructed:
+            raise RuntimeError(f"Link.__init__() has not been called: add super().__init__() to {type(self).__name__}")
+
+    # Calling
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs ``forward`` between the hooks."""
+        if self._constructed and not (self._local_link_hooks or thread_hooks.by_name or self._inherits_call):
+            return self.forward(*args, **kwargs)
+        self._check_constructed()
+        hooks = {**thread_hooks.by_name, **(self._local_link_hooks or {})}.values()
+        call = _ForwardPreprocessCallbackArgs(self, "forward", args, kwargs)
+        started = []
+        try:
+            for hook in hooks:
+                hook.forward_preprocess(call)
+                started.append(hook)
+            # A mixin from before `forward` existed defines __call__.
+            forward = super().__call__ if self._inherits_call else self.forward  # type: ignore[misc]
+            out = forward(*args, **kwargs)
+        except BaseException:
+            for hook in reversed(started):
+                hook._forward_failed(call)
+            raise
+        result = _ForwardPostprocessCallbackArgs(self, "forward", args, kwargs, out)
+        for hook in hooks:
+            hook.forward_postprocess(result)
+        return out
+
+    @property
+    def local_link_hooks(self) -> dict[str, LinkHook]:
+        """This link's own hooks, by name."""
+        if self._local_link_hooks is None:
+            self._local_link_hooks = {}
+        return self._local_link_hooks
+
+    def add_hook(self, hook: LinkHook, name: str | None = None) -> Self:
+        """Calls the hook around every call of this link. The name defaults to the hook's."""
+        if not isinstance(hook, LinkHook):
+            raise TypeError(f"a hook must be a LinkHook, not {type(hook)}")
+        name = hook.name if name is None else name
+        if name in self.local_link_hooks:
+            raise KeyError(f"a hook named {name!r} already exists")
+        hook.added(self)
+        self.local_link_hooks[name] = hook
+        return self
+
+    def delete_hook(self, name: str) -> None:
+        """Removes the hook of this name."""
+        if name not in self.local_link_hooks:
+            raise KeyError(f"there is no hook named {name!r}")
+        self.local_link_hooks[name].deleted(self)
+        del self.local_link_hooks[name]
+
+    # Registering
+
+    @property
+    def within_init_scope(self) -> bool:
+        """Whether assigning a Parameter now would register it."""
+        return self._within_init_scope
+
+    @contextlib.contextmanager
+    def init_scope(self) -> Iterator[None]:
+        """A block in which Parameters, and on a Chain also links, are registered when assigned to attributes."""
+        self._check_constructed()
+        before, self._within_init_scope = self._within_init_scope, True
+        try:
+            yield
+        finally:
+            self._within_init_scope = before
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._within_init_scope:
+            self._register(name, value)
+        super().__setattr__(name, value)
+
+    def _register(self, name: str, value: Any) -> None:
+        if isinstance(value, Parameter):
+            value.name = name
+            self._params.add(name)
+            self._persistent.discard(name)
+
+    def __delattr__(self, name: str) -> None:
+        self._params.discard(name)
+        self._persistent.discard(name)
+        super().__delattr__(name)
+
+    def _check_unused(self, name: str) -> None:
+        if name in vars(self):
+            raise AttributeError(f"cannot register {name!r}: {type(self).__name__} already has that attribute")
+
+    def add_param(
+        self,
+        name: str,
+        shape: ShapeSpec | None = None,
+        dtype: DTypeSpec = numpy.float32,
+        initializer: InitializerSpec = None,
+    ) -> None:
+        """Registers a new Parameter. Without an initializer it holds NaN of the dtype."""
+        self._check_unused(name)
+        param = Parameter(initializers.NaN(dtype) if initializer is None else initializer, shape)
+        with self.init_scope():
+            setattr(self, name, param)
+
+    def add_persistent(self, name: str, value: Any) -> None:
+        """Sets a new attribute that is saved, loaded and moved with the link, but not trained."""
+        self._check_unused(name)
+        vars(self)[name] = value
+        self.register_persistent(name)
+
+    def register_persistent(self, name: str) -> None:
+        """Makes an existing attribute persistent."""
+        if not hasattr(self, name):
+            raise AttributeError(f"cannot make {name!r} persistent: {type(self).__name__} has no such attribute")
+        self._persistent.add(name)
+        self._params.discard(name)
+
+    # Walking the tree. Containers say what they hold in these two methods.
+
+    def _child_links(self) -> Iterable["Link"]:
+        return ()
+
+    def _named_children(self) -> Iterable[tuple[str, "Link"]]:
+        return ()
+
+    def children(self) -> Iterator["Link"]:
+        """The links directly inside this one."""
+        yield from self._child_links()
+
+    def links(self, skipself: bool = False) -> Iterator["Link"]:
+        """This link and all inside it."""
+        if not skipself:
+            yield self
+        for child in self._child_links():
+            yield from child.links()
+
+    def namedlinks(self, skipself: bool = False) -> Iterator[tuple[str, "Link"]]:
+        """Like ``links``, with paths such as ``"/"`` and ``"/block/conv"``."""
+        if not skipself:
+            yield "/", self
+        for name, child in self._named_children():
+            yield f"/{name}", child
+            for path, link in child.namedlinks(True):
+                yield f"/{name}{path}", link
+
+    def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
+        """All parameters: this link's in order of name, then each child's."""
+        found: list[Parameter] = []
+        self._gather_params(found)
+        return iter(found if include_uninit else [param for param in found if param.is_initialized])
+
+    def _gather_params(self, found: list[Parameter]) -> None:
+        # This runs twice in every training step, where nested generators would cost several times as much.
+        if self._params:
+            attributes = self.__dict__
+            for name in sorted(self._params):
+                found.append(attributes[name])
+        for child in self._child_links():
+            if type(child).params is Link.params:
+                child._gather_params(found)
+            else:
+                found.extend(child.params())
+
+    def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Like ``params``, with paths such as ``"/block/conv/W"``."""
+        for name in sorted(self._params):
+            param = vars(self)[name]
+            if include_uninit or param.is_initialized:
+                yield f"/{name}", param
+        for name, child in self._named_children():
+            for path, param in child.namedparams(include_uninit):
+                yield f"/{name}{path}", param
+
+    def count_params(self) -> int:
+        """The number of elements in the parameters. Those with no shape yet are left out, with a warning."""
+        count = 0
+        for path, param in self.namedparams():
+            if param.is_initialized:
+                count += param.size
+            else:
+                warnings.warn(f"{path} is not counted, since it has not been initialized", stacklevel=2)
+        return count
+
+    # Gradients
+
+    def cleargrads(self) -> None:
+        """Drops every gradient, so that the next backward pass starts from nothing."""
+        for param in self.params():
+            param.cleargrad()
+
+    def zerograds(self) -> None:
+        """Deprecated. Fills every gradient with zeros, which is slower than ``cleargrads``."""
+        warnings.warn("zerograds is deprecated: use cleargrads", DeprecationWarning, stacklevel=2)
+        for param in self.params():
+            param.zerograd()
+
+    def addgrads(self, link: "Link") -> None:
+        """Adds the gradients of a link with the same structure, on any device, to this one's."""
+        theirs = dict(link.namedparams())
+        # A parameter that is tied in both links holds its whole gradient under each of its names.
+        pairs = {(id(param), id(theirs[path])): (param, theirs[path]) for path, param in self.namedparams()}
+        for param, source in pairs.values():
+            param.addgrad(source)
+
+    def _update_rules(self) -> list[Any]:
+        return [param.update_rule for param in self.params() if param.update_rule is not None]
+
+    def enable_update(self) -> None:
+        """Undoes ``disable_update``."""
+        for rule in self._update_rules():
+            rule.enabled = True
+
+    def disable_update(self) -> None:
+        """Freezes the parameters. Call it after the optimizer's ``setup``, which makes new update rules."""
+        for rule in self._update_rules():
+            rule.enabled = False
+
+    @property
+    def update_enabled(self) -> bool:
+        """Whether an optimizer would change any parameter."""
+        return any(rule.enabled for rule in self._update_rules())
+
+    # Copying, moving and saving
+
+    def copy(self, mode: str = "share") -> Self:
+        """A link of the same structure.
+
+        With "share" its parameters use the same arrays but have gradients of their own. With "copy" nothing is
+        shared. "init" is like "copy", with the parameters drawn again from their initializers.
+        """
+        _check_copy_mode(mode)
+        if mode != "share":
+            result = copy.deepcopy(self)
+            if mode == "init":
+                for param in {id(param): param for param in result.params(include_uninit=False)}.values():
+                    param.initialize(param.shape)
+            return result
+        result = copy.copy(self)
+        result.name = None
+        result._params, result._persistent = set(self._params), set(self._persistent)
+        if self._local_link_hooks is not None:
+            result._local_link_hooks = dict(self._local_link_hooks)
+        for name in self._params:
+            param = vars(result)[name] = copy.copy(vars(self)[name])
+            param.cleargrad()
+        result._share_children()
+        return result
+
+    def _share_children(self) -> None:
+        """Replaces the children of a shallow copy with copies that share their arrays."""
+
+    def repeat(self, n_repeat: int, mode: str = "init") -> "Sequential":
+        """A Sequential of copies of this link, made as by ``copy(mode)``."""
+        from chainer.sequential import Sequential
+
+        if n_repeat > 0:
+            _check_copy_mode(mode)
+        return Sequential(*(self.copy(mode) for _ in range(n_repeat)))
+
+    def copyparams(self, link: "Link", copy_persistent: bool = True) -> None:
+        """Takes the values of a link with the same structure, on any device."""
+        mine, theirs = vars(self), vars(link)
+        for name in sorted(self._params):
+            mine[name].copydata(theirs[name])
+        arrays = backend.get_array_types()
+        for name in self._persistent if copy_persistent else ():
+            if isinstance(mine[name], arrays) and isinstance(theirs[name], arrays):
+                backend.copyto(mine[name], theirs[name])
+            else:
+                mine[name] = self._adopt(copy.deepcopy(theirs[name]))
+        their_children = dict(link._named_children())
+        for name, child in self._named_children():
+            child.copyparams(their_children[name], copy_persistent)
+
+    def _adopt(self, value: Any) -> Any:
+        return self.device.send(value) if isinstance(value, backend.get_array_types()) else value
+
+    def device_resident_accept(self, visitor: DeviceResidentsVisitor) -> None:
+        super().device_resident_accept(visitor)
+        attributes = vars(self)
+        for name in self._params:
+            visitor.visit_variable(attributes[name])
+        for name in self._persistent:
+            if isinstance(attributes[name], backend.get_array_types()):
+                attributes[name] = visitor.visit_array(attributes[name])
+        for child in self._child_links():
+            child.device_resident_accept(visitor)
+
+    @property
+    def _device_id(self) -> int | None:
+        warnings.warn("_device_id is deprecated: use device", DeprecationWarning, stacklevel=2)
+        return self.device.device.id if isinstance(self.device, backend.GpuDevice) else None
+
+    def serialize(self, serializer: Any) -> None:
+        """Saves or loads the parameters, the persistent values and the children. Loading sizes lazy parameters."""
+        attributes = vars(self)
+        for name in sorted(self._params):
+            param = attributes[name]
+            loaded = serializer(name, param.array)
+            if loaded is not None and not param.is_initialized:
+                param.initialize(loaded.shape)
+                backend.copyto(param.array, loaded)
+        for name in sorted(self._persistent):
+            loaded = serializer(name, attributes[name])
+            attributes[name] = self._adopt(loaded) if attributes[name] is None else loaded
+        for name, child in self._named_children():
+            child.serialize(serializer[name])
+
+    # Printing
+
+    @property
+    def printable_specs(self) -> Iterator[tuple[str, Any]]:
+        """The (name, value) pairs that ``str`` shows."""
+        yield from ()
+
+    def _printable_members(self) -> Iterable[tuple[str, str]]:
+        return ((name, str(child)) for name, child in self._named_children())
+
+    def __str__(self) -> str:
+        members = "".join(f"\n({name}): {text}," for name, text in self._printable_members())
+        if members:
+            return type(self).__name__ + "(" + members.replace("\n", "\n  ") + "\n)"
+        specs = ", ".join(f"{name}={value}" for name, value in self.printable_specs)
+        return f"{type(self).__name__}({specs})"

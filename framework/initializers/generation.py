@@ -1,0 +1,46 @@
+"""Making arrays from whatever users pass as an initializer."""
+
+from typing import Any
+
+import numpy
+
+from chainer import backend
+from chainer.configuration import get_dtype
+from chainer.initializers.fixed import Constant
+from chainer.initializers.random import LeCunNormal
+from chainer.types import AbstractInitializer, DeviceSpec, DTypeSpec, NdArray, ShapeSpec, Xp
+
+
+def generate_array(
+    initializer: AbstractInitializer, shape: ShapeSpec, xp: Xp, dtype: DTypeSpec = None, device: DeviceSpec = None
+) -> NdArray:
+    """A new array, filled by the initializer. Its dtype is ``dtype``, the initializer's, or else ``config.dtype``."""
+    own_dtype = getattr(initializer, "dtype", None)
+    if dtype is not None and own_dtype is not None and get_dtype(dtype) != get_dtype(own_dtype):
+        raise ValueError(f"dtype is {get_dtype(dtype)}, but the initializer's is {get_dtype(own_dtype)}")
+    device = backend._guess_device_from_array_module(xp) if device is None else backend.get_device(device)
+    if device.xp is not xp:
+        raise ValueError(f"the device {device} does not hold arrays of {xp}")
+    # Users' initializers are written for NumPy and CuPy.
+    workplace = getattr(device, "fallback_device", device)
+    with workplace.create_context():
+        array = workplace.xp.empty(shape, get_dtype(own_dtype if dtype is None else dtype))
+        initializer(array)
+    return device.send(array)
+
+
+def _is_value(initializer: Any) -> bool:
+    return numpy.isscalar(initializer) or isinstance(initializer, backend.get_array_types())
+
+
+def _check_is_initializer_like(initializer: Any) -> None:
+    if not (initializer is None or callable(initializer) or _is_value(initializer)):
+        raise TypeError(f"an initializer must be callable, a scalar, an array or None, not {type(initializer)}")
+
+
+def _get_initializer(initializer: Any) -> AbstractInitializer:
+    """Turns a scalar or an array into Constant, and None into LeCunNormal."""
+    _check_is_initializer_like(initializer)
+    if initializer is None:
+        return LeCunNormal()
+    return Constant(initializer) if _is_value(initializer) else initializer

@@ -1,0 +1,172 @@
+"""A model that is a list of links and functions."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, SupportsIndex
+
+from chainer.link import ChainList, Link
+
+Layer = Callable[..., Any]
+
+
+def _check_callable(layer: Any) -> None:
+    if not callable(layer):
+        raise ValueError(f"a layer must be callable, but {layer!r} is not")
+
+
+def _check_sequential(other: Any) -> None:
+    if not isinstance(other, Sequential):
+        raise ValueError(f"expected another Sequential, not {type(other)}")
+
+
+def _type_name(layer: Layer) -> str:
+    return getattr(layer, "__name__", type(layer).__name__)
+
+
+def _describe(layer: Layer) -> str:
+    if _type_name(layer) == "<lambda>":
+        import contextlib
+        import inspect
+
+        with contextlib.suppress(OSError):
+            return inspect.getsource(layer).strip().rstrip(",")
+    return str(layer)
+
+
+class Sequential(ChainList):
+    """Calls its layers in turn. A layer is a link or any function; a tuple it returns becomes the next's arguments.
+
+    Indices count all layers, but in paths and saved files only the links are numbered.
+    """
+
+    def __init__(self, *layers: Layer) -> None:
+        super().__init__()
+        self._layers: list[Layer] = []
+        self.extend(layers)
+
+    def forward(self, *x: Any) -> Any:
+        """Passes the inputs through every layer."""
+        if not self._layers:
+            raise RuntimeError("an empty Sequential cannot be called")
+        y: Any = x
+        for layer in self._layers:
+            y = layer(*y) if isinstance(y, tuple) else layer(y)
+        return y
+
+    def _renumber(self) -> None:
+        self._children = [layer for layer in self._layers if isinstance(layer, Link)]
+        super()._renumber()
+
+    def __len__(self) -> int:
+        return len(self._layers)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._layers)
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._layers
+
+    def __getitem__(self, i: Any) -> Any:
+        return self._layers[i]
+
+    def __setitem__(self, i: Any, layer: Any) -> None:
+        layers = list(layer) if isinstance(i, slice) else [layer]
+        for each in layers:
+            _check_callable(each)
+        if not isinstance(i, slice) and i >= len(self):
+            raise ValueError(f"there is no layer {i} among {len(self)}")
+        self._layers[i] = layers if isinstance(i, slice) else layer
+        self._renumber()
+
+    def __delitem__(self, i: Any) -> None:
+        del self._layers[i]
+        self._renumber()
+
+    def __add__(self, other: "Sequential") -> "Sequential":
+        _check_sequential(other)
+        return Sequential(*self, *other)
+
+    def __iadd__(self, other: Any) -> Self:
+        _check_sequential(other)
+        self.extend(other)
+        return self
+
+    def insert(self, i: int, layer: Layer) -> None:
+        """Inserts a layer before index i."""
+        if not -len(self) <= i <= len(self):
+            raise IndexError(f"cannot insert at {i} among {len(self)} layers")
+        _check_callable(layer)
+        self._layers.insert(i, layer)
+        self._renumber()
+
+    def append(self, layer: Layer) -> None:
+        """Adds a layer at the end."""
+        self.insert(len(self), layer)
+
+    def extend(self, sequential: Iterable[Layer]) -> None:
+        """Adds layers at the end."""
+        for layer in list(sequential):
+            self.append(layer)
+
+    def remove(self, layer: Layer) -> None:
+        """Removes the first occurrence of a layer."""
+        del self[self.index(layer)]
+
+    def remove_by_layer_type(self, type_name: str) -> None:
+        """Removes the links whose class, and the functions whose name, is ``type_name``."""
+        self[:] = [layer for layer in self if _type_name(layer) != type_name]
+
+    def pop(self, i: int = -1) -> Layer:
+        """Removes the layer at index i and returns it."""
+        return super().pop(i)
+
+    def clear(self) -> None:
+        """Removes every layer."""
+        del self[:]
+
+    def index(self, layer: Layer, start: int | None = None, end: int | None = None) -> int:  # type: ignore[override]
+        """The index of the first occurrence of a layer in ``self[start:end]``, counted from ``start``."""
+        return self._layers[start:end].index(layer)
+
+    def count(self, layer: Layer) -> int:
+        """How often a layer occurs."""
+        return self._layers.count(layer)
+
+    def count_by_layer_type(self, type_name: str) -> int:
+        """The number of links whose class, and functions whose name, is ``type_name``."""
+        return sum(_type_name(layer) == type_name for layer in self)
+
+    def flatten(self) -> "Sequential":
+        """The same layers in one Sequential, with none nested."""
+        flat = Sequential()
+        for layer in self:
+            flat.extend(layer.flatten() if isinstance(layer, Sequential) else [layer])
+        return flat
+
+    def copyparams(self, link: Link, copy_persistent: bool = True) -> None:
+        _check_sequential(link)
+        super().copyparams(link, copy_persistent)
+
+    def _share_children(self) -> None:
+        self._layers = [layer.copy("share") if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]
+        self._renumber()
+
+    def _printable_members(self) -> Iterable[tuple[str, str]]:
+        return ((str(index), _describe(layer)) for index, layer in enumerate(self))
+
+    # Pickling refuses lambdas with a helpful error. Copying has no trouble with them, so it takes another way.
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if any(_type_name(layer) == "<lambda>" for layer in self):
+            raise ValueError("a Sequential that holds a lambda cannot be pickled: use functools.partial instead")
+        return super().__reduce_ex__(protocol)
+
+    def __copy__(self) -> Self:
+        result = object.__new__(type(self))
+        vars(result).update(vars(self))
+        return result
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        result = memo[id(self)] = object.__new__(type(self))
+        vars(result).update(copy.deepcopy(vars(self), memo))
+        return result
