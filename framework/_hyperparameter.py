@@ -1,0 +1,86 @@
+"""Hyperparameters that inherit from one another."""
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+
+class Hyperparameter:
+    """Named values. One that is not set here follows the parent's, now and whenever that changes."""
+
+    # Update rules read these for every parameter in every step, and changes are rare. So __dict__ holds the inherited
+    # values too, and a change is pushed down to the heirs.
+    __slots__ = ("__dict__", "__weakref__", "_heirs", "_own", "_parent")
+    _heirs: "weakref.WeakSet[Hyperparameter]"
+    _own: dict[str, Any]
+    _parent: "Hyperparameter | None"
+
+    def __init__(self, parent: "Hyperparameter | None" = None) -> None:
+        self.__setstate__((parent, {}))
+
+    def __getstate__(self) -> tuple["Hyperparameter | None", dict[str, Any]]:
+        return self._parent, self._own
+
+    def __setstate__(self, state: tuple["Hyperparameter | None", dict[str, Any]]) -> None:
+        parent, own = state
+        for slot, value in ("_parent", parent), ("_own", dict(own)), ("_heirs", weakref.WeakSet()):
+            object.__setattr__(self, slot, value)
+        if parent is not None:
+            parent._heirs.add(self)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        current = {**(vars(self._parent) if self._parent is not None else {}), **self._own}
+        vars(self).update(current)
+        for name in vars(self).keys() - current.keys():
+            del vars(self)[name]
+        for heir in self._heirs:
+            heir._refresh()
+
+    def _inherit(self, name: str, value: Any) -> None:
+        vars(self)[name] = value
+        if self._heirs:
+            for heir in self._heirs:
+                if name not in heir._own:
+                    heir._inherit(name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "parent":
+            raise AttributeError("a Hyperparameter's parent cannot be changed")
+        self._own[name] = value
+        self._inherit(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name not in self._own:
+            raise AttributeError(f"{name!r} is not set on this Hyperparameter")
+        del self._own[name]
+        self._refresh()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def parent(self) -> "Hyperparameter | None":
+        """Where values that are not set here come from."""
+        return self._parent
+
+    def get_dict(self) -> dict[str, Any]:
+        """Every value by name, inherited ones included."""
+        return dict(vars(self))
+
+    def __repr__(self) -> str:
+        return "Hyperparameter(" + ", ".join(f"{name}={value}" for name, value in sorted(vars(self).items())) + ")"
+
+
+class HyperparameterProxy:
+    """A class attribute that makes ``optimizer.NAME`` stand for ``optimizer.hyperparam.NAME``."""
+
+    def __init__(self, attr_name: str) -> None:
+        self._attr_name = attr_name
+        self.__doc__ = f"Stands for ``hyperparam.{attr_name}``."
+
+    def __get__(self, obj: Any, type: type | None = None) -> Any:
+        return self if obj is None else getattr(obj.hyperparam, self._attr_name)
+
+    def __set__(self, obj: Any, value: Any) -> None:
+        setattr(obj.hyperparam, self._attr_name, value)

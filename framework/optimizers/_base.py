@@ -1,0 +1,102 @@
+"""What the built-in rules and optimizers share, so that each has only its formula to state."""
+
+import inspect
+from typing import Any, ClassVar
+
+import numpy
+
+from chainer import backend
+from chainer.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule
+from chainer.types import NdArray, Xp
+from chainer.variable import Variable
+from chainerx import _core
+
+
+class Rule(UpdateRule):
+    """A rule written once for every kind of array: as a kernel of the core, or as a formula."""
+
+    is_elementwise = True
+    _defaults: ClassVar[Hyperparameter]
+    _state_names: tuple[str, ...] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A user's update_core_cpu must also be reached by core arrays.
+        customized = cls.update_core_cpu is not Rule._step or cls.update_core_gpu is not Rule._step
+        if customized and cls.update_core_chainerx is Rule._step:
+            cls.update_core_chainerx = UpdateRule.update_core_chainerx  # type: ignore[assignment]
+
+    def _configure(self, parent: Hyperparameter | None, **overrides: Any) -> None:
+        super().__init__(self._defaults if parent is None else parent)
+        for name, value in overrides.items():
+            if value is not None:
+                setattr(self.hyperparam, name, value)
+
+    def init_state(self, param: Variable) -> None:
+        eps = getattr(self.hyperparam, "eps", 0)
+        working_dtype = numpy.promote_types(param.dtype, numpy.float32)
+        if eps != 0 and working_dtype.type(eps) == 0:
+            raise ValueError(f"eps is {eps}, which is zero in {working_dtype}")
+        with param.device.create_context():
+            for name in self._state_names:
+                self.state[name] = param.xp.zeros_like(param.array)
+
+    def _step(self, param: Variable) -> None:
+        array = param._data[0]
+        if array is not None and (grad := param.grad) is not None:
+            self._advance(array, grad)
+
+    update_core_cpu = update_core_gpu = update_core_chainerx = _step
+
+    def _advance(self, array: NdArray, grad: NdArray) -> None:
+        """Runs ``_formula``, on float32 copies of float16 arrays. A rule with a kernel overrides this."""
+        if isinstance(array, _core.ndarray):
+            array = array.as_grad_stopped()
+            grad = grad.as_grad_stopped()
+        stored = [array, grad, *(self.state[name] for name in self._state_names)]
+        working = [each.astype("float32") if each.dtype == numpy.float16 else each for each in stored]
+        self._formula(backend.get_array_module(array), self.hyperparam, *working)
+        for original, result in zip(stored, working):
+            if result is not original and original is not grad:
+                original[...] = result
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: Any) -> None:
+        """Takes the weights, the gradient and the state arrays, and changes all but the gradient in place."""
+        raise NotImplementedError
+
+
+def blend(mean: NdArray, sample: NdArray, rate: Any) -> None:
+    """Moves a running mean, in place, a fraction of the way to a sample."""
+    mean += (sample - mean) * rate
+
+
+def _step_through_views(kernel: str, array: NdArray, grad: NdArray, state: Any, *hyper: float) -> None:
+    if isinstance(array, backend.cuda.ndarray):
+        array, grad, *state = backend.to_chx([array, grad, *state])
+    _core.optimizer_step(kernel, array, grad, state, *hyper)
+
+
+# The core takes NumPy's arrays and its own as they are.
+fused_step = _step_through_views if backend.cuda.available else _core.optimizer_step
+
+
+class Method(GradientMethod):
+    """An optimizer whose constructor's arguments are its hyperparameters, and the defaults of its rule."""
+
+    _rule: ClassVar[type[Rule]]
+
+    def __init_subclass__(cls, rule: type[Rule] | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if rule is not None:
+            cls._rule, rule._defaults = rule, Hyperparameter()
+            for name, argument in inspect.signature(cls).parameters.items():
+                setattr(rule._defaults, name, argument.default)
+                setattr(cls, name, HyperparameterProxy(name))
+
+    def _configure(self, **values: Any) -> None:
+        super().__init__()
+        for name, value in values.items():
+            setattr(self.hyperparam, name, value)
+
+    def create_update_rule(self) -> UpdateRule:
+        return self._rule(self.hyperparam)

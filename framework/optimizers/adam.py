@@ -1,0 +1,204 @@
+"""Adam and its variants."""
+
+import math
+import warnings
+
+from chainer.optimizer import Hyperparameter
+from chainer.optimizers._base import Method, Rule, blend, fused_step
+from chainer.types import NdArray, Xp
+
+__all__ = ["AMSBound", "AMSGrad", "AdaBound", "Adam", "AdamRule", "AdamW"]
+
+
+def _check_started(t: int) -> None:
+    if t == 0:
+        raise RuntimeError("Adam's learning rate is not defined before the first update")
+
+
+class _CorrectedRate:
+    hyperparam: Hyperparameter
+    t: int
+
+    @property
+    def alpha_t(self) -> float:
+        """``alpha`` with the correction for the moments having started at zero."""
+        hp, t = self.hyperparam, self.t
+        _check_started(t)
+        return hp.alpha * math.sqrt(1 - hp.beta2**t) / (1 - hp.beta1**t)
+
+    @property
+    def lr(self) -> float:
+        """The old name of ``alpha_t``. To change the rate, set ``alpha``."""
+        warnings.warn("Adam's lr is deprecated: use alpha_t", DeprecationWarning, stacklevel=2)
+        return self.alpha_t
+
+
+class AdamRule(_CorrectedRate, Rule):
+    """The update rule of Adam."""
+
+    def __init__(
+        self,
+        parent_hyperparam: Hyperparameter | None = None,
+        alpha: float | None = None,
+        beta1: float | None = None,
+        beta2: float | None = None,
+        eps: float | None = None,
+        eta: float | None = None,
+        weight_decay_rate: float | None = None,
+        amsgrad: bool | None = None,
+        adabound: bool | None = None,
+        final_lr: float | None = None,
+        gamma: float | None = None,
+    ) -> None:
+        self._configure(
+            parent_hyperparam,
+            alpha=alpha,
+            beta1=beta1,
+            beta2=beta2,
+            eps=eps,
+            eta=eta,
+            weight_decay_rate=weight_decay_rate,
+            amsgrad=amsgrad,
+            adabound=adabound,
+            final_lr=final_lr,
+            gamma=gamma,
+        )
+        self.initial_alpha = self.hyperparam.alpha
+
+    @property
+    def _state_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("m", "v", "vhat") if self.hyperparam.amsgrad else ("m", "v")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """AdaBound's limits on the rate. They close in on ``final_lr``, which follows any change of ``alpha``."""
+        hp, t = self.hyperparam, self.t
+        _check_started(t)
+        final_lr = hp.final_lr * hp.alpha / self.initial_alpha
+        return final_lr * (1 - 1 / (hp.gamma * t + 1)), final_lr * (1 + 1 / (hp.gamma * t))
+
+    def _advance(self, array: NdArray, grad: NdArray) -> None:
+        hp, state = self.hyperparam, self.state
+        if hp.amsgrad or hp.adabound:
+            super()._advance(array, grad)
+        else:
+            moments = state["m"], state["v"]
+            fused_step(
+                "adam", array, grad, moments, self.alpha_t, hp.beta1, hp.beta2, hp.eps, hp.eta, hp.weight_decay_rate
+            )
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+        weights, grad, m, v, *_ = arrays
+        blend(m, grad, 1 - hp.beta1)
+        blend(v, grad * grad, 1 - hp.beta2)
+        if hp.amsgrad:
+            peak = arrays[-1]
+            peak[...] = xp.maximum(peak, v)
+            v = peak
+        rate = self.alpha_t / (xp.sqrt(v) + hp.eps)
+        if hp.adabound:
+            rate = rate.clip(*self.bounds)
+        weights -= (rate * m + weights * hp.weight_decay_rate) * hp.eta
+
+
+class Adam(_CorrectedRate, Method, rule=AdamRule):
+    """Steps along a running mean of the gradient, divided by the root of a running mean of its square.
+
+    ``alpha`` is the learning rate. ``eta`` multiplies the whole step, including the decoupled weight decay.
+    ``amsgrad`` divides by the largest mean square so far. ``adabound`` keeps each element's rate within bounds that
+    approach ``final_lr`` at a speed set by ``gamma``.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-08,
+        eta: float = 1.0,
+        weight_decay_rate: float = 0,
+        amsgrad: bool = False,
+        adabound: bool = False,
+        final_lr: float = 0.1,
+        gamma: float = 0.001,
+    ) -> None:
+        self._configure(
+            alpha=alpha,
+            beta1=beta1,
+            beta2=beta2,
+            eps=eps,
+            eta=eta,
+            weight_decay_rate=weight_decay_rate,
+            amsgrad=amsgrad,
+            adabound=adabound,
+            final_lr=final_lr,
+            gamma=gamma,
+        )
+
+
+class AdamW(Adam):
+    """Adam with decoupled weight decay, which is not multiplied by ``alpha``."""
+
+    def __init__(
+        self,
+        alpha: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-08,
+        eta: float = 1.0,
+        weight_decay_rate: float = 0,
+    ) -> None:
+        super().__init__(alpha=alpha, beta1=beta1, beta2=beta2, eps=eps, eta=eta, weight_decay_rate=weight_decay_rate)
+
+
+class AMSGrad(Adam):
+    """Adam with ``amsgrad=True``."""
+
+    def __init__(
+        self, alpha: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-08, eta: float = 1.0
+    ) -> None:
+        super().__init__(alpha=alpha, beta1=beta1, beta2=beta2, eps=eps, eta=eta, amsgrad=True)
+
+
+class AdaBound(Adam):
+    """Adam with ``adabound=True``."""
+
+    def __init__(
+        self,
+        alpha: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        final_lr: float = 0.1,
+        gamma: float = 0.001,
+        eps: float = 1e-08,
+        eta: float = 1.0,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, beta1=beta1, beta2=beta2, final_lr=final_lr, gamma=gamma, eps=eps, eta=eta, adabound=True
+        )
+
+
+class AMSBound(Adam):
+    """Adam with ``amsgrad=True`` and ``adabound=True``."""
+
+    def __init__(
+        self,
+        alpha: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        final_lr: float = 0.1,
+        gamma: float = 0.001,
+        eps: float = 1e-08,
+        eta: float = 1.0,
+    ) -> None:
+        super().__init__(
+            alpha=alpha,
+            beta1=beta1,
+            beta2=beta2,
+            final_lr=final_lr,
+            gamma=gamma,
+            eps=eps,
+            eta=eta,
+            amsgrad=True,
+            adabound=True,
+        )

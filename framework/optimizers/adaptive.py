@@ -1,0 +1,208 @@
+"""Methods that scale each element's step by the history of its gradient."""
+
+from chainer.optimizer import Hyperparameter
+from chainer.optimizers._base import Method, Rule, blend, fused_step
+from chainer.types import NdArray, Xp
+from chainer.variable import Variable
+
+__all__ = [
+    "MSVAG",
+    "SMORMS3",
+    "AdaDelta",
+    "AdaDeltaRule",
+    "AdaGrad",
+    "AdaGradRule",
+    "MSVAGRule",
+    "RMSprop",
+    "RMSpropGraves",
+    "RMSpropGravesRule",
+    "RMSpropRule",
+    "SMORMS3Rule",
+]
+
+
+class AdaGradRule(Rule):
+    """The update rule of AdaGrad."""
+
+    _state_names = ("h",)
+
+    def __init__(
+        self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None, eps: float | None = None
+    ) -> None:
+        self._configure(parent_hyperparam, lr=lr, eps=eps)
+
+    def _advance(self, array: NdArray, grad: NdArray) -> None:
+        hp = self.hyperparam
+        fused_step("adagrad", array, grad, (self.state["h"],), hp.lr, hp.eps)
+
+
+class AdaGrad(Method, rule=AdaGradRule):
+    """Divides each step by the root of the sum of all squared gradients so far."""
+
+    def __init__(self, lr: float = 0.001, eps: float = 1e-08) -> None:
+        self._configure(lr=lr, eps=eps)
+
+
+class AdaDeltaRule(Rule):
+    """The update rule of AdaDelta."""
+
+    _state_names = ("msg", "msdx")
+
+    def __init__(
+        self, parent_hyperparam: Hyperparameter | None = None, rho: float | None = None, eps: float | None = None
+    ) -> None:
+        self._configure(parent_hyperparam, rho=rho, eps=eps)
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+        weights, grad, mean_square, mean_square_step = arrays
+        blend(mean_square, grad * grad, 1 - hp.rho)
+        step = xp.sqrt((mean_square_step + hp.eps) / (mean_square + hp.eps)) * grad
+        blend(mean_square_step, step * step, 1 - hp.rho)
+        weights -= step
+
+
+class AdaDelta(Method, rule=AdaDeltaRule):
+    """Scales each step by the running size of past steps over that of past gradients, so it needs no rate."""
+
+    def __init__(self, rho: float = 0.95, eps: float = 1e-06) -> None:
+        self._configure(rho=rho, eps=eps)
+
+
+class RMSpropRule(Rule):
+    """The update rule of RMSprop."""
+
+    _state_names = ("ms",)
+
+    def __init__(
+        self,
+        parent_hyperparam: Hyperparameter | None = None,
+        lr: float | None = None,
+        alpha: float | None = None,
+        eps: float | None = None,
+        eps_inside_sqrt: bool | None = None,
+    ) -> None:
+        self._configure(parent_hyperparam, lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
+
+    def _advance(self, array: NdArray, grad: NdArray) -> None:
+        hp = self.hyperparam
+        if hp.eps_inside_sqrt:
+            super()._advance(array, grad)
+        else:
+            fused_step("rmsprop", array, grad, (self.state["ms"],), hp.lr, hp.alpha, hp.eps)
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+        weights, grad, mean_square = arrays
+        blend(mean_square, grad * grad, 1 - hp.alpha)
+        weights -= grad * hp.lr / xp.sqrt(mean_square + hp.eps)
+
+
+class RMSprop(Method, rule=RMSpropRule):
+    """Divides each step by the root of a running mean of squared gradients, which decays by ``alpha``."""
+
+    def __init__(
+        self, lr: float = 0.01, alpha: float = 0.99, eps: float = 1e-08, eps_inside_sqrt: bool = False
+    ) -> None:
+        self._configure(lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
+
+
+class RMSpropGravesRule(Rule):
+    """The update rule of RMSpropGraves."""
+
+    _state_names = ("n", "g", "delta")
+
+    def __init__(
+        self,
+        parent_hyperparam: Hyperparameter | None = None,
+        lr: float | None = None,
+        alpha: float | None = None,
+        momentum: float | None = None,
+        eps: float | None = None,
+    ) -> None:
+        self._configure(parent_hyperparam, lr=lr, alpha=alpha, momentum=momentum, eps=eps)
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+        weights, grad, mean_square, mean, delta = arrays
+        blend(mean_square, grad * grad, 1 - hp.alpha)
+        blend(mean, grad, 1 - hp.alpha)
+        variance = xp.maximum(mean_square - mean * mean, 0)  # rounding can take it below zero
+        delta *= hp.momentum
+        delta -= grad * hp.lr / xp.sqrt(variance + hp.eps)
+        weights += delta
+
+
+class RMSpropGraves(Method, rule=RMSpropGravesRule):
+    """Graves's RMSprop: it divides by the running standard deviation of the gradient, and has momentum."""
+
+    def __init__(self, lr: float = 0.0001, alpha: float = 0.95, momentum: float = 0.9, eps: float = 0.0001) -> None:
+        self._configure(lr=lr, alpha=alpha, momentum=momentum, eps=eps)
+
+
+class SMORMS3Rule(Rule):
+    """The update rule of SMORMS3."""
+
+    _state_names = ("mem", "g", "g2")
+
+    def __init__(
+        self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None, eps: float | None = None
+    ) -> None:
+        self._configure(parent_hyperparam, lr=lr, eps=eps)
+
+    def init_state(self, param: Variable) -> None:
+        super().init_state(param)
+        self.state["mem"].fill(1)
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+        weights, grad, memory, mean, mean_square = arrays
+        rate = 1 / (memory + 1)
+        blend(mean, grad, rate)
+        blend(mean_square, grad * grad, rate)
+        steadiness = mean * mean / (mean_square + hp.eps)
+        weights -= grad * xp.minimum(steadiness, hp.lr) / (xp.sqrt(mean_square) + hp.eps)
+        memory *= 1 - steadiness
+        memory += 1
+
+
+class SMORMS3(Method, rule=SMORMS3Rule):
+    """RMSprop with a memory for each element, which shortens, as the step grows, while its gradient is steady."""
+
+    def __init__(self, lr: float = 0.001, eps: float = 1e-16) -> None:
+        self._configure(lr=lr, eps=eps)
+
+
+class MSVAGRule(Rule):
+    """The update rule of MSVAG."""
+
+    _state_names = ("m", "v")
+
+    def __init__(
+        self,
+        parent_hyperparam: Hyperparameter | None = None,
+        lr: float | None = None,
+        beta: float | None = None,
+        eta: float | None = None,
+        weight_decay_rate: float | None = None,
+    ) -> None:
+        self._configure(parent_hyperparam, lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)
+
+    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+        weights, grad, m, v = arrays
+        blend(m, grad, 1 - hp.beta)
+        blend(v, grad * grad, 1 - hp.beta)
+        decayed = hp.beta**self.t
+        mean, mean_square = m / (1 - decayed), v / (1 - decayed)
+        # The variance of the running mean, as a share of one gradient's. It is 1 at the first step.
+        share = min((1 - hp.beta) * (1 + decayed) / ((1 + hp.beta) * (1 - decayed)), 0.9999)
+        signal = mean * mean
+        total = signal + xp.maximum(mean_square - signal, 0) * (share / (1 - share))
+        trust = signal / (total + (total == 0))
+        weights -= (mean * trust * hp.lr + weights * hp.weight_decay_rate) * hp.eta
+
+
+class MSVAG(Method, rule=MSVAGRule):
+    """Momentum with each element's step shortened by the estimated variance of its gradient.
+
+    ``eta`` multiplies the whole step, including the decoupled weight decay.
+    """
+
+    def __init__(self, lr: float = 0.1, beta: float = 0.9, eta: float = 1.0, weight_decay_rate: float = 0) -> None:
+        self._configure(lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)
