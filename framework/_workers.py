@@ -1,0 +1,186 @@
+"""Threads and processes that run functions for the main thread, and can neither hang it nor outlive it."""
+
+import contextlib
+import multiprocessing
+import multiprocessing.connection
+import os
+import pickle
+import queue
+import random
+import signal
+import socket
+import threading
+import traceback
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy
+
+# A child forked while another is starting would inherit its socket, and hide its death.
+_starting = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_starting=threading.Lock()))
+
+
+def become_worker() -> None:
+    """Leaves Ctrl-C to the parent process, and makes this one exit when the parent does, even if it is killed."""
+    parent = multiprocessing.parent_process()
+    if parent is None or threading.current_thread() is not threading.main_thread():
+        return
+
+    def follow_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def seed_worker(seed: int) -> None:
+    """Seeds NumPy's and Python's global generators, which forked workers would otherwise share."""
+    numpy.random.seed(seed)
+    random.seed(seed)
+
+
+def portable(error: BaseException) -> BaseException:
+    """The error, with its traceback as a note, in a form that can be sent to another process."""
+    details = "".join(traceback.format_exception(error))
+    try:
+        error = pickle.loads(pickle.dumps(error))
+    except Exception:
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    error.add_note(f"In the worker process:\n{details[-8000:]}")
+    return error
+
+
+def _send(channel: socket.socket, message: bytes) -> None:
+    channel.sendall(len(message).to_bytes(8))
+    channel.sendall(message)
+
+
+def _receive(channel: socket.socket) -> Any:
+    def read(size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            # One call for the whole message: reading piece by piece would wait for the GIL after each.
+            count = channel.recv_into(rest, len(rest), socket.MSG_WAITALL)
+            if not count:
+                raise EOFError
+            rest = rest[count:]
+        return data
+
+    return read(int.from_bytes(read(8)))
+
+
+def _serve(function: Callable[..., Any], channel: socket.socket) -> None:
+    become_worker()
+    channel.setblocking(True)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            request = _receive(channel)
+            try:
+                reply = pickle.dumps((function(*pickle.loads(request)), None), 5)
+            except Exception as error:
+                reply = pickle.dumps((None, portable(error)))
+            _send(channel, reply)
+
+
+class Subprocess:
+    """A function that runs in a child process, which is replaced after ``max_calls`` calls if that is given."""
+
+    def __init__(self, function: Callable[..., Any], max_calls: int | None = None, method: str | None = None) -> None:
+        self._function, self._max_calls = function, max_calls
+        self._context: Any = multiprocessing.get_context(method)
+        self._closed = False
+        self._start()
+
+    def _start(self) -> None:
+        with _starting:
+            if self._closed:
+                raise RuntimeError("the worker process has been shut down")
+            ours, theirs = socket.socketpair()
+            ours.setblocking(True)
+            process = self._context.Process(target=_serve, args=(self._function, theirs), daemon=True)
+            with theirs, contextlib.ExitStack() as on_failure:
+                on_failure.callback(ours.close)
+                process.start()
+                on_failure.pop_all()
+            self._channel, self._process, self._calls = ours, process, 0
+
+    def _stop(self) -> None:
+        self._process.kill()
+        self._process.join(5)
+        self._channel.close()
+
+    def __call__(self, *args: Any) -> Any:
+        if self._calls == self._max_calls:
+            self._stop()
+            self._start()
+        self._calls += 1
+        request = pickle.dumps(args, 5)
+        try:
+            _send(self._channel, request)
+            while not multiprocessing.connection.wait([self._channel], 1):
+                if not self._process.is_alive():  # A process that it forked may still hold the socket open.
+                    raise EOFError
+            reply = _receive(self._channel)
+        except (EOFError, OSError):
+            self._process.join(1)
+            raise RuntimeError(
+                f"worker process {self._process.pid} died with exit code {self._process.exitcode}; "
+                "-9 often means that memory ran out"
+            ) from None
+        result, error = pickle.loads(reply)
+        if error is not None:
+            raise error
+        return result
+
+    def close(self) -> None:
+        """Ends the process at once."""
+        with _starting:
+            self._closed = True
+        self._stop()
+
+
+def _work(function: Callable[..., Any], tasks: queue.SimpleQueue[Any]) -> None:
+    for future, args in iter(tasks.get, None):
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*args))
+            except BaseException as error:
+                future.set_exception(error)
+        del future, args
+
+
+def _shut_down(functions: Sequence[Callable[..., Any]], tasks: queue.SimpleQueue[Any], owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    with contextlib.suppress(queue.Empty):
+        while True:
+            tasks.get_nowait()[0].cancel()
+    for function in functions:
+        tasks.put(None)
+        if isinstance(function, Subprocess):
+            function.close()
+
+
+class Pool:
+    """A thread for each function, all taking calls from one queue.
+
+    The standard executors would wait at exit for a call that hangs, and cannot kill their processes.
+    """
+
+    def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
+        self.size = len(functions)
+        self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for function in functions:
+            threading.Thread(target=_work, args=(function, self._tasks), daemon=True).start()
+        self.close = weakref.finalize(self, _shut_down, functions, self._tasks, os.getpid())
+
+    def submit(self, *args: Any) -> Future[Any]:
+        """Queues a call for the first thread that is free."""
+        future: Future[Any] = Future()
+        self._tasks.put((future, args))
+        return future
