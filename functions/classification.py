@@ -1,16 +1,28 @@
 """Losses for classifiers."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import chainerx as cx
-from chainer.builtin import constant, function
-from chainer.functions._checks import fail, require_choice, require_float, require_int, require_min_ndim
+from chainer.builtin import constant, function, note
+from chainer.functions._checks import (
+    fail,
+    require_choice,
+    require_float,
+    require_int,
+    require_min_ndim,
+    require_ndim,
+    require_same_dtype,
+    require_same_shape,
+)
+from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, widen
 from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 
-__all__ = ["softmax_cross_entropy"]
+__all__ = ["black_out", "hinge", "negative_sampling", "sigmoid_cross_entropy", "softmax_cross_entropy"]
 
 
 @function("SoftmaxCrossEntropy", "x", "t")
@@ -70,7 +82,11 @@ def softmax_cross_entropy(
         loss = (1 - label_smoothing) * loss + label_smoothing * cx.where(counted, spread, 0)
     if reduce == "no":
         return narrow(loss.reshape(t.shape), x)
-    return narrow(loss.sum() / (cx.maximum(counted.astype(loss.dtype).sum(), 1) if normalize else max(len(x), 1)), x)
+    return narrow(_mean(loss, counted) if normalize else loss.sum() / max(len(x), 1), x)
+
+
+def _mean(loss: Array, counted: Array) -> Array:
+    return loss.sum() / cx.maximum(narrow(counted, loss).sum(), 1)
 
 
 def _class_weight(class_weight: Any, x: Array) -> Array:
@@ -97,3 +113,119 @@ def _soft_target_loss(x: Array, t: Array, weight: Array | None, smoothing: float
     if weight is not None:
         terms = terms * weight.reshape(-1, *[1] * (x.ndim - 2))
     return terms.sum(1)
+
+
+def logistic_loss(x: Array, t: Array) -> Array:
+    """``softplus(x) - x * t``, arranged so that large logits do not cancel."""
+    positive = narrow(x >= 0, x)
+    return cx.softplus(x * (1 - 2 * positive)) + x * (positive - t)
+
+
+@function("SigmoidCrossEntropy", "x", "t")
+def sigmoid_cross_entropy(x: Array, t: Array, normalize: bool = True, reduce: str = "mean") -> Array:
+    """The cross-entropy between ``sigmoid(x)`` and the integer labels t: 0, 1, or -1 for one to ignore.
+
+    The mean is over the labels not ignored or, with ``normalize=False``, over the batch axis. ``reduce="no"`` gives
+    each label's loss.
+    """
+    require_choice("reduce", reduce, "mean", "no")
+    require_float(x=x)
+    require_int(t=t)
+    require_same_shape(x=x, t=t)
+    logits, counted = widen(x), t != -1
+    loss = cx.where(counted, logistic_loss(logits, narrow(t, logits)), 0)
+    if reduce == "no":
+        return narrow(loss, x)
+    return narrow(_mean(loss, counted) if normalize else loss.sum() / max(x.shape[:1] + (1,)), x)
+
+
+def _require_rows_and_labels(x: Array, t: Array) -> None:
+    require_float(x=x)
+    require_ndim(2, x=x)
+    if t.shape != x.shape[:1]:
+        fail(f"t must have a label for each row of x, but x has shape {x.shape} and t has {t.shape}")
+
+
+@function("Hinge", "x", "t")
+def hinge(x: Array, t: Array, norm: str = "L1", reduce: str = "mean") -> Array:
+    """The one-against-the-rest hinge loss of the scores x for the labels t, squared if ``norm`` is "L2".
+
+    It is summed over classes and averaged over rows, unless ``reduce`` is "no".
+    """
+    if norm not in ("L1", "L2"):
+        raise NotImplementedError(f"norm must be 'L1' or 'L2', not {norm!r}")
+    require_choice("reduce", reduce, "mean", "no")
+    _require_rows_and_labels(x, t)
+    require_between(0, x.shape[1] - 1, t=t)
+    scores = widen(x)
+    is_label = t[:, None] == cx.arange(x.shape[1], device=x.device)
+    loss = _core.rectify(1 + cx.where(is_label, -scores, scores))
+    if norm == "L2":
+        loss = cx.square(loss)
+    return narrow(loss if reduce == "no" else loss.sum() / max(len(x), 1), x)
+
+
+def _sampled_logits(x: Array, W: Array, classes: Array) -> Array:
+    """The product of each row of x with the rows of W that its row of ``classes`` names."""
+    require_same_dtype(x=x, W=W)
+    if W.shape[1:] != x.shape[1:]:
+        fail(f"W must be a matrix as wide as x, but x has shape {x.shape} and W has {W.shape}")
+    return (widen(_core.take(W, classes, 0)) * widen(x)[:, None]).sum(2)
+
+
+@function("BlackOut", "x", "t", "W", "samples")
+def black_out(x: Array, t: Array, W: Array, samples: Array, reduce: str = "mean") -> Array:
+    """``-log p(t) - sum(log(1 - p(s)))`` over each row's negative ``samples``, averaged unless ``reduce`` is "no".
+
+    p is the softmax of ``x @ W.T`` over only the label and the samples.
+    """
+    require_choice("reduce", reduce, "mean", "no")
+    _require_rows_and_labels(x, t)
+    require_ndim(2, W=W, samples=samples)
+    require_between(0, len(W) - 1, t=t, samples=samples)
+    log_p = cx.log_softmax(_sampled_logits(x, W, cx.concatenate([t[:, None], samples], 1)), 1)
+    # 1 - p can round to zero only for the likeliest class, so there it is found as the sum of the others.
+    likeliest = log_p.argmax(1)[:, None] == cx.arange(log_p.shape[1], device=x.device)
+    others = cx.where(likeliest, -math.inf, log_p)
+    log_not_p = cx.where(likeliest, cx.logsumexp(others, 1, True), cx.log1p(-cx.exp(others)))
+    loss = -log_p[:, 0] - log_not_p[:, 1:].sum(1)
+    return narrow(loss if reduce == "no" else loss.mean(), x)
+
+
+@function("NegativeSamplingFunction", "x", "t", "W")
+def _negative_sampling(
+    x: Array, t: Array, W: Array, sampler: Callable[..., Any], sample_size: int, reduce: str, return_samples: bool
+) -> Array | tuple[Array, Array]:
+    require_choice("reduce", reduce, "sum", "no")
+    _require_rows_and_labels(x, t)
+    require_ndim(2, W=W)
+    require_between(-1, len(W) - 1, t=t)
+    # The first column is drawn too and then replaced, so that a seed gives the samples that it gives in Chainer.
+    drawn = constant(sampler((len(x), 1 + sample_size)), x)
+    samples = cx.concatenate([narrow(t, drawn)[:, None], drawn[:, 1:]], 1)
+    counted = t != -1
+    note(samples=samples, ignore_mask=counted)
+    logits = _sampled_logits(x, W, samples)
+    is_label = narrow(cx.arange(1 + sample_size, device=x.device) == 0, logits)
+    loss = cx.where(counted, logistic_loss(logits, is_label).sum(1), 0)
+    loss = narrow(loss if reduce == "no" else loss.sum(), x)
+    return (loss, samples) if return_samples else loss
+
+
+def negative_sampling(
+    x: Any,
+    t: Any,
+    W: Any,
+    sampler: Callable[..., Any],
+    sample_size: int,
+    reduce: str = "sum",
+    *,
+    return_samples: bool = False,
+) -> Any:
+    """The logistic loss of ``x @ W.T`` for each row's label and ``sample_size`` classes drawn by ``sampler(shape)``.
+
+    Rows labelled -1 are ignored. ``reduce`` is "sum" or "no". With ``return_samples`` the result is
+    ``(loss, samples)``, where each row of samples starts with its label.
+    """
+    result = _negative_sampling(x, t, W, sampler, sample_size, reduce, return_samples)
+    return (result[0], result[1].array) if return_samples else result

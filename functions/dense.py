@@ -1,18 +1,86 @@
-"""Fully connected layers."""
+"""Fully connected layers and embeddings."""
+
+import math
 
 import chainerx as cx
 from chainer.builtin import function
-from chainer.functions._checks import require_float
+from chainer.configuration import config
+from chainer.functions._checks import (
+    fail,
+    require_float,
+    require_int,
+    require_min_ndim,
+    require_ndim,
+    require_same_dtype,
+)
+from chainer.functions._labels import require_between
+from chainer.functions._precision import narrow, widen
+from chainerx import _core
 from chainerx import ndarray as Array
 
-__all__ = ["linear"]
+__all__ = ["bilinear", "embed_id", "linear"]
+
+
+def require_linear_operands(x: Array, W: Array, b: Array | None) -> None:
+    require_float(x=x, W=W)
+    require_same_dtype(x=x, b=b)
+    require_min_ndim(2, x=x)
+    require_ndim(2, W=W)
+    if b is not None and b.shape != W.shape[:1]:
+        fail(f"b must have an element for each row of W, but b has shape {b.shape} and W has {W.shape}")
 
 
 @function("LinearFunction", "x", "W", "b")
 def linear(x: Array, W: Array, b: Array | None = None, n_batch_axes: int = 1) -> Array:
     """``x @ W.T + b``, where the axes of x after the first ``n_batch_axes`` count as one."""
-    require_float(x=x, W=W)
+    dtype = x.dtype
+    if n_batch_axes == 1 and x.ndim > 1 and dtype.kind == "f" and W.dtype is dtype and (b is None or b.dtype is dtype):
+        return _core.linear(x, W, b)
     if n_batch_axes <= 0:
         raise ValueError(f"n_batch_axes must be positive, not {n_batch_axes}")
-    y = cx.linear(x, W, b, n_batch_axes)
-    return y if y.dtype is x.dtype else y.astype(x.dtype)
+    require_linear_operands(x, W, b)
+    return narrow(_core.linear(x, W, b, n_batch_axes), x)
+
+
+@function("BilinearFunction", "e1", "e2", "W", "V1", "V2", "b")
+def bilinear(
+    e1: Array, e2: Array, W: Array, V1: Array | None = None, V2: Array | None = None, b: Array | None = None
+) -> Array:
+    """``einsum("ij,ik,jkl->il", e1, e2, W) + e1 @ V1 + e2 @ V2 + b``, with each row of e1 and e2 flattened.
+
+    V1, V2 and b are given together or not at all.
+    """
+    if len({V1 is None, V2 is None, b is None}) > 1:
+        raise ValueError("V1, V2 and b must be given together or not at all")
+    require_float(e1=e1)
+    require_same_dtype(e1=e1, e2=e2, W=W, V1=V1, V2=V2, b=b)
+    require_min_ndim(2, e1=e1, e2=e2)
+    require_ndim(3, W=W)
+    if len(e1) != len(e2) or (math.prod(e1.shape[1:]), math.prod(e2.shape[1:])) != W.shape[:2]:
+        fail(f"e1 of shape {e1.shape} and e2 of shape {e2.shape} do not fit W of shape {W.shape}")
+    rows, (j, k, l) = len(e1), W.shape
+    left, right = widen(e1).reshape(rows, j), widen(e2).reshape(rows, k)
+    y = ((left @ widen(W).reshape(j, k * l)).reshape(rows, k, l) * right[:, :, None]).sum(1)
+    if V1 is not None and V2 is not None and b is not None:
+        if (V1.shape, V2.shape, b.shape) != ((j, l), (k, l), (l,)):
+            fail(f"V1, V2 and b must have shapes {(j, l), (k, l), (l,)}, but have {V1.shape, V2.shape, b.shape}")
+        y = y + left @ widen(V1) + right @ widen(V2) + b
+    return narrow(y, e1)
+
+
+@function("EmbedIDFunction", "x", "W")
+def embed_id(x: Array, W: Array, ignore_label: int | None = None) -> Array:
+    """The rows of W that the integers x name, and zeros for ``ignore_label``.
+
+    Other negative ids count from the end, except in debug mode, which refuses them.
+    """
+    require_int(x=x)
+    require_float(W=W)
+    require_min_ndim(1, x=x)
+    require_ndim(2, W=W)
+    ignored = None if ignore_label is None else x.astype("int64", False) == ignore_label
+    ids = x if ignored is None else cx.where(ignored, 0, x)
+    if config.debug:
+        require_between(0, len(W) - 1, x=ids)
+    rows = _core.take(W, ids, 0)
+    return rows if ignored is None else cx.where(ignored[..., None], 0, rows)

@@ -1,22 +1,27 @@
 """Functions that add noise. Each draws one key from ``numpy.random``, so its seed decides the noise."""
 
+import math
 from typing import Any
 
+import chainerx as cx
 from chainer.builtin import constant, function, note
 from chainer.configuration import config
-from chainer.functions._checks import require_float
+from chainer.functions._checks import fail, require_float, require_same_shape_and_float_dtype
+from chainer.functions._precision import narrow, widen
+from chainer.functions.dense import require_linear_operands
+from chainer.utils.argument import parse_kwargs
 from chainer.variable import as_variable
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import draw_key
 
-__all__ = ["dropout"]
+__all__ = ["dropout", "gaussian", "gumbel_softmax", "simplified_dropconnect", "zoneout"]
+
+_NO_TRAIN = "train is not an argument: use chainer.using_config('train', ...)"
 
 
-def _refuse_keywords(name: str, keywords: dict[str, Any]) -> None:
-    if "train" in keywords:
-        raise ValueError(f"{name} no longer takes train: use chainer.using_config('train', ...)")
-    raise TypeError(f"{name}() got an unexpected keyword argument {next(iter(keywords))!r}")
+def _uniform(shape: tuple[int, ...], like: Array) -> Array:
+    return _core.random_uniform(draw_key(like.device), shape, "float64" if like.itemsize == 8 else "float32")
 
 
 def _require_ratio(ratio: float) -> None:
@@ -43,7 +48,7 @@ def dropout(x: Any, ratio: float = 0.5, *, mask: Any = None, return_mask: bool =
     outside training.
     """
     if removed:
-        _refuse_keywords("dropout", removed)
+        parse_kwargs(removed, train=_NO_TRAIN)
     if not config.train:
         return (as_variable(x), None) if return_mask else as_variable(x)
     if not return_mask:
@@ -52,3 +57,81 @@ def dropout(x: Any, ratio: float = 0.5, *, mask: Any = None, return_mask: bool =
         return _dropout(x, ratio, mask), mask
     y, drawn = _dropout(x, ratio, None, True)
     return y, drawn.array
+
+
+@function("Gaussian", "mean", "ln_var")
+def _gaussian(mean: Array, ln_var: Array, eps: Any = None, return_eps: bool = False) -> Array | tuple[Array, Array]:
+    require_same_shape_and_float_dtype(mean=mean, ln_var=ln_var)
+    if eps is None:
+        radius, turn = _core.unstack(_uniform((2, *mean.shape), mean))
+        eps = cx.sqrt(-2 * cx.log1p(-radius)) * cx.cos(2 * math.pi * turn)  # the Box-Muller transform
+    eps = narrow(constant(eps, mean), mean)
+    note(eps=eps)
+    y = narrow(mean + eps * cx.exp(0.5 * widen(ln_var)), mean)
+    return (y, eps) if return_eps else y
+
+
+def gaussian(mean: Any, ln_var: Any, *, eps: Any = None, return_eps: bool = False) -> Any:
+    """A draw from ``N(mean, exp(ln_var))`` that is differentiable in both: ``mean + eps * exp(ln_var / 2)``.
+
+    ``eps`` is standard normal noise unless it is given. With ``return_eps`` the result is ``(y, eps)``.
+    """
+    if not return_eps:
+        return _gaussian(mean, ln_var, eps)
+    if eps is not None:
+        return _gaussian(mean, ln_var, eps), eps
+    y, drawn = _gaussian(mean, ln_var, None, True)
+    return y, drawn.array
+
+
+@function("GumbelSoftmax", "log_pi")
+def gumbel_softmax(log_pi: Array, tau: float = 0.1, axis: int = 1) -> Array:
+    """A differentiable draw from the classes with log-probabilities ``log_pi``. It nears one-hot as ``tau`` nears 0."""
+    require_float(log_pi=log_pi)
+    if log_pi.ndim == 0:
+        return cx.ones_like(log_pi, log_pi.device)
+    gumbel = -cx.log(-cx.log(cx.maximum(_uniform(log_pi.shape, log_pi), 1e-30)))
+    return narrow(cx.softmax((log_pi + gumbel) / tau, axis), log_pi)
+
+
+@function("Zoneout", "h", "x")
+def _zoneout(h: Array, x: Array, ratio: float) -> Array:
+    stays = _uniform(x.shape, x) < ratio
+    note(flag_h=stays, flag_x=cx.logical_not(stays))
+    return cx.where(stays, h, x)
+
+
+def zoneout(h: Any, x: Any, ratio: float = 0.5, **removed: Any) -> Any:
+    """The new state x. In training, each element keeps its old value from h with probability ``ratio``."""
+    parse_kwargs(removed, train=_NO_TRAIN)
+    return _zoneout(h, x, ratio) if config.train else as_variable(x)
+
+
+@function("SimplifiedDropconnect", "x", "W", "b")
+def simplified_dropconnect(
+    x: Array,
+    W: Array,
+    b: Array | None = None,
+    ratio: float = 0.5,
+    train: bool = True,
+    mask: Any = None,
+    use_batchwise_mask: bool = True,
+) -> Array:
+    """``linear`` with dropout on the weights, if ``train`` is set.
+
+    Each row of x has its own mask unless ``use_batchwise_mask`` is False. A given ``mask`` is true for weights to keep.
+    """
+    ratio = ratio if train else 0.0
+    _require_ratio(ratio)
+    require_linear_operands(x, W, b)
+    shape = (len(x), *W.shape) if use_batchwise_mask else W.shape
+    if mask is None and ratio == 0:
+        note(mask=cx.broadcast_to(cx.ones((), "bool", x.device), shape))
+        return narrow(cx.linear(x, W, b), x)
+    mask = _uniform(shape, x) >= ratio if mask is None else constant(mask, x)
+    if mask.shape != shape:
+        fail(f"mask must have shape {shape}, but has {mask.shape}")
+    note(mask=mask)
+    columns = widen(x).reshape(len(x), math.prod(x.shape[1:]), 1)
+    y = cx.matmul(W * narrow(mask, W), columns)[..., 0] / (1 - ratio)
+    return narrow(y if b is None else y + b, x)
