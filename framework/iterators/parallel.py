@@ -70,6 +70,8 @@ class _PrefetchingIterator(OrderedIterator):
         self._wait(futures)
         return [example for future in futures for example in future.result()]
 
+    next = __next__
+
     def finalize(self) -> None:
         """Stops the workers. Asking for another batch starts new ones."""
         self._cancel()

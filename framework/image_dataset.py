@@ -1,0 +1,162 @@
+"""Images in files and zip archives, read on demand as arrays of shape (channels, height, width)."""
+
+import functools
+import io
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy
+
+from chainer._atomic import FilePath
+from chainer._extras import require
+from chainer.configuration import get_dtype
+from chainer.dataset.dataset_mixin import DatasetMixin
+from chainer.datasets._files import SharedFile, open_text, read_line
+from chainer.datasets.containers import ConcatenatedDataset
+
+
+def _read_image(source: Any, name: Any, dtype: numpy.dtype[Any]) -> numpy.ndarray:
+    try:
+        with require("PIL.Image", "image").open(source) as image:
+            # Signed integers are asked for to read label maps, whose palette indices are the data.
+            if image.mode == "P" and dtype.kind != "i":
+                pixels = numpy.array(image.convert("RGBA"), dtype)[..., :3]
+                palette = numpy.reshape(image.getpalette(), (-1, 3))
+                if (palette == palette[:, :1]).all():
+                    pixels = pixels[..., 0]
+            else:
+                pixels = numpy.array(image, dtype)
+    except OSError as error:
+        if error.filename is not None:
+            raise
+        raise type(error)(f"{name} cannot be read as an image: {error}") from error
+    return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
+
+
+def _lines_of(path: FilePath) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, stripped, after a description of where it is."""
+    with open_text(path) as file:
+        for number, line in enumerate(iter(functools.partial(read_line, file), ""), 1):
+            place = f"{path}, line {number}"
+            if "\0" in line:
+                raise ValueError(f"{place}, holds a zero byte: save the file as UTF-8")
+            if line := line.lstrip("\ufeff").strip():
+                yield place, line
+
+
+def _read_labels(path: FilePath, exists: Any) -> list[tuple[str, int]]:
+    pairs = []
+    for place, line in _lines_of(path):
+        try:
+            name, label = line.rsplit(maxsplit=1)
+            pairs.append((name, int(label)))
+        except ValueError:
+            raise ValueError(f"{place}: expected a path, a space and a whole number, but found {line!r}") from None
+        # A path may hold spaces, but so would a line with a column too many.
+        if len(name.split()) > 1 and not exists(name):
+            raise ValueError(f"{place}: expected a path and one label, but there is no image named {name!r}")
+    return pairs
+
+
+class ImageDataset(DatasetMixin):
+    """The images at ``paths`` under ``root``. ``paths`` is a list, or the name of a text file with one on each line.
+
+    Grey images have one channel, RGB three and RGBA four. A palette gives its colours or, for a signed integer
+    ``dtype``, its indices. Values are not scaled.
+    """
+
+    def __init__(self, paths: Any, root: FilePath = ".", dtype: Any = None) -> None:
+        require("PIL.Image", "image")
+        self._paths = [line for _, line in _lines_of(paths)] if isinstance(paths, (str, os.PathLike)) else paths
+        self._root = root
+        self._dtype = get_dtype(dtype)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def get_example(self, i: int) -> numpy.ndarray:
+        """Image number ``i``."""
+        path = os.path.join(self._root, self._paths[i])
+        return _read_image(path, path, self._dtype)
+
+
+class LabeledImageDataset(DatasetMixin):
+    """Pairs of an image, read as by ImageDataset, and its label.
+
+    ``pairs`` is a list of (path, label), or the name of a text file with a path, a space and a label on each line.
+    """
+
+    def __init__(self, pairs: Any, root: FilePath = ".", dtype: Any = None, label_dtype: Any = numpy.int32) -> None:
+        require("PIL.Image", "image")
+        if isinstance(pairs, (str, os.PathLike)):
+            pairs = _read_labels(pairs, lambda name: os.path.exists(os.path.join(root, name)))
+        self._pairs = pairs
+        self._root = root
+        self._dtype = get_dtype(dtype)
+        self._label_dtype = label_dtype
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def get_example(self, i: int) -> tuple[numpy.ndarray, numpy.ndarray]:
+        """Image number ``i`` and its label."""
+        name, label = self._pairs[i]
+        path = os.path.join(self._root, name)
+        return _read_image(path, path, self._dtype), numpy.array(label, self._label_dtype)
+
+
+def _is_content(name: str) -> bool:
+    """False for folders, and for the files that macOS and Windows add to an archive unasked."""
+    base = name.rpartition("/")[2]
+    return base not in ("", ".DS_Store", "Thumbs.db") and not name.startswith("__MACOSX/")
+
+
+class ZippedImageDataset(DatasetMixin):
+    """The images in a zip archive, read as by ImageDataset. They can be indexed by name too."""
+
+    def __init__(self, zipfilename: FilePath, dtype: Any = None) -> None:
+        import zipfile
+
+        require("PIL.Image", "image")
+        self._zipfilename = zipfilename
+        self._dtype = get_dtype(dtype)
+        self._archive = SharedFile(functools.partial(zipfile.ZipFile, os.path.abspath(zipfilename)))
+        with self._archive.use() as archive:
+            self._paths = list(filter(_is_content, archive.namelist()))
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def get_example(self, i_or_filename: int | str) -> numpy.ndarray:
+        """The image with that number or name."""
+        name = i_or_filename if isinstance(i_or_filename, str) else self._paths[i_or_filename]
+        with self._archive.use() as archive:
+            data = archive.read(name)
+        return _read_image(io.BytesIO(data), f"{name} in {self._zipfilename}", self._dtype)
+
+
+class MultiZippedImageDataset(ConcatenatedDataset):
+    """The images in several zip archives, one after another."""
+
+    def __init__(self, zipfilenames: Sequence[FilePath], dtype: Any = None) -> None:
+        super().__init__(*(ZippedImageDataset(name, dtype) for name in zipfilenames))
+
+
+class LabeledZippedImageDataset(DatasetMixin):
+    """Pairs of an image in a zip archive and its label. Each line of the text file has a name, a space and a label."""
+
+    def __init__(
+        self, zipfilename: FilePath, labelfilename: FilePath, dtype: Any = None, label_dtype: Any = numpy.int32
+    ) -> None:
+        self._images = ZippedImageDataset(zipfilename, dtype)
+        self._pairs = _read_labels(labelfilename, set(self._images._paths).__contains__)
+        self._label_dtype = label_dtype
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def get_example(self, i: int) -> tuple[numpy.ndarray, numpy.ndarray]:
+        """Image number ``i`` and its label."""
+        name, label = self._pairs[i]
+        return self._images.get_example(name), numpy.array(label, self._label_dtype)

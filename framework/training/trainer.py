@@ -1,0 +1,213 @@
+"""The training loop."""
+
+import contextlib
+import dataclasses
+import os
+import random
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy
+
+from chainer._atomic import FilePath
+from chainer.reporter import Reporter, as_float, scalars_of
+from chainer.serializer import AbstractSerializer, Deserializer, serialize_json, serialize_random_state
+from chainer.training.extension import Extension, refuse_keywords
+from chainer.training.trigger import get_trigger, serialize_trigger
+
+
+@dataclasses.dataclass
+class _ExtensionEntry:
+    extension: Any
+    trigger: Any
+    priority: int
+    call_before_training: bool
+
+    def serialize(self, serializer: AbstractSerializer, name: str) -> None:
+        if hasattr(self.extension, "serialize"):
+            self.extension.serialize(serializer["extensions"][name])
+        serialize_trigger(self.trigger, serializer["extension_triggers"], name)
+
+
+def _hooks(entries: Iterable[_ExtensionEntry], name: str) -> list[Callable[..., object]]:
+    return [hook for entry in entries if (hook := getattr(entry.extension, name, None))]
+
+
+def _show(context: str, error: BaseException) -> None:
+    print(f"{context}: {error}", file=sys.stderr)
+    traceback.print_exception(error)
+
+
+class Trainer:
+    """Calls ``updater.update()`` until ``stop_trigger`` fires, and the extensions after each update.
+
+    What is reported during an iteration is in ``observation``. Extensions write their files under ``out``.
+    """
+
+    def __init__(
+        self, updater: Any, stop_trigger: Any = None, out: FilePath = "result", extensions: Iterable[Any] | None = None
+    ) -> None:
+        self.updater = updater
+        self.stop_trigger = get_trigger(stop_trigger)
+        self.observation: dict[str, Any] = {}
+        self.out = out
+        self.reporter = Reporter()
+        for name, optimizer in updater.get_all_optimizers().items():
+            self.reporter.add_observer(name, optimizer.target)
+            self.reporter.add_observers(name, optimizer.target.namedlinks(skipself=True))
+        self._done = False
+        self._extensions: dict[str, _ExtensionEntry] = {}
+        self._start_at: float | None = None
+        self._snapshot_elapsed_time = 0.0
+        self._final_elapsed_time = 0.0
+        updater.connect_trainer(self)
+        for extension in extensions or ():
+            self.extend(extension)
+
+    @property
+    def is_before_training(self) -> bool:
+        """Whether no update has been made yet."""
+        return bool(self.updater.iteration == 0)
+
+    @property
+    def elapsed_time(self) -> float:
+        """Seconds spent in training, including those before the snapshot from which the run resumed."""
+        if self._done:
+            return self._final_elapsed_time
+        if self._start_at is None:
+            raise RuntimeError("training has not started")
+        return time.perf_counter() - self._start_at + self._snapshot_elapsed_time
+
+    def extend(
+        self,
+        extension: Any,
+        name: str | None = None,
+        trigger: Any = None,
+        priority: int | None = None,
+        *,
+        call_before_training: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        """Adds an extension. Its own attributes stand in for the arguments that are None.
+
+        Higher priorities run first, and equal ones in the order of adding. A name in use gets ``_1``, ``_2``, ...
+        """
+        refuse_keywords("extend", kwargs)
+        for attribute in ("name", "default_name", "__name__"):
+            if name is None:
+                name = getattr(extension, attribute, None)
+        if name is None:
+            raise TypeError(f"{extension!r} has no name: pass one to extend")
+        if name == "training":
+            raise ValueError("an extension cannot be named 'training'")
+        unique, count = name, 0
+        while unique in self._extensions:
+            count += 1
+            unique = f"{name}_{count}"
+        self._extensions[unique] = _ExtensionEntry(
+            extension,
+            get_trigger(getattr(extension, "trigger", Extension.trigger) if trigger is None else trigger),
+            getattr(extension, "priority", Extension.priority) if priority is None else priority,
+            call_before_training,
+        )
+        with contextlib.suppress(AttributeError):  # A bound method takes no attributes.
+            extension.name = unique
+
+    def get_extension(self, name: str) -> Any:
+        """The extension of that name."""
+        if name not in self._extensions:
+            raise ValueError(f"there is no extension named {name!r}, only {list(self._extensions)}")
+        return self._extensions[name].extension
+
+    def run(self, show_loop_exception_msg: bool = True) -> None:
+        """Trains to the end; it can be called once. Extensions and the updater are finalized whatever happens.
+
+        With ``show_loop_exception_msg``, an exception is printed before they are, in case that takes long.
+        """
+        if self._done:
+            raise RuntimeError("this trainer has already run to its end")
+        os.makedirs(self.out, exist_ok=True)
+        entries = sorted(self._extensions.values(), key=lambda entry: entry.priority, reverse=True)
+        self._start_at = time.perf_counter()
+        with self._finalizing(entries):
+            # A snapshot that loads itself comes first, so that the others start from what it restores.
+            loaders_first = sorted(entries, key=lambda entry: getattr(entry.extension, "autoload", None) is not True)
+            for initialize in _hooks(loaders_first, "initialize"):
+                initialize(self)
+            try:
+                self._loop(entries)
+            except Exception as error:
+                if show_loop_exception_msg:
+                    _show("Exception in main training loop", error)
+                for on_error in _hooks(entries, "on_error"):
+                    try:
+                        on_error(self, error, error.__traceback__)
+                    except Exception as second:
+                        _show("Exception in an extension's on_error", second)
+                raise
+        self._final_elapsed_time = self.elapsed_time
+        self._done = True
+
+    def _loop(self, entries: list[_ExtensionEntry]) -> None:
+        if self.is_before_training:
+            with self.reporter.scope(self.observation):
+                for entry in entries:
+                    if entry.call_before_training:
+                        entry.extension(self)
+        while not self.stop_trigger(self):
+            self.observation = {}
+            with self.reporter.scope(self.observation):
+                self.updater.update()
+                for entry in entries:
+                    if entry.trigger(self):
+                        entry.extension(self)
+
+    @contextlib.contextmanager
+    def _finalizing(self, entries: list[_ExtensionEntry]) -> Any:
+        """Runs every finalizer after the block, and lets the first failure be the one that is raised."""
+        errors: list[BaseException] = []
+        try:
+            yield
+        except BaseException as error:
+            errors.append(error)
+        for finalize in [*_hooks(entries, "finalize"), self.updater.finalize]:
+            try:
+                finalize()
+            except Exception as error:
+                if errors:
+                    _show("Exception while finalizing", error)
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def serialize(self, serializer: AbstractSerializer) -> None:
+        """Saves or loads all that the run needs to go on exactly, the global random generators included."""
+        loading = isinstance(serializer, Deserializer)
+        self.updater.serialize(serializer["updater"])
+        serialize_trigger(self.stop_trigger, serializer, "stop_trigger")
+        for name, entry in self._extensions.items():
+            entry.serialize(serializer, name)
+        if loading:
+            self._snapshot_elapsed_time = serializer("_snapshot_elapsed_time", 0.0)
+        else:
+            started = self._start_at is not None
+            serializer("_snapshot_elapsed_time", self.elapsed_time if started else self._snapshot_elapsed_time)
+        with contextlib.suppress(KeyError):
+            # The stop trigger reads an iteration's observation only after the snapshot has been taken.
+            scalars = serialize_json(serializer, "_observation", self._observed_numbers())
+            version, words, gauss = serialize_json(serializer, "_python_random", random.getstate())
+            if loading:
+                self.observation = {key: value if weight == 1 else (value, weight) for key, value, weight in scalars}
+                random.setstate((version, tuple(words), gauss))
+        # Last, because loading draws initial weights for layers of unknown size.
+        serialize_random_state(serializer, "_numpy_random", numpy.random)
+
+    def _observed_numbers(self) -> list[tuple[str, float, float]]:
+        numbers = []
+        for name, value in self.observation.items():
+            with contextlib.suppress(TypeError, ValueError, IndexError):  # Anything at all may have been reported.
+                numbers += [(key, as_float(x), as_float(weight)) for key, x, weight in scalars_of({name: value})]
+        return numbers

@@ -1,0 +1,10 @@
+"""Triggers: when to run an extension, and when to stop."""
+
+from chainer.training.trigger import IntervalTrigger
+from chainer.training.triggers.by_time import ManualScheduleTrigger, OnceTrigger, TimeTrigger
+from chainer.training.triggers.by_value import (
+    BestValueTrigger,
+    EarlyStoppingTrigger,
+    MaxValueTrigger,
+    MinValueTrigger,
+)

@@ -1,0 +1,162 @@
+"""Updaters make one step of training."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from chainer import backend
+from chainer.dataset import convert
+from chainer.serializer import AbstractSerializer
+
+if TYPE_CHECKING:
+    from chainer.training.trainer import Trainer
+
+
+def by_name(value: Any) -> dict[str, Any]:
+    """A dict as it is, and anything else under the name ``main``."""
+    return value if isinstance(value, dict) else {"main": value}
+
+
+class Updater:
+    """What a Trainer needs of an updater."""
+
+    def connect_trainer(self, trainer: "Trainer") -> None:
+        """Called when a trainer is made with this updater."""
+
+    def finalize(self) -> None:
+        """Called when the run ends."""
+        raise NotImplementedError
+
+    def get_optimizer(self, name: str) -> Any:
+        """The optimizer of that name."""
+        raise NotImplementedError
+
+    def get_all_optimizers(self) -> dict[str, Any]:
+        """Every optimizer, by name."""
+        raise NotImplementedError
+
+    def update(self) -> None:
+        """Makes one step."""
+        raise NotImplementedError
+
+    def serialize(self, serializer: AbstractSerializer) -> None:
+        """Saves or loads the updater's state."""
+        raise NotImplementedError
+
+
+class StandardUpdater(Updater):
+    """Converts a batch, and has the optimizer minimize ``loss_func`` on it: by default, the optimizer's model.
+
+    ``iterator`` and ``optimizer`` may be dicts, of which the entries named ``main`` are used; override ``update_core``
+    to use the rest. Models are moved to ``device``, and batches to ``input_device``, which defaults to the same.
+    """
+
+    def __init__(
+        self,
+        iterator: Any,
+        optimizer: Any,
+        converter: Callable[..., Any] = convert.concat_examples,
+        device: Any = None,
+        loss_func: Callable[..., Any] | None = None,
+        loss_scale: float | None = None,
+        auto_new_epoch: bool = True,
+        *,
+        input_device: Any = None,
+    ) -> None:
+        self._iterators = by_name(iterator)
+        self._optimizers = by_name(optimizer)
+        self._device = None if device is None else backend.get_device(device)
+        self._input_device = self._device if input_device is None else backend.get_device(input_device)
+        self.converter = converter
+        self.loss_func = loss_func
+        self.loss_scale = loss_scale
+        self.auto_new_epoch = auto_new_epoch
+        self.iteration = 0
+        for each in self._optimizers.values():
+            if self._device is not None:
+                each.target.to_device(self._device)
+            if loss_scale is not None:
+                each.set_loss_scale(loss_scale)
+            if auto_new_epoch:
+                each.use_auto_new_epoch = True
+
+    @property
+    def device(self) -> Any:
+        """The device of the models, or None if they were left where they were."""
+        return self._device
+
+    @device.setter
+    def device(self, device: Any) -> None:
+        self._device = device
+        self._input_device = None if device is None else backend.get_device(device)
+
+    @property
+    def input_device(self) -> Any:
+        """The device to which batches are sent, or None."""
+        return self._input_device
+
+    @property
+    def epoch(self) -> int:
+        """How many epochs the main iterator has completed."""
+        return self._iterators["main"].epoch
+
+    @property
+    def epoch_detail(self) -> float:
+        """The number of epochs so far, with its fraction."""
+        return self._iterators["main"].epoch_detail
+
+    @property
+    def previous_epoch_detail(self) -> float | None:
+        """``epoch_detail`` before the last update."""
+        return self._iterators["main"].previous_epoch_detail
+
+    @property
+    def is_new_epoch(self) -> bool:
+        """Whether the last update completed an epoch."""
+        return self._iterators["main"].is_new_epoch
+
+    def finalize(self) -> None:
+        """Finalizes the iterators."""
+        for iterator in self._iterators.values():
+            iterator.finalize()
+
+    def get_optimizer(self, name: str) -> Any:
+        """The optimizer of that name."""
+        return self._optimizers[name]
+
+    def get_all_optimizers(self) -> dict[str, Any]:
+        """Every optimizer, by name."""
+        return dict(self._optimizers)
+
+    def get_iterator(self, name: str) -> Any:
+        """The iterator of that name."""
+        return self._iterators[name]
+
+    def update(self) -> None:
+        """Calls ``update_core`` and counts the iteration."""
+        self.update_core()
+        self.iteration += 1
+
+    def update_core(self) -> None:
+        """The step itself."""
+        arrays = convert._call_converter(self.converter, self._iterators["main"].next(), self.input_device)
+        optimizer = self._optimizers["main"]
+        loss_func = optimizer.target if self.loss_func is None else self.loss_func
+        if isinstance(arrays, dict):
+            optimizer.update(loss_func, **arrays)
+        else:
+            optimizer.update(loss_func, *(arrays if isinstance(arrays, tuple) else [arrays]))
+        self._count_epoch()
+
+    def _count_epoch(self) -> None:
+        if self.auto_new_epoch and self._iterators["main"].is_new_epoch:
+            self._optimizers["main"].new_epoch(auto=True)
+
+    def serialize(self, serializer: AbstractSerializer) -> None:
+        """Saves or loads the iterators, the models, the optimizers and the count of iterations."""
+        for name, iterator in self._iterators.items():
+            iterator.serialize(serializer[f"iterator:{name}"])
+        for name, optimizer in self._optimizers.items():
+            # The model first: loading it gives lazy parameters the shapes that the optimizer's state must match.
+            optimizer.target.serialize(serializer[f"model:{name}"])
+            optimizer.serialize(serializer[f"optimizer:{name}"])
+        self.iteration = serializer("iteration", self.iteration)
