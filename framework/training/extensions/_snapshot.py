@@ -173,6 +173,8 @@ def snapshot(
     return _Snapshot(target, condition, writer, filename, snapshot_on_error, n_retains, autoload)
 
 
-def snapshot_object(target: Any, filename: Any, savefun: Callable[..., object] | None = None, **kwargs: Any) -> _Snapshot:
+def snapshot_object(
+    target: Any, filename: Any, savefun: Callable[..., object] | None = None, **kwargs: Any
+) -> _Snapshot:
     """An extension that saves one object, such as the model. The keywords are those of ``snapshot``."""
     return snapshot(savefun, filename, target=target, **kwargs)

@@ -52,7 +52,9 @@ class Reservoir:
 class Statistician:
     """Computes the mean, the standard deviation and percentiles of an array, or those of them that are asked for."""
 
-    def __init__(self, collect_mean: bool, collect_std: bool, percentile_sigmas: Sequence[float] | float | None) -> None:
+    def __init__(
+        self, collect_mean: bool, collect_std: bool, percentile_sigmas: Sequence[float] | float | None
+    ) -> None:
         self.collect_mean = collect_mean
         self.collect_std = collect_std
         self.percentile_sigmas = percentile_sigmas

@@ -153,7 +153,9 @@ class PolynomialShift(_Schedule):
 class LinearShift(_Schedule):
     """Moves from one end of ``value_range`` to the other while t crosses ``time_range``, and is constant outside."""
 
-    def __init__(self, attr: str, value_range: Sequence[float], time_range: Sequence[int], optimizer: Any = None) -> None:
+    def __init__(
+        self, attr: str, value_range: Sequence[float], time_range: Sequence[int], optimizer: Any = None
+    ) -> None:
         super().__init__(attr, value_range[0], optimizer)
         self._value_range, self._time_range = value_range, time_range
 

@@ -52,7 +52,9 @@ class Evaluator(Extension):
         self._progress_bar = progress_bar
         for name, each in self._iterators.items():
             if isinstance(each, OrderedIterator) and each.repeat:
-                warnings.warn(f"the iterator {name!r} repeats, so evaluation may never end: pass repeat=False", stacklevel=2)
+                warnings.warn(
+                    f"the iterator {name!r} repeats, so evaluation may never end: pass repeat=False", stacklevel=2
+                )
 
     def get_iterator(self, name: str) -> Any:
         """The iterator of that name."""
