@@ -1,7 +1,6 @@
 """Matrix and tensor products."""
 
 import math
-import string
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from chainer.utils import CooMatrix
 from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
+from chainerx._contraction import _from_sublists, _parse
 
 __all__ = ["batch_matmul", "einsum", "matmul", "sparse_matmul", "tensordot"]
 
@@ -62,51 +62,26 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
         raise ValueError(f"axes={axes} does not fit shapes {a.shape} and {b.shape}: {error}") from None
 
 
-def _require_no_broadcast(subscripts: str, xs: Sequence[Array]) -> None:
-    """Unlike NumPy, refuses to stretch an axis of size 1 or to sum over an ellipsis."""
-    terms, arrow, output = subscripts.partition("->")
-    if terms.count(",") + 1 != len(xs):
-        raise ValueError(f"{subscripts!r} has {terms.count(',') + 1} terms, but there are {len(xs)} operands")
-    if "->" in output or not set(subscripts.replace("...", "").replace("->", "")) <= {*string.ascii_letters, ","}:
-        raise ValueError(f"{subscripts!r} must be letters, commas, '...' and at most one '->'")
-    sizes: dict[str, Any] = {}
-    for term, x in zip(terms.split(","), xs):
-        before, dots, after = term.partition("...")
-        end = x.ndim - len(after)
-        if end < len(before) or (end > len(before) and not dots) or "." in after:
-            raise ValueError(f"the term {term!r} does not fit an operand of shape {x.shape}")
-        ellipsis = [(dots, x.shape[len(before) : end])] if dots else []
-        for label, size in [*zip(before, x.shape), *ellipsis, *zip(after, x.shape[end:])]:
-            if sizes.setdefault(label, size) != size:
-                fail(f"in {subscripts!r}, {label} stands for both {sizes[label]} and {size}")
-    if arrow and sizes.get("...") and "..." not in output:
-        raise ValueError(f"{subscripts!r} would sum over '...'; name those axes instead")
-
-
 @function("EinSum", "*xs")
 def _einsum(subscripts: str, *xs: Array) -> Array:
     require_float(**{f"x{i}": x for i, x in enumerate(xs)})
-    _require_no_broadcast(subscripts, xs)
+    terms, _ = _parse(subscripts, xs)
+    sizes: dict[str, Any] = {}
+    for text, (x, labels) in zip(subscripts.partition("->")[0].split(","), terms):
+        named = [(label, size) for label, size in zip(labels, x.shape) if isinstance(label, str)]
+        unnamed = tuple(size for label, size in zip(labels, x.shape) if isinstance(label, int))
+        for label, size in [*named, ("...", unnamed)] if "..." in text else named:
+            if sizes.setdefault(label, size) != size:
+                fail(f"in {subscripts!r}, {label} stands for both {sizes[label]} and {size}")
     return cx.einsum(subscripts, *xs)
-
-
-def _letters(labels: Sequence[Any]) -> str:
-    alphabet = string.ascii_uppercase + string.ascii_lowercase
-    if not all(label is ... or isinstance(label, INTEGERS) for label in labels):
-        raise TypeError(f"labels must be ints or Ellipsis, not {labels!r}")
-    if not all(label is ... or 0 <= label < len(alphabet) for label in labels):
-        raise ValueError(f"labels must be in the range [0, {len(alphabet)}), not {labels!r}")
-    return "".join("..." if label is ... else alphabet[label] for label in labels)
 
 
 def einsum(*operands: Any) -> Variable:
     """Einstein summation without broadcasting, as ``einsum("ij,jk->ik", a, b)`` or ``einsum(a, [0, 1], b, [1, 2])``."""
     if len(operands) < 2:
         raise ValueError("einsum needs subscripts and at least one operand")
-    if isinstance(operands[0], str):
-        return _einsum(operands[0].replace(" ", ""), *operands[1:])
-    output = f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
-    return _einsum(",".join(map(_letters, operands[1::2])) + output, *operands[:-1:2])
+    subscripts, xs = (operands[0], operands[1:]) if isinstance(operands[0], str) else _from_sublists(operands)
+    return _einsum(subscripts, *xs)
 
 
 @function("CooMatMul", "data", "dense")

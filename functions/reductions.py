@@ -52,7 +52,7 @@ def sum_to(x: Any, shape: Sequence[int]) -> Variable:
 def prod(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The product over the axes. The gradient is right where elements are zero, too."""
     require_float(x=x)
-    return narrow(cx.prod(widen(x), some_axes(x, axis), keepdims=keepdims), x)
+    return cx.prod(x, some_axes(x, axis), keepdims)
 
 
 @function("Mean", "x", "weights")
@@ -168,4 +168,4 @@ def cumsum(x: Array, axis: int | None = None) -> Array:
 @function("Cumprod", "x")
 def cumprod(x: Array, axis: int | None = None) -> Array:
     """Running products along the axis, or along the flattened array."""
-    return narrow(cx.cumprod(widen(x), _optional_axis(x, axis)), x)
+    return cx.cumprod(x, _optional_axis(x, axis))

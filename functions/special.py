@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 
 import chainerx as cx
+from chainer._extras import require
 from chainer.builtin import constant, function
 from chainer.functions._checks import require_float, require_int, require_min_ndim, require_same_shape_and_float_dtype
 from chainer.functions._precision import narrow, widen
@@ -35,11 +36,7 @@ _ROOT_PI, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)
 
 
 def _scipy() -> Any:
-    try:
-        import scipy.special
-    except ImportError as error:
-        raise ImportError('this function needs SciPy: pip install ".[scipy]"') from error
-    return scipy.special
+    return require("scipy.special", "scipy")
 
 
 def _hosted(
