@@ -298,8 +298,7 @@ class Link(DeviceResident):
         if mode != "share":
             result = copy.deepcopy(self)
             if mode == "init":
-                for param in {id(param): param for param in result.params(include_uninit=False)}.values():
-                    param.initialize(param.shape)
+                result._reinitialize()
             return result
         result = copy.copy(self)
         result.name = None
@@ -311,6 +310,13 @@ class Link(DeviceResident):
             param.cleargrad()
         result._share_children()
         return result
+
+    def _reinitialize(self) -> None:
+        for param in (vars(self)[name] for name in sorted(self._params)):
+            if param.is_initialized:
+                param.initialize(param.shape)
+        for child in self._child_links():
+            child._reinitialize()
 
     def _share_children(self) -> None:
         """Replaces the children of a shallow copy with copies that share their arrays."""

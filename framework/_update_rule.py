@@ -32,8 +32,6 @@ class Hooks:
             raise ValueError(f"timing must be 'pre', 'post' or 'auto', not {timing!r}")
         if timing == "auto":
             timing = getattr(hook, "timing", "pre")
-            if isinstance(timing, str) and timing not in ("pre", "post"):
-                raise ValueError(f"the hook's timing must be 'pre' or 'post', not {timing!r}")
         if name is None:
             name = getattr(hook, "name", getattr(hook, "__name__", None))
             if name is None:

@@ -93,6 +93,8 @@ class Optimizer:
         hooks = self._hooks or Hooks()
         hooks.add(hook, name, timing)
         self._hooks = hooks
+        if timing == "auto" and (own := getattr(hook, "timing", "pre")) not in ("pre", "post"):
+            warnings.warn(f"the hook's timing is {own!r}, not 'pre' or 'post', so 'pre' is assumed", stacklevel=2)
 
     def remove_hook(self, name: str) -> None:
         """Removes the hook of this name."""

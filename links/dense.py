@@ -1,16 +1,17 @@
-"""Fully connected layers."""
+"""Fully connected layers and embeddings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from chainer import backend, initializers
 from chainer import functions as F
-from chainer.link import Link
+from chainer.link import Chain, Link
 from chainer.links._parameters import bias, check_bias, weights
 from chainer.types import InitializerSpec
-from chainer.variable import Variable, as_array
+from chainer.variable import Parameter, Variable, as_array
 
-__all__ = ["Linear"]
+__all__ = ["Bilinear", "EmbedID", "Highway", "Linear", "Maxout", "SimplifiedDropconnect"]
 
 
 class Linear(Link):
@@ -56,3 +57,160 @@ class Linear(Link):
         if self.W._data[0] is None:
             self._initialize_params(math.prod(x.shape[n_batch_axes:]))
         return F.linear(x, self.W, self.b, n_batch_axes)
+
+
+class EmbedID(Link):
+    """Looks up a vector of ``out_size`` for each id below ``in_size``. The id ``ignore_label`` gives zeros."""
+
+    ignore_label: int | None = None
+
+    def __init__(
+        self, in_size: int, out_size: int, initialW: InitializerSpec = None, ignore_label: int | None = None
+    ) -> None:
+        super().__init__()
+        self.ignore_label = ignore_label
+        with self.init_scope():
+            self.W = weights(initialW, (in_size, out_size), default=initializers.Normal(1.0))
+
+    @classmethod
+    def from_params(cls, W: Any, ignore_label: int | None = None) -> Self:
+        """A layer with a copy of the given table."""
+        in_size, out_size = W.shape
+        return cls(in_size, out_size, as_array(W), ignore_label)
+
+    def forward(self, x: Any) -> Variable:
+        """The vectors, on a new last axis."""
+        return F.embed_id(x, self.W, ignore_label=self.ignore_label)
+
+
+def _exact_weights(name: str, initializer: Any, shape: tuple[int, ...], default: InitializerSpec = None) -> Parameter:
+    if getattr(initializer, "shape", ()) not in ((), shape):
+        raise AssertionError(f"the initial {name} must have shape {shape}, not {initializer.shape}")
+    return weights(initializer, shape, default)
+
+
+class Bilinear(Link):
+    """``y[k] = e1 @ W[:, :, k] @ e2 + e1 @ V1[:, k] + e2 @ V2[:, k] + b[k]``.
+
+    ``initial_bias`` is a tuple of initializers for V1, V2 and b. ``nobias`` leaves out all three.
+    """
+
+    def __init__(
+        self,
+        left_size: int,
+        right_size: int,
+        out_size: int,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: tuple[InitializerSpec, InitializerSpec, InitializerSpec] | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_sizes, self.nobias = (left_size, right_size), nobias
+        with self.init_scope():
+            self.W = _exact_weights("W", initialW, (left_size, right_size, out_size))
+            if not nobias:
+                if not (initial_bias is None or isinstance(initial_bias, tuple)):
+                    raise ValueError(f"initial_bias must be a tuple for V1, V2 and b, not {type(initial_bias)}")
+                initialV1, initialV2, initial_b = initial_bias or (None, None, None)
+                self.V1 = _exact_weights("V1", initialV1, (left_size, out_size))
+                self.V2 = _exact_weights("V2", initialV2, (right_size, out_size))
+                self.b = _exact_weights("b", initial_b, (out_size,), default=0)
+
+    def forward(self, e1: Any, e2: Any) -> Variable:
+        """The outputs for two batches of vectors."""
+        if self.nobias:
+            return F.bilinear(e1, e2, self.W)
+        return F.bilinear(e1, e2, self.W, self.V1, self.V2, self.b)
+
+    def zero_grads(self) -> None:
+        """The old name of ``zerograds``."""
+        self.zerograds()
+
+
+def _merge_pool_axis(name: str, initializer: Any, ndim: int) -> Any:
+    if not isinstance(initializer, backend.get_array_types()):
+        return initializer
+    if initializer.ndim != ndim:
+        raise ValueError(f"{name} must have {ndim} dimensions, but has shape {initializer.shape}")
+    return initializer.reshape(-1, *initializer.shape[2:])
+
+
+class Maxout(Chain):
+    """Each output is the largest of ``pool_size`` linear functions of the input.
+
+    Arrays of initial values have the shapes (out_size, pool_size, in_size) and (out_size, pool_size).
+    With ``initial_bias=None`` there is no bias.
+    """
+
+    def __init__(
+        self,
+        in_size: int | None,
+        out_size: int,
+        pool_size: int,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = 0,
+    ) -> None:
+        super().__init__()
+        self.out_size, self.pool_size = out_size, pool_size
+        initialW = _merge_pool_axis("initialW", initialW, 3)
+        initial_bias = _merge_pool_axis("initial_bias", initial_bias, 2)
+        with self.init_scope():
+            self.linear = Linear(in_size, out_size * pool_size, initial_bias is None, initialW, initial_bias)
+
+    def forward(self, x: Any) -> Variable:
+        """The outputs, of shape (batch, out_size)."""
+        return F.maxout(self.linear(x), self.pool_size)
+
+
+class Highway(Chain):
+    """``g * activate(plain(x)) + (1 - g) * x``, with the gate ``g = sigmoid(transform(x))``."""
+
+    def __init__(
+        self,
+        in_out_size: int,
+        nobias: bool = False,
+        activate: Callable[..., Any] = F.relu,
+        init_Wh: InitializerSpec = None,
+        init_Wt: InitializerSpec = None,
+        init_bh: InitializerSpec = None,
+        init_bt: InitializerSpec = -1,
+    ) -> None:
+        super().__init__()
+        self.activate = activate
+        with self.init_scope():
+            self.plain = Linear(in_out_size, in_out_size, nobias, init_Wh, init_bh)
+            self.transform = Linear(in_out_size, in_out_size, nobias, init_Wt, init_bt)
+
+    def forward(self, x: Any) -> Variable:
+        """The outputs, of the shape of x."""
+        return F.linear_interpolate(F.sigmoid(self.transform(x)), self.activate(self.plain(x)), x)
+
+
+class SimplifiedDropconnect(Link):
+    """A linear layer that drops each weight with probability ``ratio`` while training."""
+
+    def __init__(
+        self,
+        in_size: int | None,
+        out_size: int,
+        ratio: float = 0.5,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+    ) -> None:
+        super().__init__()
+        self.out_size, self.ratio = out_size, ratio
+        with self.init_scope():
+            self.W = weights(initialW, default=initializers.HeNormal(1 / math.sqrt(2)))
+            if in_size is not None:
+                self._initialize_params(in_size)
+            self.b = None if nobias else bias(initial_bias, out_size)
+
+    def _initialize_params(self, in_size: int) -> None:
+        self.W.initialize((self.out_size, in_size))
+
+    def forward(self, x: Any, train: bool = True, mask: Any = None, use_batchwise_mask: bool = True) -> Variable:
+        """The arguments are those of ``F.simplified_dropconnect``. ``config.train`` is not consulted."""
+        if self.W._data[0] is None:
+            self._initialize_params(math.prod(x.shape[1:]))
+        return F.simplified_dropconnect(x, self.W, self.b, self.ratio, train, mask, use_batchwise_mask)

@@ -1,0 +1,329 @@
+"""Convolutions and their transposes, in any number of dimensions."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from chainer import functions as F
+from chainer.link import Link
+from chainer.links._parameters import bias, check_bias, weights
+from chainer.types import InitializerSpec, Shape, ShapeSpec
+from chainer.utils import argument
+from chainer.utils.conv_nd import as_tuple
+from chainer.utils.type_check import InvalidType
+from chainer.variable import Variable, as_array
+
+__all__ = [
+    "Convolution1D", "Convolution2D", "Convolution3D", "ConvolutionND", "Deconvolution1D", "Deconvolution2D",
+    "Deconvolution3D", "DeconvolutionND", "DilatedConvolution2D",
+]  # fmt: skip
+
+
+def pair(value: Any) -> Any:
+    """A number twice, or anything else, such as a pair or ``"same"``, as it is."""
+    return value if hasattr(value, "__getitem__") and not hasattr(value, "__index__") else (value, value)
+
+
+def _refuse_removed(removed: dict[str, Any]) -> None:
+    argument.parse_kwargs(removed, deterministic="deterministic is no longer an argument: results always are")
+
+
+class _Convolution(Link):
+    """The parameters of any convolution. Subclasses keep the other settings and call their function."""
+
+    _transposed = False
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int | None,
+        out_channels: Any,
+        ksize: ShapeSpec | None,
+        groups: int,
+        nobias: bool,
+        initialW: InitializerSpec,
+        initial_bias: InitializerSpec,
+    ) -> None:
+        super().__init__()
+        if ksize is None:
+            in_channels, out_channels, ksize = None, in_channels, out_channels
+        self._ndim = ndim
+        self.in_channels, self.out_channels, self.ksize, self.groups = in_channels, out_channels, ksize, int(groups)
+        with self.init_scope():
+            self.W = weights(initialW)
+            if in_channels is not None:
+                self._initialize_params(in_channels)
+            self.b = None if nobias else bias(initial_bias, out_channels)
+
+    def _weight_shape(self, in_channels: int) -> Shape:
+        for side, count in ("output", self.out_channels), ("input", in_channels):
+            if self.groups < 1 or count % self.groups:
+                raise ValueError(f"{count} {side} channels cannot be divided into {self.groups} groups")
+        first, second = (in_channels, self.out_channels) if self._transposed else (self.out_channels, in_channels)
+        return (first, second // self.groups, *as_tuple(self.ksize, self._ndim))
+
+    def _initialize_params(self, in_channels: int) -> None:
+        self.W.initialize(self._weight_shape(in_channels))
+
+    def _weights_for(self, x: Any) -> Variable:
+        if self.W._data[0] is None:
+            if x.ndim != self._ndim + 2:
+                raise InvalidType(
+                    None, None, f"{type(self).__name__}: x has shape {x.shape}, not {self._ndim + 2} axes"
+                )
+            self._initialize_params(x.shape[1])
+        return self.W
+
+
+class Convolution2D(_Convolution):
+    """Convolves images of shape (batch, channels, height, width) with ``W`` of shape (out, in / groups, *ksize).
+
+    If ``in_channels`` is None, or is left out as in ``Convolution2D(64, 3)``, it is taken from the first input.
+    ``ksize``, ``stride``, ``pad`` and ``dilate`` are numbers or pairs, and ``pad`` may be ``"same"``.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: Any,
+        ksize: ShapeSpec | None = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        *,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+        **removed: Any,
+    ) -> None:
+        _refuse_removed(removed)
+        super().__init__(2, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
+        self.stride, self.pad, self.dilate = pair(stride), pair(pad), pair(dilate)
+
+    @classmethod
+    def from_params(
+        cls,
+        W: Any,
+        b: Any = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        *,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+    ) -> Self:
+        """A layer with copies of the given arrays or Variables."""
+        check_bias(b, W.shape[0])
+        sizes = W.shape[1] * groups, W.shape[0], W.shape[2:]
+        return cls(*sizes, stride, pad, nobias, as_array(W), as_array(b), dilate=dilate, groups=groups)
+
+    @property
+    def printable_specs(self) -> Iterator[tuple[str, Any]]:
+        for name in "in_channels", "out_channels", "ksize", "stride", "pad", "nobias", "dilate", "groups":
+            yield name, self.b is None if name == "nobias" else getattr(self, name)
+
+    def forward(self, x: Any) -> Variable:
+        """The output images."""
+        W = self._weights_for(x)
+        return F.convolution_2d(x, W, self.b, self.stride, self.pad, dilate=self.dilate, groups=self.groups)
+
+
+class DilatedConvolution2D(_Convolution):
+    """``Convolution2D`` with ``dilate`` as its sixth argument, and no groups."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: Any,
+        ksize: ShapeSpec | None = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        dilate: ShapeSpec = 1,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+    ) -> None:
+        super().__init__(2, in_channels, out_channels, ksize, 1, nobias, initialW, initial_bias)
+        self.stride, self.pad, self.dilate = pair(stride), pair(pad), pair(dilate)
+
+    def forward(self, x: Any) -> Variable:
+        """The output images."""
+        return F.dilated_convolution_2d(x, self._weights_for(x), self.b, self.stride, self.pad, self.dilate)
+
+
+class Deconvolution2D(_Convolution):
+    """The transpose of ``Convolution2D``, with ``W`` of shape (in, out / groups, *ksize).
+
+    ``outsize`` chooses among the image sizes that the convolution would map to the input's.
+    """
+
+    _transposed = True
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: Any,
+        ksize: ShapeSpec | None = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        outsize: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        *,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+        **removed: Any,
+    ) -> None:
+        _refuse_removed(removed)
+        super().__init__(2, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
+        self.stride, self.pad, self.dilate, self.outsize = pair(stride), pair(pad), pair(dilate), pair(outsize)
+
+    def forward(self, x: Any) -> Variable:
+        """The output images."""
+        W = self._weights_for(x)
+        outsize = None if self.outsize is None or tuple(self.outsize) == (None, None) else self.outsize
+        return F.deconvolution_2d(x, W, self.b, self.stride, self.pad, outsize, dilate=self.dilate, groups=self.groups)
+
+
+class ConvolutionND(_Convolution):
+    """``Convolution2D`` over ``ndim`` spatial axes. ``cover_all`` adds a last window for any remainder."""
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int | None,
+        out_channels: Any,
+        ksize: ShapeSpec | None = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        cover_all: bool = False,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+    ) -> None:
+        super().__init__(ndim, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
+        self.ksize, self.dilate = as_tuple(self.ksize, ndim), as_tuple(dilate, ndim)
+        self.stride, self.pad, self.cover_all = stride, pad, cover_all
+
+    @classmethod
+    def from_params(
+        cls,
+        W: Any,
+        b: Any = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        *,
+        cover_all: bool = False,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+    ) -> Self:
+        """A layer with copies of the given arrays or Variables."""
+        check_bias(b, W.shape[0])
+        ndim = () if hasattr(cls, "_fixed_ndim") else (W.ndim - 2,)
+        sizes: Any = *ndim, W.shape[1] * groups, W.shape[0], W.shape[2:]
+        return cls(*sizes, stride, pad, nobias, as_array(W), as_array(b), cover_all, dilate, groups)  # type: ignore
+
+    def forward(self, x: Any) -> Variable:
+        """The output volumes."""
+        W = self._weights_for(x)
+        return F.convolution_nd(x, W, self.b, self.stride, self.pad, self.cover_all, self.dilate, self.groups)
+
+
+class DeconvolutionND(_Convolution):
+    """``Deconvolution2D`` over ``ndim`` spatial axes."""
+
+    _transposed = True
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int | None,
+        out_channels: Any,
+        ksize: ShapeSpec | None = None,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        outsize: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+    ) -> None:
+        super().__init__(ndim, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
+        self.ksize, self.dilate = as_tuple(self.ksize, ndim), as_tuple(dilate, ndim)
+        self.stride, self.pad, self.outsize = stride, pad, outsize
+
+    def forward(self, x: Any) -> Variable:
+        """The output volumes."""
+        W = self._weights_for(x)
+        return F.deconvolution_nd(x, W, self.b, self.stride, self.pad, self.outsize, self.dilate, self.groups)
+
+
+class _FixedConvolution(ConvolutionND):
+    _fixed_ndim: int = 0
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: ShapeSpec,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        cover_all: bool = False,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+    ) -> None:
+        sizes = self._fixed_ndim, in_channels, out_channels, ksize
+        super().__init__(*sizes, stride, pad, nobias, initialW, initial_bias, cover_all, dilate, groups)
+
+
+class _FixedDeconvolution(DeconvolutionND):
+    _fixed_ndim: int = 0
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: ShapeSpec,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        outsize: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        dilate: ShapeSpec = 1,
+        groups: int = 1,
+    ) -> None:
+        sizes = self._fixed_ndim, in_channels, out_channels, ksize
+        super().__init__(*sizes, stride, pad, nobias, outsize, initialW, initial_bias, dilate, groups)
+
+
+class Convolution1D(_FixedConvolution):
+    """``ConvolutionND`` for inputs of shape (batch, channels, length)."""
+
+    _fixed_ndim = 1
+
+
+class Convolution3D(_FixedConvolution):
+    """``ConvolutionND`` for inputs of shape (batch, channels, depth, height, width)."""
+
+    _fixed_ndim = 3
+
+
+class Deconvolution1D(_FixedDeconvolution):
+    """``DeconvolutionND`` for inputs of shape (batch, channels, length)."""
+
+    _fixed_ndim = 1
+
+
+class Deconvolution3D(_FixedDeconvolution):
+    """``DeconvolutionND`` for inputs of shape (batch, channels, depth, height, width)."""
+
+    _fixed_ndim = 3

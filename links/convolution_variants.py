@@ -1,0 +1,146 @@
+"""Image convolutions whose kernels are shared or placed in other ways."""
+
+import math
+from typing import Any
+
+from chainer import functions as F
+from chainer import initializers
+from chainer.link import Chain, Link
+from chainer.links._parameters import bias, weights
+from chainer.links.convolution import Convolution2D, _Convolution, pair
+from chainer.types import InitializerSpec, ShapeSpec
+from chainer.variable import Variable
+
+__all__ = ["DeformableConvolution2D", "DeformableConvolution2DSampler", "DepthwiseConvolution2D", "LocalConvolution2D"]
+
+
+class DepthwiseConvolution2D(Link):
+    """Convolves each channel on its own with ``channel_multiplier`` kernels. ``W`` is (multiplier, in, *ksize)."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        channel_multiplier: int,
+        ksize: ShapeSpec,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec | str = 0,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+    ) -> None:
+        super().__init__()
+        self.channel_multiplier, self.nobias = channel_multiplier, nobias
+        self.ksize, self.stride, self.pad = ksize, pair(stride), pair(pad)
+        with self.init_scope():
+            self.W = weights(initialW, default=initializers.HeNormal(1 / math.sqrt(2)))
+            self.b = None if nobias else bias(initial_bias)
+        if in_channels is not None:
+            self._initialize_params(in_channels)
+
+    def _initialize_params(self, in_channels: int) -> None:
+        self.W.initialize((self.channel_multiplier, in_channels, *pair(self.ksize)))
+        if self.b is not None:
+            self.b.initialize(self.channel_multiplier * in_channels)
+
+    def forward(self, x: Any) -> Variable:
+        """Images with ``in_channels * channel_multiplier`` channels."""
+        if self.W._data[0] is None:
+            self._initialize_params(x.shape[1])
+        return F.depthwise_convolution_2d(x, self.W, self.b, self.stride, self.pad)
+
+
+class LocalConvolution2D(Link):
+    """A convolution with separate weights at each output position, so it fits only images of ``in_size``.
+
+    If ``in_channels`` or ``in_size`` is None, both are taken from the first input. Further keywords are ignored.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        in_size: ShapeSpec | None = None,
+        ksize: ShapeSpec | None = None,
+        stride: ShapeSpec = 1,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.out_channels, self.ksize, self.stride, self.nobias = out_channels, ksize, pair(stride), nobias
+        with self.init_scope():
+            self.W = weights(initialW)
+            self.b = None if nobias else bias(initial_bias)
+        if in_channels is not None and in_size is not None:
+            self._initialize_params(in_channels, in_size)
+
+    def _initialize_params(self, in_channels: int, in_size: ShapeSpec) -> None:
+        if self.ksize is None:
+            raise TypeError("LocalConvolution2D needs ksize, which is its fourth argument")
+        ksize = pair(self.ksize)
+        outputs = (self.out_channels, *((size - k) // s + 1 for size, k, s in zip(pair(in_size), ksize, self.stride)))
+        self.W.initialize((*outputs, in_channels, *ksize))
+        if self.b is not None:
+            self.b.initialize(outputs)
+
+    def forward(self, x: Any) -> Variable:
+        """The output images."""
+        if self.W._data[0] is None:
+            self._initialize_params(x.shape[1], x.shape[2:])
+        return F.local_convolution_2d(x, self.W, self.b, self.stride)
+
+
+class DeformableConvolution2DSampler(_Convolution):
+    """The second half of ``DeformableConvolution2D``: a convolution that is given its offsets. W starts at zero."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: ShapeSpec,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec = 0,
+        nobias: bool = False,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+    ) -> None:
+        initialW = 0 if initialW is None else initialW
+        super().__init__(2, in_channels, out_channels, ksize, 1, nobias, initialW, initial_bias)
+        self.stride, self.pad = pair(stride), pair(pad)
+
+    def forward(self, x: Any, offset: Any) -> Variable:
+        """The arguments are those of ``F.deformable_convolution_2d_sampler``."""
+        return F.deformable_convolution_2d_sampler(x, offset, self._weights_for(x), self.b, self.stride, self.pad)
+
+
+class DeformableConvolution2D(Chain):
+    """A convolution, ``deform_conv``, whose taps are moved by offsets that another, ``offset_conv``, predicts."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: ShapeSpec,
+        stride: ShapeSpec = 1,
+        pad: ShapeSpec = 0,
+        offset_nobias: bool = False,
+        offset_initialW: InitializerSpec = None,
+        offset_initial_bias: InitializerSpec = None,
+        deform_nobias: bool = False,
+        deform_initialW: InitializerSpec = None,
+        deform_initial_bias: InitializerSpec = None,
+    ) -> None:
+        super().__init__()
+        offsets = 2 * math.prod(pair(ksize))
+        with self.init_scope():
+            self.offset_conv = Convolution2D(
+                in_channels, offsets, ksize, stride, pad, offset_nobias, offset_initialW, offset_initial_bias
+            )
+            self.deform_conv = DeformableConvolution2DSampler(
+                in_channels, out_channels, ksize, stride, pad, deform_nobias, deform_initialW, deform_initial_bias
+            )
+
+    def forward(self, x: Any) -> Variable:
+        """The output images."""
+        return self.deform_conv(x, self.offset_conv(x))

@@ -1,0 +1,108 @@
+"""Links that apply learned values to their input element by element."""
+
+from typing import Any
+
+from chainer import backend, variable
+from chainer import functions as F
+from chainer.configuration import is_debug
+from chainer.link import Chain, Link
+from chainer.links._parameters import weights
+from chainer.types import InitializerSpec, NdArray, ShapeSpec
+from chainer.variable import Variable
+
+__all__ = ["Bias", "PReLU", "Parameter", "Scale", "Swish"]
+
+
+def _operands(link: Link, name: str, xs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The input and the other operand, which is the link's parameter if it has one."""
+    operands = (*xs, getattr(link, name)) if hasattr(link, name) else xs
+    if len(operands) != 2:
+        wanted = "one input, since it has" if hasattr(link, name) else "two inputs, since it has no"
+        error = AssertionError if is_debug() else ValueError
+        raise error(f"this {type(link).__name__} takes {wanted} {name} of its own, but got {len(xs)}")
+    return operands
+
+
+class Bias(Link):
+    """Adds ``b``, whose axes line up with the input's from ``axis`` on. Without a shape, b is a second input."""
+
+    def __init__(self, axis: int = 1, shape: ShapeSpec | None = None) -> None:
+        super().__init__()
+        self.axis = axis
+        if shape is not None:
+            with self.init_scope():
+                self.b = weights(0, shape)
+
+    def forward(self, *xs: Any) -> Variable:
+        """Takes x, or x and b."""
+        x, b = _operands(self, "b", xs)
+        return F.bias(x, b, self.axis)
+
+
+class Scale(Chain):
+    """Multiplies by ``W`` as ``Bias`` adds, then optionally adds a bias of W's shape or of ``bias_shape``."""
+
+    def __init__(
+        self,
+        axis: int = 1,
+        W_shape: ShapeSpec | None = None,
+        bias_term: bool = False,
+        bias_shape: ShapeSpec | None = None,
+    ) -> None:
+        if bias_term and W_shape is None and bias_shape is None:
+            raise ValueError("a bias term needs W_shape or bias_shape")
+        super().__init__()
+        self.axis = axis
+        with self.init_scope():
+            if W_shape is not None:
+                self.W = weights(1, W_shape)
+            if bias_term:
+                self.bias = Bias(axis, bias_shape if W_shape is None else W_shape)
+
+    def forward(self, *xs: Any) -> Variable:
+        """Takes x, or x and W."""
+        x, W = _operands(self, "W", xs)
+        y = F.scale(x, W, self.axis)
+        return self.bias(y) if hasattr(self, "bias") else y
+
+
+class PReLU(Link):
+    """A leaky ReLU whose slopes ``W`` are learned. Their shape lines up with the axes after the batch."""
+
+    def __init__(self, shape: ShapeSpec = (), init: InitializerSpec = 0.25) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.W = variable.Parameter(init, shape)
+
+    def forward(self, x: Any) -> Variable:
+        """x where it is positive, and ``W * x`` elsewhere."""
+        return F.prelu(x, self.W)
+
+
+class Swish(Link):
+    """``x * sigmoid(beta * x)`` with a learned ``beta``. A shape of None gives one for each element of a sample."""
+
+    def __init__(self, beta_shape: ShapeSpec | None, beta_init: InitializerSpec = 1.0) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.beta = weights(beta_init, beta_shape)
+
+    def forward(self, x: Any) -> Variable:
+        """The activations, of the shape of x."""
+        if not self.beta.is_initialized:
+            self.beta.initialize(x.shape[1:])
+        return F.swish(x, self.beta)
+
+
+class Parameter(Link):
+    """Holds an array as the parameter ``W``. New code can assign a ``chainer.Parameter`` to its own link."""
+
+    def __init__(self, array: NdArray) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.W = variable.Parameter(array)
+        self.to_device(backend.get_device_from_array(array))
+
+    def forward(self, volatile: str = "off") -> Variable:
+        """The parameter. The argument is ignored."""
+        return F.identity(self.W)

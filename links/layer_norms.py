@@ -1,0 +1,111 @@
+"""Normalizations within each sample. Each takes its size from the first input if it is not given."""
+
+from typing import Any
+
+import numpy
+
+from chainer import functions as F
+from chainer.configuration import get_dtype
+from chainer.link import Link
+from chainer.links._parameters import bias, weights, with_dtype
+from chainer.types import InitializerSpec
+from chainer.variable import Variable
+
+__all__ = ["GroupNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization"]
+
+
+class _Normalization(Link):
+    _axis = -1
+
+    def __init__(self, size: int | None, eps: float, gamma: InitializerSpec, **shift: InitializerSpec) -> None:
+        super().__init__()
+        self.eps = eps
+        with self.init_scope():
+            self.gamma = weights(gamma, size, default=1)
+            if shift:
+                self.beta = bias(shift["beta"], size)
+
+    def _initialize_params(self, size: int) -> None:
+        for name in sorted(self._params, reverse=True):
+            getattr(self, name).initialize(size)
+
+    def _fit(self, x: Any) -> None:
+        if self.gamma._data[0] is None:
+            self._initialize_params(x.shape[self._axis])
+
+
+class LayerNormalization(_Normalization):
+    """Gives the last axis mean 0 and variance 1, then scales by ``gamma`` and shifts by ``beta``."""
+
+    def __init__(
+        self,
+        size: int | None = None,
+        eps: float = 1e-6,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
+    ) -> None:
+        super().__init__(size, eps, initial_gamma, beta=initial_beta)
+
+    def forward(self, x: Any) -> Variable:
+        """x may have any number of axes."""
+        self._fit(x)
+        return F.layer_normalization(x, self.gamma, self.beta, eps=self.eps)
+
+
+class RMSNormalization(_Normalization):
+    """Divides the last axis by its root mean square, then scales by ``gamma``."""
+
+    def __init__(self, size: int | None = None, eps: float = 1e-6, initial_gamma: InitializerSpec = None) -> None:
+        super().__init__(size, eps, initial_gamma)
+
+    def forward(self, x: Any) -> Variable:
+        """x may have any number of axes."""
+        self._fit(x)
+        return F.rms_normalization(x, self.gamma, self.eps)
+
+
+class _ChannelNormalization(_Normalization):
+    _axis = 1
+
+    def __init__(
+        self,
+        size: int | None = None,
+        eps: float = 1e-5,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
+    ) -> None:
+        dtype = get_dtype(None, map_mixed16=numpy.float32)
+        super().__init__(size, eps, with_dtype(initial_gamma, 1, dtype), beta=with_dtype(initial_beta, 0, dtype))
+
+    def _normalize(self, x: Any, groups: int | None) -> Variable:
+        if x.ndim < 2:
+            raise ValueError(f"{type(self).__name__} needs a batch axis and a channel axis, but x has shape {x.shape}")
+        self._fit(x)
+        return F.group_normalization(x, x.shape[1] if groups is None else groups, self.gamma, self.beta, self.eps)
+
+
+class GroupNormalization(_ChannelNormalization):
+    """Normalizes each of ``groups`` sets of a sample's ``size`` channels, then scales and shifts each channel."""
+
+    def __init__(
+        self,
+        groups: int,
+        size: int | None = None,
+        eps: float = 1e-5,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
+    ) -> None:
+        super().__init__(size, eps, initial_gamma, initial_beta)
+        self.groups = groups
+
+    def forward(self, x: Any) -> Variable:
+        """x has the shape (batch, channels, ...)."""
+        return self._normalize(x, self.groups)
+
+
+class InstanceNormalization(_ChannelNormalization):
+    """Normalizes each channel of each sample over its spatial axes, then scales and shifts it."""
+
+    def forward(self, x: Any) -> Variable:
+        """x has the shape (batch, channels, ...)."""
+        return self._normalize(x, None)

@@ -1,0 +1,184 @@
+"""Stacks of recurrent layers that run over whole sequences."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from chainer import functions as F
+from chainer.link import ChainList, Link
+from chainer.links._parameters import bias, weights
+from chainer.links._state import LongestFirst, zeros
+from chainer.types import InitializerSpec
+from chainer.utils import argument
+from chainer.variable import Parameter, Variable
+
+__all__ = [
+    "NStepBiGRU", "NStepBiLSTM", "NStepBiRNNReLU", "NStepBiRNNTanh", "NStepGRU", "NStepGRUBase", "NStepLSTM",
+    "NStepLSTMBase", "NStepRNNBase", "NStepRNNReLU", "NStepRNNTanh",
+]  # fmt: skip
+
+
+def _refuse_removed(removed: dict[str, Any]) -> None:
+    if removed:
+        advice = "is no longer an argument: use chainer.using_config"
+        argument.parse_kwargs(removed, train=f"train {advice}", use_cudnn=f"use_cudnn {advice}")
+
+
+class NStepRNNBase(ChainList):
+    """``n_layers`` recurrent layers of ``out_size`` units, with ``dropout`` between them while training.
+
+    There is a child for each layer and direction. It holds ``w0, w1, ...`` and ``b0, b1, ...``: first those of each
+    gate on the input, then those on the state. If ``in_size`` is None, it is taken from the first input.
+    """
+
+    n_weights = 2
+    n_cells = 1
+    use_bi_direction = False
+
+    def __init__(
+        self,
+        n_layers: int,
+        in_size: int | None,
+        out_size: int,
+        dropout: float,
+        *,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        **removed: Any,
+    ) -> None:
+        _refuse_removed(removed)
+        super().__init__()
+        self.n_layers, self.out_size, self.dropout = n_layers, out_size, dropout
+        self.direction = 2 if self.use_bi_direction else 1
+        for index in range(n_layers * self.direction):
+            inputs = in_size if index < self.direction else out_size * self.direction
+            layer = Link()
+            with layer.init_scope():
+                for j in range(self.n_weights):
+                    columns = inputs if j < self.n_weights // 2 else out_size
+                    setattr(layer, f"w{j}", weights(initialW, None if columns is None else (out_size, columns)))
+                    setattr(layer, f"b{j}", bias(initial_bias, out_size))
+            self.append(layer)
+
+    def _by_layer(self, letter: str) -> list[list[Parameter]]:
+        return [[getattr(layer, f"{letter}{j}") for j in range(self.n_weights)] for layer in self]
+
+    @property
+    def ws(self) -> list[list[Parameter]]:
+        """Each child's weights, as the n_step functions take them."""
+        return self._by_layer("w")
+
+    @property
+    def bs(self) -> list[list[Parameter]]:
+        """Each child's biases, as the n_step functions take them."""
+        return self._by_layer("b")
+
+    def init_hx(self, xs: Sequence[Any]) -> Variable:
+        """A state of zeros for these sequences."""
+        return zeros(self, (self.n_layers * self.direction, len(xs), self.out_size), xs[0].dtype)
+
+    def rnn(self, *args: Any) -> Any:
+        """The n_step function of this kind of layer."""
+        raise NotImplementedError(f"{type(self).__name__} must define rnn")
+
+    def forward(self, hx: Any, xs: Sequence[Any], **removed: Any) -> Any:
+        """Returns the last states and a list with each sequence's outputs.
+
+        ``xs`` is a list of arrays of shape (length, in_size), of any lengths and in any order. ``hx`` has the shape
+        (layers * directions, sequences, out_size), or is None for zeros.
+        """
+        _refuse_removed(removed)
+        return self._run([hx], xs)
+
+    def _run(self, states: list[Any], xs: Sequence[Any]) -> tuple[Any, ...]:
+        if not isinstance(xs, list | tuple) or not xs:
+            raise TypeError(f"xs must be a list with an array for each sequence, not {type(xs)} of length {len(xs)}")
+        ws, order = self.ws, LongestFirst(xs)
+        if not ws[0][0].is_initialized:
+            for w in (w for layer in ws for w in layer if not w.is_initialized):
+                w.initialize((self.out_size, math.prod(xs[0].shape[1:])))
+        states = [self.init_hx(xs) if state is None else order.sort(state, 1) for state in states]
+        *states, steps = self.rnn(self.n_layers, self.dropout, *states, ws, self.bs, order.to_steps(xs))
+        return *(order.unsort(state, 1) for state in states), order.from_steps(steps)
+
+
+class NStepRNNTanh(NStepRNNBase):
+    """Plain recurrent layers with tanh. See ``NStepRNNBase``."""
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_rnn(*args, activation="tanh")
+
+
+class NStepRNNReLU(NStepRNNBase):
+    """Plain recurrent layers with ReLU. See ``NStepRNNBase``."""
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_rnn(*args, activation="relu")
+
+
+class NStepBiRNNTanh(NStepRNNBase):
+    """``NStepRNNTanh`` in both directions. The outputs have ``2 * out_size`` features."""
+
+    use_bi_direction = True
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_birnn(*args, activation="tanh")
+
+
+class NStepBiRNNReLU(NStepRNNBase):
+    """``NStepRNNReLU`` in both directions. The outputs have ``2 * out_size`` features."""
+
+    use_bi_direction = True
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_birnn(*args, activation="relu")
+
+
+class NStepGRUBase(NStepRNNBase):
+    """The base of stacked GRUs."""
+
+    n_weights = 6
+
+
+class NStepGRU(NStepGRUBase):
+    """Stacked GRUs. See ``NStepRNNBase``, and ``F.n_step_gru`` for the formulas."""
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_gru(*args)
+
+
+class NStepBiGRU(NStepGRUBase):
+    """``NStepGRU`` in both directions. The outputs have ``2 * out_size`` features."""
+
+    use_bi_direction = True
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_bigru(*args)
+
+
+class NStepLSTMBase(NStepRNNBase):
+    """The base of stacked LSTMs."""
+
+    n_weights = 8
+    n_cells = 2
+
+    def forward(self, hx: Any, cx: Any, xs: Sequence[Any], **removed: Any) -> Any:  # type: ignore[override]
+        """Like ``NStepRNNBase.forward``, with cells beside the outputs: it returns ``hy, cy, ys``."""
+        _refuse_removed(removed)
+        return self._run([hx, cx], xs)
+
+
+class NStepLSTM(NStepLSTMBase):
+    """Stacked LSTMs. See ``NStepRNNBase``, and ``F.n_step_lstm`` for the order of the gates."""
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_lstm(*args)
+
+
+class NStepBiLSTM(NStepLSTMBase):
+    """``NStepLSTM`` in both directions. The outputs have ``2 * out_size`` features."""
+
+    use_bi_direction = True
+
+    def rnn(self, *args: Any) -> Any:
+        return F.n_step_bilstm(*args)

@@ -1,0 +1,1 @@
+"""ImageNet classifiers, whose trained weights are loaded from .npz files."""
