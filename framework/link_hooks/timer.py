@@ -1,0 +1,20 @@
+"""Timing links."""
+
+from chainer._timing import CallTimer
+from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs
+
+
+class TimerHook(CallTimer, LinkHook):
+    """Measures the forward calls of links, by class name. See ``print_report``."""
+
+    name = "TimerHook"
+    _heading = "LinkName"
+
+    def forward_preprocess(self, args: _ForwardPreprocessCallbackArgs) -> None:
+        self._start(args.link.device)
+
+    def forward_postprocess(self, args: _ForwardPostprocessCallbackArgs) -> None:
+        self._stop(args.link.device, type(args.link).__name__)
+
+    def _forward_failed(self, args: _ForwardPreprocessCallbackArgs) -> None:
+        self._running.pop()
