@@ -174,6 +174,7 @@ from chainerx._creation import (
     zeros_like,
 )
 from chainerx._diagonals import diag, diagflat, diagonal, tril, triu
+from chainerx._gradient_check import check_backward, check_double_backward
 from chainerx._indexing import add_at_index, copyto, nonzero, take, take_along_axis
 from chainerx._losses import (
     absolute_error,

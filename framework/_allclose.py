@@ -1,0 +1,30 @@
+"""Comparing arrays wherever they live."""
+
+from typing import Any
+
+import numpy
+
+from chainer.backends._cpu import _to_cpu
+
+
+def assert_allclose(x: Any, y: Any, atol: float = 1e-5, rtol: float = 1e-4, verbose: bool = True) -> None:
+    """Raises AssertionError unless ``abs(x - y) <= atol + rtol * abs(y)`` everywhere. NaN equals NaN."""
+    x, y = numpy.asarray(_to_cpu(x)), numpy.asarray(_to_cpu(y))
+    try:
+        numpy.testing.assert_allclose(x, y, rtol=rtol, atol=atol, verbose=verbose)
+    except AssertionError as error:
+        lines = [str(error), "", "assert_allclose failed:", f"  shape: {x.shape} {y.shape}"]
+        lines.append(f"  dtype: {x.dtype} {y.dtype}")
+        if x.shape == y.shape:
+            lines += _worst_element(x, y, atol, rtol)
+        raise AssertionError("\n".join(lines)) from None
+
+
+def _worst_element(x: numpy.ndarray, y: numpy.ndarray, atol: float, rtol: float) -> list[str]:
+    x, y = (a.astype(numpy.result_type(a, numpy.float64)) for a in (x, y))
+    with numpy.errstate(all="ignore"):
+        error, tolerance = abs(x - y), atol + rtol * abs(y)
+        excess = numpy.where(numpy.isclose(x, y, rtol, atol, equal_nan=True), -numpy.inf, error - tolerance)
+    i = tuple(map(int, numpy.unravel_index(excess.argmax(), x.shape)))
+    facts = {"i": i, "x[i]": x[i], "y[i]": y[i], "absolute error[i]": error[i], "total tolerance": tolerance[i]}
+    return [f"  {name}: {value}" for name, value in facts.items()]
