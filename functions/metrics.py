@@ -101,7 +101,7 @@ def f1_score(y: Any, t: Any, label_num: int | None = None, ignore_label: int | N
 def r2_score(pred: Array, true: Array, sample_weight: Any = None, multioutput: str = "uniform_average") -> Array:
     """The share of the variance of ``true`` along axis 0 that ``pred`` explains, or 0 where there is no variance.
 
-    The outputs' scores are averaged unless ``multioutput`` is "raw_values". ``sample_weight`` has a factor for each row.
+    The outputs' scores are averaged unless ``multioutput`` is "raw_values". ``sample_weight`` weights the rows.
     """
     require_choice("multioutput", multioutput, "uniform_average", "raw_values")
     require_float(pred=pred, true=true)

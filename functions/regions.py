@@ -1,7 +1,7 @@
 """Pooling regions of interest to a fixed size.
 
-A region is cut into bins, and each bin is read at a grid of sample points: its pixels when pooling, evenly spaced points
-when aligning. The points are worked out on the host, one axis at a time.
+A region is cut into bins, and each bin is read at a grid of sample points: its pixels when pooling, evenly spaced
+points when aligning. The points are worked out on the host, one axis at a time.
 """
 
 import functools
