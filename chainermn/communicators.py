@@ -87,7 +87,7 @@ class Communicator:
         return Agreement(self.mpi_comm)
 
     def set_config(self, name: str, value: Any = True, **kwargs: Any) -> None:
-        """Sets ``allreduce_grad_dtype``, the dtype that gradients travel in, or ``batched_copy``, which has no effect."""
+        """Sets ``allreduce_grad_dtype``, the dtype that gradients travel in, or ``batched_copy``, which is ignored."""
         if name not in self._config:
             raise ValueError(f"unknown setting {name!r}: there are {' and '.join(self._config)}")
         value = kwargs.get(name, value)

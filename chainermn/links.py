@@ -54,10 +54,8 @@ class MultiNodeBatchNormalization(L.BatchNormalization):
             return super().forward(x, finetune=finetune)
         x = as_variable(x)
         wide = F.cast(x, "float32") if x.dtype == "float16" else x
-        if self.axis is None:
-            axes = (0, *range(1 + self.avg_mean.ndim, x.ndim))
-        else:
-            axes = tuple(axis % x.ndim for axis in ([self.axis] if isinstance(self.axis, int) else self.axis))
+        gamma, beta = (F.cast(factor, wide.dtype) for factor in self._scale_and_shift(x))
+        axes = (0, *range(1 + gamma.ndim, x.ndim)) if self.axis is None else tuple(self.axis)
         count = math.prod(x.shape[axis] for axis in axes)
         mean = F.sum(wide, axes, keepdims=True) / max(count, 1)
         spread = F.sum(F.square(wide - mean), axes, keepdims=True)
@@ -67,18 +65,12 @@ class MultiNodeBatchNormalization(L.BatchNormalization):
         total = F.sum(counts, 0)
         mean = F.sum(counts * means, 0) / total
         spread = F.sum(spreads + counts * F.square(means - mean), 0)
-        y = (wide - mean) * F.rsqrt(spread / total + self.eps)
-        if self.gamma is not None:
-            y = y * F.cast(self.gamma, y.dtype).reshape(mean.shape)
-        if self.beta is not None:
-            y = y + F.cast(self.beta, y.dtype).reshape(mean.shape)
+        y = (wide - mean) * (F.rsqrt(spread / total + self.eps) * gamma.reshape(mean.shape)) + beta.reshape(mean.shape)
         if not config.in_recomputing:
-            self._track(mean.array, (spread / F.maximum(total - 1, 1)).array, finetune)
+            self._track(mean.array, (spread / F.maximum(total - 1, 1)).array, self._next_decay(finetune))
         return F.cast(y, x.dtype)
 
-    def _track(self, mean: Any, var: Any, finetune: bool) -> None:
-        self.N += bool(finetune)
-        decay = 1 - 1 / self.N if finetune else self.decay
+    def _track(self, mean: Any, var: Any, decay: float) -> None:
         for running, batch in (backend.from_chx([self.avg_mean, mean]), backend.from_chx([self.avg_var, var])):
             running[...] = decay * running + (1 - decay) * batch.reshape(running.shape)
 

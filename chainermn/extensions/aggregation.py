@@ -72,10 +72,7 @@ class GenericMultiNodeEvaluator(Extension):
         for batch in self.iterator:
             arrays = convert._call_converter(self.converter, batch, self.device)
             with using_config("train", False), using_config("enable_backprop", False):
-                if isinstance(arrays, dict):
-                    result = self.calc_local(**arrays)
-                else:
-                    result = self.calc_local(*arrays) if isinstance(arrays, tuple) else self.calc_local(arrays)
+                result = convert.call_with(self.calc_local, arrays)
             if self._progress_hook is not None and self.comm.rank == self.root:
                 self._progress_hook(batch)
             yield [result]

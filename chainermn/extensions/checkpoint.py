@@ -14,6 +14,7 @@ from chainer.serializer import AbstractSerializer
 from chainer.serializers import NpzDeserializer, load_npz, npz, save_npz
 from chainer.training import Trainer
 from chainer.training.extension import Extension
+from chainer.training.extensions._snapshot import _find_latest_snapshot
 from chainermn.communicators import Communicator
 
 _Folder = str | os.PathLike[str] | None
@@ -71,7 +72,7 @@ class MultiNodeCheckpointer(Extension):
     def get_stats(self) -> str:
         """A line about how long saving took."""
         seconds = self._seconds or [0.0]
-        return f"{len(self._seconds)} checkpoints: {statistics.fmean(seconds):.3f} s on average, {max(seconds):.3f} at most"
+        return f"saving took {statistics.fmean(seconds):.3f} s on average, and {max(seconds):.3f} s at most"
 
     def finalize(self) -> None:
         """Removes this rank's files, unless an exception is ending the run."""
@@ -97,8 +98,11 @@ class _ReplicatedSnapshot(Extension):
         self.trigger, self.priority = snapshot.trigger, snapshot.priority
 
     def initialize(self, trainer: Trainer) -> None:
-        target = trainer if self._snapshot._target is None else self._snapshot._target
-        loaded = self._replicas.rank == 0 and self._snapshot.initialize(trainer)
+        snapshot, loaded = self._snapshot, False
+        target = trainer if snapshot._target is None else snapshot._target
+        if self._replicas.rank == 0:
+            snapshot.initialize(trainer)
+            loaded = snapshot.autoload and _find_latest_snapshot(snapshot.filename, trainer.out) is not None
         arrays = self._replicas.bcast_obj(npz.serialize(target) if loaded else None)
         if arrays is not None and not loaded:
             NpzDeserializer(arrays).load(target)

@@ -1,0 +1,65 @@
+"""Real MPI jobs on this machine. Starting one is slow, so each checks many things; the checks are in ranks.py."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RANKS = Path(__file__).with_name("ranks.py")
+EXAMPLE = Path(__file__).parents[2] / "examples" / "mnist" / "train_mnist_mpi.py"
+
+
+def launch(ranks, *arguments, folder):
+    """The exit status and output of a job. One that hangs is killed, and fails the test."""
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    assert mpiexec, 'mpiexec is missing: pip install ".[test]" brings one'
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    command = [mpiexec, "-n", str(ranks), sys.executable, *map(str, arguments)]
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True, **options) as job:
+        try:
+            output, _ = job.communicate(timeout=300)
+        except subprocess.TimeoutExpired:
+            os.killpg(job.pid, signal.SIGTERM)
+            pytest.fail(f"the job hung:\n{job.communicate()[0]}")
+    return job.returncode, output
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_every_check(ranks, tmp_path):
+    status, output = launch(ranks, RANKS, "checks", folder=tmp_path)
+    assert status == 0, output
+    assert output.count("passed") == ranks
+
+
+def test_a_killed_job_resumes_from_its_checkpoint(tmp_path):
+    status, output = launch(2, RANKS, "die", folder=tmp_path)
+    assert status != 0
+    assert {"job.0.8", "job.1.8"} <= set(os.listdir(tmp_path / "out")), output
+    status, output = launch(2, RANKS, "resume", folder=tmp_path)
+    assert status == 0, output
+    assert not list((tmp_path / "out").glob("job.*"))
+
+
+def test_an_exception_in_one_rank_ends_the_job(tmp_path):
+    status, output = launch(2, RANKS, "fail", folder=tmp_path)
+    assert status != 0
+    assert "Rank 1 of 2 failed" in output and "in stop_rank_1" in output and "ZeroDivisionError" in output
+    assert (tmp_path / "out" / "job.1.8").exists()
+
+
+def test_a_rank_that_exits_early_ends_the_job(tmp_path):
+    status, output = launch(2, RANKS, "leave", folder=tmp_path)
+    assert status != 0
+    assert "rank 1 has exited" in output
+
+
+@pytest.mark.gpu
+def test_cupy_arrays(tmp_path):
+    for ranks in (1, 2):
+        status, output = launch(ranks, RANKS, "gpu", folder=tmp_path)
+        assert status == 0, output
