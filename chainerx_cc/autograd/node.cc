@@ -57,8 +57,8 @@ Vertex::~Vertex() {
   doomed = nullptr;
 }
 
-void MakeLeaf(const Array& array, GraphId graph) {
-  array.body()->vertex = std::make_shared<Vertex>(array, GraphSet{graph}, nullptr, Order{0, NextSerial(), 0});
+void MakeLeaf(const Array& array, GraphId graph, int index) {
+  array.body()->vertex = std::make_shared<Vertex>(array, GraphSet{graph}, nullptr, Order{0, NextSerial(), index});
 }
 
 Saved::Saved(const std::shared_ptr<Node>& node, Arrays gys, SmallVector<bool, 8> needed)
@@ -84,11 +84,19 @@ bool Saved::differentiable() const {
   return WouldRecord(gys_);
 }
 
+void Node::Run(Saved& saved) {
+  struct Running {
+    int& count;
+    ~Running() { --count; }
+  } running{++running_};
+  Backward(saved);
+}
+
 void Node::Unchain(GraphId graph) {
   for (int i = graphs.size() - 1; i >= 0; --i) {
     if (graphs[i] == graph) graphs.erase(i);
   }
-  if (!graphs.empty()) return;
+  if (!graphs.empty() || running_ > 0) return;
   inputs.clear();
   outputs.clear();
   ReleaseRule();

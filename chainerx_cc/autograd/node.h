@@ -39,7 +39,7 @@ struct Vertex {
 };
 
 // Puts an array that has no vertex into a graph, as a leaf.
-void MakeLeaf(const Array& array, GraphId graph);
+void MakeLeaf(const Array& array, GraphId graph, int index = 0);
 
 inline bool IsInGraph(const Array& a, GraphId graph) {
   return a.body()->vertex && a.body()->vertex->graphs.contains(graph);
@@ -95,7 +95,7 @@ class Node {
   };
 
   virtual ~Node() = default;
-  virtual void Backward(Saved& saved) = 0;
+  void Run(Saved& saved);
 
   // Leaves a graph, and releases everything on leaving the last.
   void Unchain(GraphId graph);
@@ -107,7 +107,10 @@ class Node {
   SmallVector<Output, 1> outputs;
 
  private:
+  virtual void Backward(Saved& saved) = 0;
   virtual void ReleaseRule() = 0;
+
+  int running_ = 0;  // A rule can be interrupted by another pass, which must not release it.
 };
 
 // The graphs on which an operation with these inputs would be recorded.

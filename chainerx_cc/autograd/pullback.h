@@ -33,8 +33,9 @@ class Pullback {
   Vertices inputs_, outputs_;
 };
 
-// A view of the array that starts a tape, for building a Pullback by hand while a TapeScope is open.
-Array OnTape(const Array& array);
+// A view of the array as input number `index` of a tape, for building a Pullback by hand while a TapeScope is open.
+// It has no vertex unless it holds floats.
+Array OnTape(const Array& array, int index);
 
 struct TapeScope : BackpropModeScope {
   TapeScope() : BackpropModeScope({.enabled = true, .first = kTape}) {}

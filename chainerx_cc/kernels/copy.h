@@ -25,7 +25,7 @@ Array DenseCopy(const Array& a, Dtype dtype);
 inline Array Dense(const Array& a, Dtype dtype) { return a.dtype() == dtype && a.is_dense() ? a : DenseCopy(a, dtype); }
 inline Array Dense(const Array& a) { return Dense(a, a.dtype()); }
 
-// Native devices share their memory; others copy.
+// A C-ordered copy on the device.
 Array Transfer(const Array& a, Device& device);
 // The value of an array of one item.
 Scalar Item(const Array& a);

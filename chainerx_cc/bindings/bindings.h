@@ -1,0 +1,25 @@
+#pragma once
+
+#include "bindings/casters.h"
+
+// Each part of the extension module.
+
+namespace chainerx {
+
+void BindArrayType(py::module_& m);
+void BindDevices(py::module_& m);
+void BindMemory(py::module_& m);
+void BindAutograd(py::module_& m);
+void BindRoutines(py::module_& m);
+void BindFramework(py::module_& m);
+
+// Makes a class that only the core may construct: an empty instance from __new__ would crash its methods.
+template <class Class>
+Class Sealed(Class type) {
+  type.def_static("__new__", [](const py::object& cls, const py::args&, const py::kwargs&) {
+    throw py::type_error(std::string(py::str(cls)) + " cannot be constructed directly");
+  });
+  return type;
+}
+
+}  // namespace chainerx

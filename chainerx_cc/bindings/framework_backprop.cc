@@ -1,0 +1,187 @@
+#include <queue>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "autograd/engine.h"
+#include "bindings/framework.h"
+
+// The backward pass over the Python graph of VariableNodes and FunctionNodes: see chainer/_backprop.py.
+
+namespace chainerx {
+namespace {
+
+// Between built-in functions a gradient stays a core array. It becomes a Variable only if Python needs to see it.
+struct Gradient {
+  explicit operator bool() const { return array || variable; }
+
+  py::object AsVariable() const {
+    if (variable) return variable;
+    return array ? NewVariable(ExportArray(array), false) : py::none();
+  }
+  Array AsArray() && { return variable ? ImportArray(RawArrayOf(variable)) : std::move(array); }
+
+  Array array;
+  py::object variable;
+};
+
+Gradient FromPython(py::object value) {
+  if (framework().variable.Has(value)) return {{}, std::move(value)};
+  if (value.is_none() || PyUnicode_Check(value.ptr())) return {};  // A string marks a gradient that was never set.
+  return {{}, NewVariable(value, false)};
+}
+
+class VariableBackprop {
+ public:
+  // With `direct`, built-in nodes run their pullbacks here; otherwise every node's _backprop is called.
+  // With `wanted`, a set of VariableNodes, gradients go only to those, and are not added to the Variables' own.
+  VariableBackprop(bool direct, bool retain_grad, py::object wanted, py::object targets, py::object loss_scale)
+      : direct_(direct),
+        retain_grad_(retain_grad),
+        wanted_(std::move(wanted)),
+        targets_(std::move(targets)),
+        loss_scale_(std::move(loss_scale)) {}
+
+  void AddFromPython(py::handle node, py::object gradient) { Add(Checked(node), FromPython(std::move(gradient))); }
+
+  // Removes what has been gathered for a node so far, for a backward_accumulate to add to.
+  py::object Take(py::handle node) { return std::exchange(EntryOf(Checked(node)).total, {}).AsVariable(); }
+
+  // Returns the gradients of the targets.
+  py::dict Run(py::handle self) {
+    while (!queue_.empty()) {
+      const py::object function = std::get<py::handle>(queue_.top()).cast<py::object>();
+      queue_.pop();
+      Step(function, self);
+    }
+    for (auto& [key, entry] : std::exchange(entries_, {})) Finish(entry.node, std::move(entry.total), true);
+    return results_;
+  }
+
+ private:
+  struct Entry {
+    py::object node;
+    Gradient total;
+  };
+
+  bool stores() const { return wanted_.is_none(); }
+
+  static py::handle Checked(py::handle node) {
+    if (!framework().node.Has(node))
+      throw py::type_error(Text("expected a VariableNode, not ", Py_TYPE(node.ptr())->tp_name));
+    return node;
+  }
+
+  Entry& EntryOf(py::handle node) {
+    const Framework& f = framework();
+    if (const auto found = entries_.find(node.ptr()); found != entries_.end()) return found->second;
+    Entry entry{py::reinterpret_borrow<py::object>(node), {}};
+    if (const py::object creator = f.node.creator(node); !creator.is_none()) {
+      if (queued_.try_emplace(creator.ptr(), creator).second) {
+        const py::object rank = f.builtin.Has(creator) ? f.builtin.rank(creator) : creator.attr("rank");
+        queue_.emplace(rank.cast<int64_t>(), -static_cast<int64_t>(queued_.size()), creator);
+      }
+    } else if (const py::object variable = stores() ? VariableOf(node) : py::none(); !variable.is_none()) {
+      entry.total = FromPython(f.variable.grad(variable));
+    }
+    return entries_.try_emplace(node.ptr(), std::move(entry)).first->second;
+  }
+
+  void Add(py::handle node, Gradient gradient) {
+    Gradient total = std::exchange(EntryOf(node).total, {});
+    if (!total || !gradient) {
+      if (gradient) total = std::move(gradient);
+    } else if (direct_ && (total.array || gradient.array)) {
+      Array sum = std::move(total).AsArray();
+      Accumulate(sum, std::move(gradient).AsArray());
+      total = {std::move(sum), {}};
+    } else {
+      total = FromPython(total.AsVariable() + gradient.AsVariable());
+    }
+    EntryOf(node).total = std::move(total);
+  }
+
+  void Step(const py::object& function, py::handle self) {
+    const Framework& f = framework();
+    const bool is_builtin = f.builtin.Has(function);
+    const py::object linked_inputs = is_builtin ? f.builtin.inputs(function) : function.attr("inputs");
+    if (linked_inputs.is_none()) return;
+    const py::tuple inputs(linked_inputs), outputs(is_builtin ? f.builtin.outputs(function) : function.attr("outputs"));
+
+    SmallVector<Gradient, 2> gys;
+    bool any_gradient = false;
+    for (py::handle reference : outputs) {
+      auto entry = entries_.extract(Dereference(reference).ptr());
+      gys.push_back(entry ? std::move(entry.mapped().total) : Gradient());
+      any_gradient |= static_cast<bool>(gys.back());
+      if (entry) Finish(entry.mapped().node, gys.back(), false);
+    }
+
+    Mask needed;
+    for (py::handle input : inputs) {
+      needed.push_back(f.node.requires_grad(Checked(input)).ptr() == Py_True && (stores() || wanted_.contains(input)));
+    }
+    if (!any_gradient || !needed.contains(true)) return;
+
+    if (direct_ && is_builtin && f.builtin.direct(function).ptr() == Py_True) {
+      Arrays arrays;
+      for (Gradient& gy : gys) arrays.push_back(std::move(gy).AsArray());
+      const py::object keep_alive = f.builtin.pullback(function);
+      Arrays gxs = PullbackOf(function)(arrays, needed);
+      arrays.clear();
+      for (int i = 0; i < gxs.size(); ++i) {
+        if (gxs[i]) Add(PyTuple_GET_ITEM(inputs.ptr(), i), {std::move(gxs[i]), {}});
+      }
+      return;
+    }
+    py::list indexes, variables;
+    for (int i = 0; i < needed.size(); ++i) {
+      if (needed[i]) indexes.append(i);
+    }
+    for (const Gradient& gy : gys) variables.append(gy.AsVariable());
+    function.attr("_backprop")(py::tuple(indexes), py::tuple(variables), self);
+  }
+
+  // Delivers a complete gradient.
+  void Finish(py::handle node, Gradient gradient, bool is_leaf) {
+    const Framework& f = framework();
+    const bool is_target = !stores() && targets_.contains(node);
+    const py::object variable = VariableOf(node);
+    if (!gradient || !(is_target || (is_leaf ? stores() : retain_grad_))) {
+      if (stores() && !is_leaf && !variable.is_none()) f.variable.grad.Set(variable, Py_None);
+      return;
+    }
+    // Optimizer hooks write to gradients, so no two may share memory.
+    const py::object value =
+        gradient.array ? ExportArray(Own(std::move(gradient.array))) : f.own_gradient(gradient.variable);
+    if (is_target) results_[node] = FromPython(value).variable;
+    if (variable.is_none() || (!stores() && !(retain_grad_ && !is_leaf))) return;
+    f.variable.grad.Set(variable, value);
+    if (is_leaf) f.variable.loss_scale.Set(variable, loss_scale_);
+  }
+
+  using Turn = std::tuple<int64_t, int64_t, py::handle>;  // Rank, then order of discovery.
+  struct Earlier {
+    bool operator()(const Turn& a, const Turn& b) const {
+      return std::tie(std::get<0>(a), std::get<1>(a)) < std::tie(std::get<0>(b), std::get<1>(b));
+    }
+  };
+
+  bool direct_, retain_grad_;
+  py::object wanted_, targets_, loss_scale_;
+  std::unordered_map<PyObject*, Entry> entries_;
+  std::unordered_map<PyObject*, py::object> queued_;
+  std::priority_queue<Turn, std::vector<Turn>, Earlier> queue_;
+  py::dict results_;
+};
+
+}  // namespace
+
+void BindVariableBackprop(py::module_& m) {
+  py::class_<VariableBackprop>(m, "VariableBackprop")
+      .def(py::init<bool, bool, py::object, py::object, py::object>())
+      .def("add", &VariableBackprop::AddFromPython)
+      .def("take", &VariableBackprop::Take)
+      .def("run", [](const py::object& self) { return self.cast<VariableBackprop&>().Run(self); });
+}
+
+}  // namespace chainerx

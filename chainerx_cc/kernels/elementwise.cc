@@ -1,0 +1,64 @@
+#include "kernels/elementwise.h"
+
+#include <functional>
+
+#include "kernels/isa.h"
+
+namespace chainerx {
+namespace {
+
+void Run(Elementwise op, const KernelCall& call) {
+  const auto compute = static_cast<Dtype>(call.attrs[0].as_int());
+  StridedIterator iterator(call.out[0], IsPredicate(op) ? Dtype::kBool : compute, compute);
+  for (int i = 0; i < call.in.size(); ++i)
+    call.in[i] ? iterator.AddInput(call.in[i]) : iterator.AddInput(call.attrs[1 + i]);
+  iterator.Run(LoopOf(op, compute), CostOf(op));
+}
+
+#define CHAINERX_KERNEL(id, name, cost) {name, [](const KernelCall& call) { Run(Elementwise::k##id, call); }},
+const Kernel kKernels[] = {CHAINERX_ELEMENTWISE(CHAINERX_KERNEL)};
+
+#define CHAINERX_COST(id, name, cost) cost,
+constexpr int kCosts[] = {CHAINERX_ELEMENTWISE(CHAINERX_COST)};
+
+}  // namespace
+
+const Kernel& KernelOf(Elementwise op) { return kKernels[static_cast<int>(op)]; }
+
+std::optional<Elementwise> ElementwiseOf(const Kernel& kernel) {
+  if (std::less()(&kernel, kKernels) || !std::less()(&kernel, std::end(kKernels))) return std::nullopt;
+  return static_cast<Elementwise>(&kernel - kKernels);
+}
+
+Loop LoopOf(Elementwise op, Dtype compute) {
+  const Loop loop = Loops<ElementwiseLoops>().map[static_cast<int>(op)][static_cast<int>(compute)];
+  if (loop == nullptr) throw DtypeError(KernelOf(op).name, " is not defined for ", compute);
+  return loop;
+}
+
+int64_t CostOf(Elementwise op) { return kCosts[static_cast<int>(op)]; }
+
+void MapInto(const Array& out, Elementwise op, Dtype dtype, List<Operand> operands) {
+  Arrays arrays;
+  Scalars attrs{static_cast<int>(ComputeType(dtype))};
+  for (const Operand& operand : operands) {
+    arrays.push_back(operand.array);
+    attrs.push_back(operand.scalar);
+  }
+  Launch(KernelOf(op), arrays, List<Array>(&out, 1), attrs);
+}
+
+Array Map(Elementwise op, Dtype dtype, List<Operand> operands) {
+  Shape shape;
+  Device* device = nullptr;
+  for (const Operand& operand : operands) {
+    if (!operand.array) continue;
+    if (!(shape == operand.array.shape())) shape = BroadcastShapes(shape, operand.array.shape());
+    device = &operand.array.device();
+  }
+  Array out = Empty(shape, IsPredicate(op) ? Dtype::kBool : dtype, device != nullptr ? *device : DefaultDevice());
+  MapInto(out, op, dtype, operands);
+  return out;
+}
+
+}  // namespace chainerx

@@ -1,0 +1,216 @@
+#include "kernels/iterator.h"
+
+#include "base/parallel.h"
+#include "kernels/isa.h"
+
+namespace chainerx {
+namespace {
+
+// Rows shorter than this are gathered several to a block, to spare a call for each.
+constexpr int64_t kLongRow = 64;
+
+void Cast(const CastLoops& loops, int64_t n, Dtype from_type, const void* from, Dtype to_type, void* to) {
+  loops.cast[static_cast<int>(from_type)][static_cast<int>(to_type)](n, to, &from);
+}
+
+}  // namespace
+
+void StoreScalar(Scalar scalar, Dtype dtype, void* to) {
+  if (IsFloat(scalar.dtype())) {
+    const double value = scalar.as_double();
+    Cast(Loops<CastLoops>(), 1, Dtype::kFloat64, &value, dtype, to);
+  } else {
+    const int64_t value = scalar.as_int();
+    Cast(Loops<CastLoops>(), 1, Dtype::kInt64, &value, dtype, to);
+  }
+}
+
+// One thread's pass over a range of items.
+class StridedIterator::Walker {
+ public:
+  Walker(const StridedIterator& it, int64_t begin) : it_(it), shape_(it.shape_), index_(it.shape_.size()) {
+    Advance(begin);
+  }
+
+  void Run(Loop loop, int64_t end) {
+    const Stream& out = it_.streams_[0];
+    bool buffered = false;
+    for (int i = 0; i < it_.count_; ++i) buffered |= !IsDirect(it_.streams_[i], true);
+    while (position_ < end) {
+      n_ = buffered || shape_.back() < kLongRow ? std::min(end - position_, kBlock) : end - position_;
+      if (shape_.back() >= kLongRow) n_ = std::min(n_, shape_.back() - index_.back());
+      one_row_ = index_.back() + n_ <= shape_.back();
+
+      char* result = IsDirect(out, one_row_) ? Address(out) : buffers_[0];
+      if (loop != nullptr) {
+        const void* in[kMostInputs];
+        for (int i = 1; i < it_.count_; ++i) in[i - 1] = Read(i);
+        loop(n_, result, in);
+      } else {
+        Gather(it_.streams_[1], result);
+      }
+      if (result == buffers_[0]) Scatter(out, result);
+      Advance(n_);
+    }
+  }
+
+ private:
+  static bool IsContiguous(const Stream& s, bool one_row) {
+    return s.data != nullptr && s.aligned && (s.flat || (one_row && s.strides.back() == ItemSize(s.dtype)));
+  }
+  static bool IsDirect(const Stream& s, bool one_row) { return s.dtype == s.wanted && IsContiguous(s, one_row); }
+
+  void Advance(int64_t n) {
+    position_ += n;
+    for (int axis = shape_.size() - 1; axis >= 0 && n > 0; --axis) {
+      n += index_[axis];
+      if (n < shape_[axis]) {
+        index_[axis] = std::exchange(n, 0);
+      } else if (n == shape_[axis]) {
+        index_[axis] = 0;
+        n = 1;
+      } else {
+        index_[axis] = n % shape_[axis];
+        n /= shape_[axis];
+      }
+    }
+  }
+
+  char* Address(const Stream& s) const {
+    if (s.flat) return s.data + position_ * ItemSize(s.dtype);
+    char* address = s.data;
+    for (int axis = 0; axis < shape_.size(); ++axis) address += index_[axis] * s.strides[axis];
+    return address;
+  }
+
+  // Calls visit(address, items before, items) for each row of the block.
+  template <class Visit>
+  void ForEachRow(const Stream& s, Visit visit) const {
+    char* address = Address(s);
+    if (one_row_) return visit(address, 0, n_);
+    Ints index = index_;
+    const int last = shape_.size() - 1;
+    for (int64_t done = 0;;) {
+      const int64_t count = std::min(n_ - done, shape_[last] - index[last]);
+      visit(address, done, count);
+      if ((done += count) == n_) return;
+      int axis = last;
+      do {
+        address -= std::exchange(index[axis], 0) * s.strides[axis];
+        --axis;
+      } while (index[axis] + 1 == shape_[axis]);
+      ++index[axis];
+      address += s.strides[axis];
+    }
+  }
+
+  const char* Read(int i) {
+    const Stream& s = it_.streams_[i];
+    if (IsDirect(s, one_row_)) return Address(s);
+    // A buffer of one repeated value often serves the next block too.
+    const char* repeated = s.data == nullptr                              ? s.scalar
+                           : one_row_ && !s.flat && s.strides.back() == 0 ? Address(s)
+                                                                          : nullptr;
+    if (repeated == nullptr || repeated != repeated_[i] || n_ > repeats_[i]) {
+      Gather(s, buffers_[i]);
+      repeated_[i] = repeated;
+      repeats_[i] = n_;
+    }
+    return buffers_[i];
+  }
+
+  void Gather(const Stream& s, char* to) {
+    const int64_t size = ItemSize(s.dtype);
+    if (s.data == nullptr) return loops_.move[size](n_, to, size, s.scalar, 0);
+    const bool cast = s.dtype != s.wanted;
+    if (IsContiguous(s, one_row_)) {
+      return cast ? Cast(loops_, n_, s.dtype, Address(s), s.wanted, to)
+                  : loops_.move[size](n_, to, size, Address(s), size);
+    }
+    char* packed = cast ? spare_ : to;
+    ForEachRow(s, [&](const char* from, int64_t done, int64_t count) {
+      loops_.move[size](count, packed + done * size, size, from, s.strides.back());
+    });
+    if (cast) Cast(loops_, n_, s.dtype, packed, s.wanted, to);
+  }
+
+  void Scatter(const Stream& s, const char* from) {
+    if (s.dtype != s.wanted) {
+      if (IsContiguous(s, one_row_)) return Cast(loops_, n_, s.wanted, from, s.dtype, Address(s));
+      Cast(loops_, n_, s.wanted, from, s.dtype, spare_);
+      from = spare_;
+    }
+    const int64_t size = ItemSize(s.dtype);
+    ForEachRow(s, [&](char* to, int64_t done, int64_t count) {
+      loops_.move[size](count, to, s.strides.back(), from + done * size, size);
+    });
+  }
+
+  const StridedIterator& it_;
+  const Shape& shape_;
+  const CastLoops& loops_ = Loops<CastLoops>();
+  Ints index_;
+  int64_t position_ = 0;
+  int64_t n_ = 0;  // Items in the current block.
+  bool one_row_ = true;
+  const char* repeated_[1 + kMostInputs] = {};
+  int64_t repeats_[1 + kMostInputs] = {};
+  alignas(64) char buffers_[1 + kMostInputs][kBlock * 8];
+  alignas(64) char spare_[kBlock * 8];
+};
+
+StridedIterator::StridedIterator(const Array& out, Dtype output_type, Dtype input_type)
+    : shape_(out.shape()), size_(out.size()), input_type_(input_type) {
+  Add(out, output_type);
+}
+
+void StridedIterator::AddInput(const Array& array) { Add(array, input_type_); }
+
+void StridedIterator::AddInput(Scalar scalar) {
+  Stream& s = streams_[count_++];
+  s.dtype = s.wanted = input_type_;
+  StoreScalar(scalar, input_type_, s.scalar);
+}
+
+void StridedIterator::Add(const Array& array, Dtype wanted) {
+  Stream& s = streams_[count_++];
+  s.data = array.data();
+  s.dtype = array.dtype();
+  s.wanted = wanted;
+  s.aligned = array.is_aligned();
+  s.flat = array.is_dense() && array.size() == size_;
+  s.strides.resize(shape_.size() - array.ndim());
+  for (int i = 0; i < array.ndim(); ++i) s.strides.push_back(array.dim(i) == 1 ? 0 : array.strides()[i]);
+}
+
+// Drops axes of length one, and joins neighbours that every array steps through evenly. At least one axis remains.
+void StridedIterator::MergeAxes() {
+  const std::span<Stream> streams(streams_, count_);
+  int kept = 0;
+  for (int axis = 0; axis < shape_.size(); ++axis) {
+    const int64_t length = shape_[axis];
+    if (length == 1) continue;
+    const bool joins = kept > 0 && std::ranges::all_of(streams, [&](const Stream& s) {
+                         return s.data == nullptr || s.strides[kept - 1] == s.strides[axis] * length;
+                       });
+    if (joins) {
+      shape_[kept - 1] *= length;
+    } else {
+      shape_[kept++] = length;
+    }
+    for (Stream& s : streams) {
+      if (s.data != nullptr) s.strides[kept - 1] = s.strides[axis];
+    }
+  }
+  shape_.resize(kept);
+  if (kept == 0) shape_.push_back(1);
+  for (Stream& s : streams) s.strides.resize(shape_.size());
+}
+
+void StridedIterator::Run(Loop loop, int64_t cost) {
+  if (size_ == 0) return;
+  MergeAxes();
+  ParallelFor(size_, GrainFor(cost), [&](int64_t begin, int64_t end) { Walker(*this, begin).Run(loop, end); });
+}
+
+}  // namespace chainerx

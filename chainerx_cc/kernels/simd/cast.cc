@@ -1,0 +1,99 @@
+#include "kernels/elementwise_loops.h"
+#include "kernels/simd/vec.h"
+
+namespace chainerx {
+namespace {
+
+// Any byte is a valid bool here, since NumPy lets users store one.
+enum class Bool : uint8_t {};
+enum class Half : uint16_t {};
+
+float Widen(Half half) {
+  const uint32_t bits = static_cast<uint32_t>(half), sign = (bits & 0x8000) << 16, rest = (bits & 0x7fff) << 13;
+  // Multiplying rebiases the exponent, and is exact for denormals too.
+  const uint32_t finite = __builtin_bit_cast(uint32_t, __builtin_bit_cast(float, rest) * 0x1p112f);
+  return __builtin_bit_cast(float, sign | ((bits & 0x7c00) == 0x7c00 ? rest | 0x7f800000 : finite));
+}
+
+// Rounds to nearest, once: going through float would round a double twice.
+Half Narrow(double x) {
+  const uint16_t sign = __builtin_signbit(x) ? 0x8000 : 0;
+  const double size = __builtin_fabs(x);
+  if (!(size < 65520)) return Half(sign | (size != size ? 0x7e00 : 0x7c00));
+  const int exponent = Max(static_cast<int>(__builtin_bit_cast(uint64_t, size) >> 52) - 1023, -14);
+  const double steps = size * __builtin_bit_cast(double, static_cast<uint64_t>(1023 + 10 - exponent) << 52);
+  return Half(sign | (((exponent + 14) << 10) + static_cast<int>(__builtin_rint(steps))));
+}
+
+template <class To, class From>
+To Convert(From x) {
+  if constexpr (std::is_same_v<From, Bool>) {
+    return Convert<To>(int32_t{x != Bool{}});
+  } else if constexpr (std::is_same_v<From, Half>) {
+    return Convert<To>(Widen(x));
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return Bool{x != 0};
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return Narrow(static_cast<double>(x));
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    return static_cast<To>(x >= From(-0x1p63) && x < From(0x1p63) ? static_cast<int64_t>(x) : INT64_MIN);
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+template <class From, class To>
+void CastLoop(int64_t n, void* out, const void* const* in) {
+  const From* __restrict x = static_cast<const From*>(in[0]);
+  To* __restrict y = static_cast<To*>(out);
+  int64_t i = 0;
+#ifdef __F16C__
+  if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
+    for (; i + 8 <= n; i += 8) _mm256_storeu_ps(y + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(x + i))));
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Half>) {
+    for (; i + 8 <= n; i += 8) _mm_storeu_si128((__m128i*)(y + i), _mm256_cvtps_ph(_mm256_loadu_ps(x + i), 0));
+  }
+#endif
+  for (; i < n; ++i) y[i] = Convert<To>(x[i]);
+}
+
+template <class T>
+void Move(int64_t n, char* to, int64_t to_step, const char* from, int64_t from_step) {
+  constexpr int64_t kSize = sizeof(T);
+  if (to_step == kSize && from_step == kSize) {
+    std::memcpy(to, from, n * kSize);
+  } else if (to_step == kSize && from_step == 0) {
+    T value;
+    std::memcpy(&value, from, kSize);
+    for (int64_t i = 0; i < n; ++i) std::memcpy(to + i * kSize, &value, kSize);
+  } else {
+    for (int64_t i = 0; i < n; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
+  }
+}
+
+// The types are in the order of Dtype.
+template <class Compute, class... Types>
+void AddCasts(CastLoops& loops, Dtype compute) {
+  const int c = static_cast<int>(compute);
+  int i = 0;
+  ((loops.cast[i][c] = CastLoop<Types, Compute>, loops.cast[c][i] = CastLoop<Compute, Types>, ++i), ...);
+}
+
+template <class... Types>
+CastLoops MakeLoops() {
+  CastLoops loops{};
+  AddCasts<int64_t, Types...>(loops, Dtype::kInt64);
+  AddCasts<float, Types...>(loops, Dtype::kFloat32);
+  AddCasts<double, Types...>(loops, Dtype::kFloat64);
+  loops.move[1] = Move<uint8_t>;
+  loops.move[2] = Move<uint16_t>;
+  loops.move[4] = Move<uint32_t>;
+  loops.move[8] = Move<uint64_t>;
+  return loops;
+}
+
+}  // namespace
+
+CHAINERX_DEFINE_LOOPS(CastLoops, MakeLoops<Bool, int8_t, int16_t, int32_t, int64_t, uint8_t, Half, float, double>())
+
+}  // namespace chainerx

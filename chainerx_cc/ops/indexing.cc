@@ -1,0 +1,112 @@
+#include "ops/indexing.h"
+
+#include "autograd/node.h"
+#include "kernels/copy.h"
+#include "kernels/indexing.h"
+
+namespace chainerx {
+namespace {
+
+// The first item and the number of items that a slice takes.
+std::pair<int64_t, int64_t> Resolve(const Index& slice, int64_t length) {
+  if (slice.step == 0) throw DimensionError("a slice's step cannot be zero");
+  const int64_t back = slice.step < 0;
+  const auto clamp = [&](int64_t i) { return std::clamp(i < 0 ? i + length : i, -back, length - back); };
+  const int64_t start = clamp(slice.start), span = back ? start - clamp(slice.stop) : clamp(slice.stop) - start;
+  if (span <= 0) return {0, 0};
+  return {start, std::abs((span - 1) / slice.step) + 1};
+}
+
+Array ViewAt(const Array& a, const Key& key) {
+  int named = 0, ellipses = 0;
+  for (const Index& index : key) {
+    named += index.kind == Index::kInteger || index.kind == Index::kSlice;
+    ellipses += index.kind == Index::kEllipsis;
+  }
+  if (named > a.ndim()) throw IndexError(named, " indices are too many for shape ", a.shape());
+  if (ellipses > 1) throw IndexError("an index can have only one ellipsis");
+
+  Shape shape;
+  Strides strides;
+  int64_t shift = 0;
+  int axis = 0;
+  const auto emit = [&](int64_t length, int64_t stride) { shape.push_back(length), strides.push_back(stride); };
+  const auto keep_axes = [&](int count) {
+    for (; count > 0; --count, ++axis) emit(a.dim(axis), a.strides()[axis]);
+  };
+  for (const Index& index : key) {
+    if (index.kind == Index::kEllipsis) {
+      keep_axes(a.ndim() - named);
+    } else if (index.kind == Index::kNewAxis) {
+      emit(1, 0);
+    } else if (const int64_t length = a.dim(axis), stride = a.strides()[axis++]; index.kind == Index::kSlice) {
+      const auto [start, count] = Resolve(index, length);
+      shift += start * stride;
+      emit(count, count > 0 && std::abs(index.step / 2) < length ? stride * index.step : stride);
+    } else if (index.start < -length || index.start >= length) {
+      throw IndexError("index ", index.start, " is out of range for axis ", axis - 1, " of shape ", a.shape());
+    } else {
+      shift += (index.start < 0 ? index.start + length : index.start) * stride;
+    }
+  }
+  keep_axes(a.ndim() - axis);
+  return a.View(std::move(shape), std::move(strides), a.size() > 0 ? shift : 0);
+}
+
+Array WithRegion(Array whole, const Key& key, const Array& b) {
+  const Array region = ViewAt(whole, key);
+  CopyInto(region, b.Broadcast(region.shape()));
+  return whole;
+}
+
+Shape TakenShape(const Shape& shape, const Array& indices, int axis) {
+  if (!IsInteger(indices.dtype())) throw DtypeError("indices must be integers, not ", indices.dtype());
+  return Join(Join(Part(shape, 0, axis), indices.shape()), Part(shape, axis + 1, shape.size()));
+}
+
+// Adds b to `total`, which is a fresh copy of a, or zeros if a is null.
+Array Scatter(const Array& a, Array total, const Array& indices, int axis, const Array& b) {
+  Launch(kAddAt, {total, indices, b.Broadcast(TakenShape(total.shape(), indices, axis))}, {total}, {axis});
+  return Recorded("add_at", {a, b}, std::move(total), kKeepNothing,
+                  [indices, axis](const Saved& s, int i) { return i == 0 ? s.gy() : Take(s.gy(), indices, axis); });
+}
+
+}  // namespace
+
+Array At(const Array& a, const Key& key) {
+  return Recorded("get_item", {a}, ViewAt(a, key), kKeepNothing,
+                  [key, shape = a.shape()](const Saved& s, int) { return Embed(s.gy(), shape, key); });
+}
+
+Array Slice(const Array& a, int axis, int64_t start, int64_t stop) {
+  Key key(NormalizeAxis(axis, a.ndim()));
+  key.push_back({.start = start, .stop = stop});
+  return At(a, key);
+}
+
+Array Embed(const Array& b, const Shape& shape, const Key& key) {
+  return Recorded("embed", {b}, WithRegion(Zeros(shape, b.dtype(), b.device()), key, b), kKeepNothing,
+                  [key](const Saved& s, int) { return At(s.gy(), key); });
+}
+
+Array Replace(const Array& a, const Key& key, const Array& b) {
+  return Recorded("replace", {a, b}, WithRegion(DenseCopy(a, a.dtype()), key, b), kKeepNothing,
+                  [key](const Saved& s, int i) {
+                    return i == 0 ? Replace(s.gy(), key, Zeros({}, s.gy().dtype(), s.gy().device())) : At(s.gy(), key);
+                  });
+}
+
+Array Take(const Array& a, const Array& indices, int64_t any_axis) {
+  const int axis = NormalizeAxis(any_axis, a.ndim());
+  Array out = Empty(TakenShape(a.shape(), indices, axis), a.dtype(), a.device());
+  Launch(kTake, {a, indices}, {out}, {axis});
+  return Recorded("take", {a}, std::move(out), kKeepNothing, [indices, axis, shape = a.shape()](const Saved& s, int) {
+    return Scatter({}, Zeros(shape, s.gy().dtype(), s.gy().device()), indices, axis, s.gy());
+  });
+}
+
+Array AddAt(const Array& a, const Array& indices, int64_t axis, const Array& b) {
+  return Scatter(a, DenseCopy(a, a.dtype()), indices, NormalizeAxis(axis, a.ndim()), b);
+}
+
+}  // namespace chainerx

@@ -1,0 +1,112 @@
+#include "ops/reduction.h"
+
+#include "autograd/node.h"
+#include "kernels/copy.h"
+#include "kernels/reduction.h"
+#include "ops/elementwise.h"
+#include "ops/indexing.h"
+#include "ops/views.h"
+
+namespace chainerx {
+namespace {
+
+Dtype SumType(Dtype dtype) { return IsFloat(dtype) ? dtype : Dtype::kInt64; }
+
+int64_t ReducedCount(const Array& a, const Axes& axes) {
+  int64_t count = 1;
+  for (int64_t axis : axes) count *= a.dim(axis);
+  return count;
+}
+
+Array Reduce(const Kernel& kernel, const Array& a, const Axes& axes, const Shape& shape, Dtype dtype) {
+  if (&kernel != &kSum && ReducedCount(a, axes) == 0) {
+    throw DimensionError(kernel.name, " over axes ", axes, " of shape ", a.shape(), " has no items to choose from");
+  }
+  Array out = Empty(shape, dtype, a.device());
+  Launch(kernel, {a}, {out}, Scalars(axes.begin(), axes.end()));
+  return out;
+}
+
+Array SumAs(const Array& a, const Axes& axes, const Shape& shape, Dtype dtype) {
+  return Recorded("sum", {a}, Reduce(kSum, a, axes, shape, dtype), kKeepNothing,
+                  [axes, shape = a.shape()](const Saved& s, int) {
+                    return BroadcastTo(Reshape(s.gy(), ReducedShape(shape, axes, true)), shape);
+                  });
+}
+
+// In the compute type, so that a float16 total cannot overflow on the way.
+Array WideMean(const Array& a, const Axes& axes, bool keepdims) {
+  const Array total = SumAs(a, axes, ReducedShape(a.shape(), axes, keepdims), ComputeType(FloatType(a.dtype())));
+  return total / static_cast<double>(ReducedCount(a, axes));
+}
+
+Array Extreme(const Kernel& kernel, const Array& a, const OptionalAxes& any_axes, bool keepdims) {
+  const Axes axes = SortedAxes(any_axes, a.ndim());
+  Array y = Reduce(kernel, a, axes, ReducedShape(a.shape(), axes, keepdims), a.dtype());
+  return Recorded(kernel.name, {a}, std::move(y), kKeepAll, [axes](const Saved& s, int) {
+    const Shape kept = ReducedShape(s.x().shape(), axes, true);
+    return Where(Equal(s.x(), s.y().Reshaped(kept)), Reshape(s.gy(), kept), 0);
+  });
+}
+
+Array ArgExtreme(const Kernel& kernel, const Array& a, std::optional<int64_t> axis) {
+  if (!axis) return ArgExtreme(kernel, Dense(a).Reshaped({a.size()}), 0);
+  const Axes axes{NormalizeAxis(*axis, a.ndim())};
+  return Reduce(kernel, a, axes, ReducedShape(a.shape(), axes, false), Dtype::kInt64);
+}
+
+}  // namespace
+
+Array Sum(const Array& a, const OptionalAxes& any_axes, bool keepdims) {
+  const Axes axes = SortedAxes(any_axes, a.ndim());
+  return SumAs(a, axes, ReducedShape(a.shape(), axes, keepdims), SumType(a.dtype()));
+}
+
+Array Mean(const Array& a, const OptionalAxes& axes, bool keepdims) {
+  return AsType(WideMean(a, SortedAxes(axes, a.ndim()), keepdims), FloatType(a.dtype()));
+}
+
+Array Var(const Array& a, const OptionalAxes& any_axes, bool keepdims) {
+  const Axes axes = SortedAxes(any_axes, a.ndim());
+  const Array x = AsType(a, ComputeType(FloatType(a.dtype())));
+  return AsType(WideMean(Square(x - WideMean(x, axes, true)), axes, keepdims), FloatType(a.dtype()));
+}
+
+Array AMax(const Array& a, const OptionalAxes& axes, bool keepdims) { return Extreme(kMax, a, axes, keepdims); }
+Array AMin(const Array& a, const OptionalAxes& axes, bool keepdims) { return Extreme(kMin, a, axes, keepdims); }
+
+Array Any(const Array& a, const OptionalAxes& any_axes, bool keepdims) {
+  const Axes axes = SortedAxes(any_axes, a.ndim());
+  return Reduce(kSum, AsType(a, Dtype::kBool), axes, ReducedShape(a.shape(), axes, keepdims), Dtype::kBool);
+}
+
+Array All(const Array& a, const OptionalAxes& axes, bool keepdims) {
+  return LogicalNot(Any(LogicalNot(a), axes, keepdims));
+}
+
+Array SumTo(const Array& a, const Shape& shape) {
+  if (!BroadcastsTo(shape, a.shape())) throw DimensionError("shape ", a.shape(), " cannot be summed to ", shape);
+  const int lead = a.ndim() - shape.size();
+  Axes axes = Range(lead);
+  for (int axis = lead; axis < a.ndim(); ++axis) {
+    if (shape[axis - lead] != a.dim(axis)) axes.push_back(axis);
+  }
+  return SumAs(a, axes, shape, SumType(a.dtype()));
+}
+
+Array ArgMax(const Array& a, std::optional<int64_t> axis) { return ArgExtreme(kArgMax, a, axis); }
+Array ArgMin(const Array& a, std::optional<int64_t> axis) { return ArgExtreme(kArgMin, a, axis); }
+
+Array Cumsum(const Array& a, std::optional<int64_t> any_axis) {
+  if (!any_axis) return Cumsum(Reshape(a, {a.size()}), 0);
+  const int axis = NormalizeAxis(*any_axis, a.ndim());
+  Array out = Empty(a.shape(), SumType(a.dtype()), a.device());
+  Launch(kCumsum, {a}, {out}, {axis});
+  return Recorded("cumsum", {a}, std::move(out), kKeepNothing, [axis](const Saved& s, int) {
+    Key reversed(axis);
+    reversed.push_back({.start = INT64_MAX, .stop = INT64_MIN, .step = -1});
+    return At(Cumsum(At(s.gy(), reversed), axis), reversed);
+  });
+}
+
+}  // namespace chainerx
