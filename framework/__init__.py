@@ -1,8 +1,15 @@
 """Rechain: Chainer, written anew on a C++ core."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from chainer import backend, backends, configuration, cuda, functions, initializers, links, optimizer, utils, variable
+from chainer._backprop import backward, grad
+from chainer._core_nodes import Fallback
+from chainer._runtime_info import print_runtime_info
+from chainer._seed import seed
+from chainer.backend import get_array_types, get_cpu_array_types, get_device, is_arrays_compatible, using_device
 from chainer.configuration import (
     DebugMode,
     config,
@@ -16,5 +23,32 @@ from chainer.configuration import (
     should_use_cudnn_tensor_core,
     using_config,
 )
+from chainer.device_resident import DeviceResident
+from chainer.function import Function, FunctionAdapter, force_backprop_mode, no_backprop_mode
+from chainer.function_hook import FunctionHook, get_function_hooks
+from chainer.function_node import FunctionNode
+from chainer.initializer import Initializer
+from chainer.link import Chain, ChainList, Link
+from chainer.link_hook import LinkHook, _get_link_hooks
+from chainer.model_summary import summarize
+from chainer.optimizer import GradientMethod, Optimizer, UpdateRule
+from chainer.reporter import DictSummary, Reporter, Summary, get_current_reporter, report, report_scope
+from chainer.sequential import Sequential
+from chainer.serializer import AbstractSerializer, Deserializer, Serializer
+from chainer.variable import Parameter, Variable, as_array, as_variable
 
 __version__ = "8.0.0"
+
+disable_experimental_feature_warning = False
+
+_DISTRIBUTION_NAMES = ("Distribution", "cross_entropy", "kl_divergence", "register_kl")
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the rest, such as ``chainer.training``, on first use, so that ``import chainer`` stays quick."""
+    if name in _DISTRIBUTION_NAMES:
+        importlib.import_module("chainer.distributions")  # Registers the divergences.
+        return getattr(importlib.import_module("chainer.distribution"), name)
+    if name.isidentifier() and not name.startswith("__") and importlib.util.find_spec(f"chainer.{name}") is not None:
+        return importlib.import_module(f"chainer.{name}")
+    raise AttributeError(f"module 'chainer' has no attribute {name!r}")

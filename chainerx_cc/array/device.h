@@ -36,6 +36,7 @@ class Device {
 class Backend {
  public:
   Backend(Context& context, std::string name) : context_(context), name_(std::move(name)) {}
+  Backend(const Backend&) = delete;
   virtual ~Backend() = default;
 
   Context& context() const { return context_; }
@@ -61,6 +62,7 @@ class Backend {
 class Context {
  public:
   static Context& New();
+  Context(const Context&) = delete;
 
   Backend& GetBackend(const std::string& name);
   Device& GetDevice(const std::string& name);  // "native" or "native:1"

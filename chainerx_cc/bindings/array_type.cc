@@ -97,7 +97,10 @@ Array MatmulOperands(const Operand& a, const Operand& b) {
 
 Array Invert(const Array& a) { return a.dtype() == Dtype::kBool ? LogicalNot(a) : BitwiseXor(a, -1); }
 double AsDouble(const Array& a) { return Item(a).as_double(); }
-py::int_ AsInt(const Array& a) { return Steal(PyNumber_Long(FromScalar(Item(a)).ptr())); }
+
+PyObject* AsInt(PyObject* self) {
+  return Guarded([&] { return Steal(PyNumber_Long(FromScalar(Item(Unwrap(self))).ptr())); });
+}
 
 PyObject* Compare(PyObject* a, PyObject* b, int op) {
   constexpr Array (*kComparisons[])(const Operand&, const Operand&) = {Less,     LessEqual, Equal,
@@ -183,7 +186,7 @@ void BindArrayType(py::module_& m) {
       Slot(Py_sq_length, Length),
       Slot(Py_sq_item, ItemAt),
       Slot(Py_nb_bool, IsTrue),
-      Slot(Py_nb_int, UnarySlot<AsInt>),
+      Slot(Py_nb_int, AsInt),
       Slot(Py_nb_float, UnarySlot<AsDouble>),
       Slot(Py_nb_negative, UnarySlot<Negative>),
       Slot(Py_nb_positive, UnarySlot<Copy>),

@@ -107,7 +107,7 @@ constexpr Routine<Array(const Array&, std::optional<int64_t>)> kAlongAxis[] = {
 
 // Reads f(2, 3) and f((2, 3)) alike.
 Ints Spread(const py::args& args) {
-  const std::optional<Ints> ints = ToInts(args.size() == 1 ? py::object(args[0]) : args);
+  const std::optional<Ints> ints = ToInts(args.size() == 1 ? py::object(args[0]) : py::object(args));
   if (!ints)
     throw py::type_error(Text("expected integers, or one sequence of them, not ", std::string(py::repr(args))));
   return *ints;

@@ -73,7 +73,7 @@ def _unary(symbol: str, func: Callable[[Any], Any]) -> Any:
 def _binary(symbol: str, priority: int, func: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     """An operator method and its reflection."""
 
-    def method(x: Any, y: Any) -> BinaryOperator:
+    def method(x: Any, y: Any) -> "BinaryOperator":
         return BinaryOperator(priority, x, y, symbol, func, right_associative=symbol == "**")
 
     return method, lambda x, y: method(y, x)

@@ -1,0 +1,138 @@
+"""Differentiating several outputs at once: ``backward`` and ``grad``."""
+
+import collections
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from chainer._engine import backprop
+from chainer._variable_node import VariableNode
+from chainer.configuration import using_config
+from chainer.variable import Variable, _check_gradient, as_variable
+from chainerx import _core
+
+_Gradients = Sequence[Any] | None
+
+
+def _check_list(name: str, values: object) -> None:
+    if not isinstance(values, tuple | list):
+        raise TypeError(f"{name} must be a tuple or a list, not {type(values)}")
+
+
+def _gradients_for(name: str, gradients: _Gradients, variables: Sequence[Any]) -> list[Variable | None]:
+    if gradients is None:
+        return [None] * len(variables)
+    _check_list(f"grad_{name}", gradients)
+    if len(gradients) != len(variables):
+        raise ValueError(f"grad_{name} must be of the same length as {name}: {len(gradients)} and {len(variables)}")
+    checked = [None if g is None else as_variable(g) for g in gradients]
+    for x, g in zip(variables, checked):
+        if g is not None and x is not None:
+            _check_gradient(x.array, g.array)
+    return checked
+
+
+def _on_core(variables: Sequence[Variable | None]) -> bool:
+    kinds = {x._has_chainerx_array for x in variables if x is not None and x.array is not None}
+    if len(kinds) > 1:
+        raise TypeError("Mixing chainerx and non-chainerx variables is not allowed")
+    return True in kinds
+
+
+def _raw(variables: Sequence[Variable | None]) -> list[Any]:
+    return [None if x is None else x._data[0] for x in variables]
+
+
+def backward(
+    outputs: Sequence[Variable], grad_outputs: _Gradients = None, *, enable_double_backprop: bool = False
+) -> None:
+    """Adds to the gradient of every leaf behind the outputs, starting from ``grad_outputs`` or else their own."""
+    _check_list("outputs", outputs)
+    for y in outputs:
+        if not isinstance(y, Variable):
+            raise TypeError(f"each output must be a Variable, not {type(y)}")
+    gys = _gradients_for("outputs", grad_outputs, outputs)
+    if grad_outputs is None:
+        gys = [y.grad_var for y in outputs]
+        if any(gy is None for gy in gys):
+            warnings.warn("an output has no gradient, and so contributes nothing", RuntimeWarning, stacklevel=2)
+    started = [(y, gy) for y, gy in zip(outputs, gys) if gy is not None]
+    on_core = _on_core(outputs)
+    if grad_outputs is None:
+        for y, _ in started:
+            y.cleargrad()
+    if on_core:
+        ys, seeds = _raw([y for y, _ in started]), _raw([gy for _, gy in started])
+        _core.backward_with(ys, seeds, bool(enable_double_backprop), False, False, None)
+    else:
+        backprop([(y.node, gy) for y, gy in started], enable_double_backprop, False)
+
+
+def _between(outputs: Sequence[Variable], targets: set[VariableNode]) -> set[VariableNode]:
+    """The nodes that lie on a path from a target to an output."""
+    users = collections.defaultdict(list)
+    pending, seen = [y.creator_node for y in outputs], set()
+    while pending:
+        function = pending.pop()
+        if function is None or function in seen:
+            continue
+        seen.add(function)
+        for node in function.inputs:
+            if node.requires_grad:
+                users[node].append(function)
+                pending.append(node.creator_node)
+
+    found, frontier = set(targets), list(targets)
+    while frontier:
+        for function in users.get(frontier.pop(), ()):
+            if function in seen:
+                seen.remove(function)
+                new = [node for reference in function.outputs if (node := reference()) is not None]
+                found.update(new)
+                frontier += new
+    return found
+
+
+def grad(
+    outputs: Sequence[Variable],
+    inputs: Sequence[Variable],
+    grad_outputs: _Gradients = None,
+    grad_inputs: _Gradients = None,
+    set_grad: bool = False,
+    retain_grad: bool = False,
+    enable_double_backprop: bool = False,
+    loss_scale: float | None = None,
+) -> list[Any]:
+    """The gradient of the outputs for each input, or None where there is no path. Only those paths are computed.
+
+    An output starts from its item of ``grad_outputs``, or else from ones times ``loss_scale``. ``grad_inputs`` are
+    added to the results. ``set_grad`` stores the results in the inputs, and ``retain_grad`` stores the gradients of the
+    Variables between. With ``enable_double_backprop`` the results can be differentiated.
+    """
+    _check_list("outputs", outputs)
+    _check_list("inputs", inputs)
+    on_core = _on_core([*inputs, *outputs])
+    gys = _gradients_for("outputs", grad_outputs, outputs)
+    gxs = _gradients_for("inputs", grad_inputs, inputs)
+    for i, y in enumerate(outputs):
+        if gys[i] is None:
+            with y.device.create_context():
+                gys[i] = as_variable(y.xp.full_like(y.array, 1 if loss_scale is None else loss_scale))
+
+    if on_core:
+        arrays = _core.grad(
+            _raw(outputs), _raw(inputs), None, bool(enable_double_backprop), bool(set_grad), bool(retain_grad),
+            _raw(gys), grad_inputs=_raw(gxs),
+        )  # fmt: skip
+        return [None if array is None else as_variable(array) for array in arrays]
+
+    targets = {x.node for x in inputs}
+    seeds = [(y.node, gy) for y, gy in zip(outputs, gys)]
+    found = backprop(seeds, enable_double_backprop, retain_grad, loss_scale, targets, _between(outputs, targets))
+    results = [found.get(x.node) for x in inputs]
+    with using_config("enable_backprop", enable_double_backprop):
+        results = [g if extra is None else extra if g is None else g + extra for g, extra in zip(results, gxs)]
+    for x, g in zip(inputs, results):
+        if set_grad and g is not None:
+            x.grad_var, x._loss_scale = g, loss_scale
+    return results

@@ -1,0 +1,29 @@
+"""Runs the extension's backward pass over the graph of VariableNodes and FunctionNodes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from chainer._variable_node import VariableNode
+from chainer.configuration import config, global_config, using_config
+from chainer.function_hook import hook_state
+from chainerx import _core
+
+
+def backprop(
+    seeds: Iterable[tuple[VariableNode, Any]],
+    differentiable: bool,
+    retain_grad: bool,
+    loss_scale: float | None = None,
+    targets: set[VariableNode] | None = None,
+    wanted: set[VariableNode] | None = None,
+) -> dict[VariableNode, Any]:
+    """Propagates the seeds' gradients and adds them to the leaves' own.
+
+    With ``targets``, it returns the gradients of those instead, and visits only the nodes in ``wanted``.
+    """
+    direct = not (differentiable or hook_state.hooks or vars(config).get("debug", global_config.debug))
+    engine = _core.VariableBackprop(direct, bool(retain_grad), wanted, targets, loss_scale)
+    with using_config("enable_backprop", differentiable):
+        for node, gradient in seeds:
+            engine.add(node, gradient)
+        return engine.run()

@@ -1,0 +1,79 @@
+"""Runs built-in functions on NumPy arrays whose dtypes the core lacks."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+
+import chainerx
+from chainer.utils.type_check import InvalidType
+from chainer.variable import Variable, as_array
+
+# Functions that only move items. They work on any dtype, by moving the items' positions instead.
+_MOVES = {
+    "as_strided", "broadcast", "broadcast_to", "concat", "copy", "depth2space", "diagonal", "dstack", "expand_dims",
+    "flatten", "flip", "fliplr", "flipud", "get_item", "hstack", "identity", "moveaxis", "permutate", "repeat",
+    "reshape", "rollaxis", "select_item", "separate", "space2depth", "split_axis", "squeeze", "stack", "swapaxes", "tile",
+    "transpose", "transpose_sequence", "vstack", "where",
+}  # fmt: skip
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists and tuples."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
+    """Rebuilds nested lists and tuples from their converted items."""
+    if isinstance(value, list | tuple):
+        items = [map_leaves(convert, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return convert(value)
+
+
+def supported(array: numpy.ndarray) -> numpy.ndarray:
+    """The array in this machine's byte order, with wide unsigned integers as int64."""
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return array.astype(numpy.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array
+
+
+def _is_foreign(value: Any) -> bool:
+    array = as_array(value)
+    return isinstance(array, numpy.ndarray) and array.dtype not in chainerx.all_dtypes
+
+
+def apply(name: str, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls the function on stand-ins for the foreign inputs, and restores its results. They get no gradient."""
+    foreign = [as_array(x) for x in leaves([args, list(kwargs.values())]) if _is_foreign(x)]
+    dtype = foreign[0].dtype
+    as_numbers = all(supported(a[..., :0] if a.ndim else a).dtype in chainerx.all_dtypes for a in foreign)
+    if not as_numbers and (name not in _MOVES or any(a.dtype != dtype for a in foreign)):
+        raise InvalidType(None, None, f"{name}: arrays of dtype {dtype} can only be moved and reshaped")
+
+    items: list[numpy.ndarray] = []
+
+    def stand_in(value: Any) -> Any:
+        if not _is_foreign(value):
+            return value
+        array = as_array(value)
+        if as_numbers:
+            return supported(array)
+        start = sum(part.size for part in items)
+        items.append(array.ravel())
+        return numpy.arange(start, start + array.size, dtype=numpy.int64).reshape(array.shape)
+
+    def restore(value: Any) -> Any:
+        if isinstance(value, Variable) and value.dtype == numpy.int64 and not name.startswith("arg"):
+            if not as_numbers:
+                value.array = numpy.concatenate(items)[value.array.ravel()].reshape(value.shape)
+            elif dtype.kind == "u":
+                value.array = value.array.astype(dtype)
+        return value
+
+    result = call(*map_leaves(stand_in, args), **{key: map_leaves(stand_in, value) for key, value in kwargs.items()})
+    return map_leaves(restore, result)

@@ -1,0 +1,53 @@
+"""Callbacks around the forward and backward computation of functions."""
+
+import collections
+import threading
+from typing import Any, Self
+
+
+class _HookState(threading.local):
+    def __init__(self) -> None:
+        self.hooks: collections.OrderedDict[str, FunctionHook] = collections.OrderedDict()
+
+
+hook_state = _HookState()
+
+
+def get_function_hooks() -> "collections.OrderedDict[str, FunctionHook]":
+    """The hooks that apply to every function in this thread, by name."""
+    return hook_state.hooks
+
+
+class FunctionHook:
+    """Override the callbacks, then use it in a ``with`` block for all functions, or pass it to one's ``add_hook``."""
+
+    name = "FunctionHook"
+
+    def __enter__(self) -> Self:
+        if self.name in hook_state.hooks:
+            raise KeyError(f"a hook named {self.name!r} is already in use")
+        hook_state.hooks[self.name] = self
+        self.added(None)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        hook_state.hooks[self.name].deleted(None)
+        del hook_state.hooks[self.name]
+
+    def added(self, function: Any) -> None:
+        """Called on being added to a function, or with None on entering a ``with`` block."""
+
+    def deleted(self, function: Any) -> None:
+        """Called on being removed from a function, or with None on leaving a ``with`` block."""
+
+    def forward_preprocess(self, function: Any, in_data: tuple[Any, ...]) -> None:
+        """Called before a function's forward computation."""
+
+    def forward_postprocess(self, function: Any, in_data: tuple[Any, ...]) -> None:
+        """Called after a function's forward computation."""
+
+    def backward_preprocess(self, function: Any, in_data: tuple[Any, ...], out_grad: tuple[Any, ...]) -> None:
+        """Called before a function's backward computation. An input that was not retained is None."""
+
+    def backward_postprocess(self, function: Any, in_data: tuple[Any, ...], out_grad: tuple[Any, ...]) -> None:
+        """Called after a function's backward computation."""
