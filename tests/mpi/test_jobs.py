@@ -1,5 +1,6 @@
 """Real MPI jobs on this machine. Starting one is slow, so each checks many things; the checks are in ranks.py."""
 
+import json
 import os
 import shutil
 import signal
@@ -63,3 +64,10 @@ def test_cupy_arrays(tmp_path):
     for ranks in (1, 2):
         status, output = launch(ranks, RANKS, "gpu", folder=tmp_path)
         assert status == 0, output
+
+
+def test_the_example_trains(tmp_path):
+    status, output = launch(2, EXAMPLE, "--epoch", 3, "--unit", 50, "--batchsize", 25, "--seed", 0, folder=tmp_path)
+    assert status == 0, output
+    assert json.loads((tmp_path / "result" / "log").read_text())[-1]["validation/main/accuracy"] > 0.85
+    assert sorted(os.listdir(tmp_path / "result")) == ["log", "mlp.npz"]
