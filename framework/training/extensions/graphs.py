@@ -97,7 +97,7 @@ dump_graph = DumpGraph
 
 
 class unchain_variables(Extension):
-    """Frees the graphs that reported variables keep while ``keep_graph_on_report`` is on, after the other extensions."""
+    """Frees the graphs that reported variables keep while ``keep_graph_on_report`` is on, after other extensions."""
 
     priority = 0
 

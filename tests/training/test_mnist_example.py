@@ -1,0 +1,52 @@
+import json
+import pathlib
+import runpy
+import sys
+
+import numpy as np
+import pytest
+from toy_runs import DEVICES
+
+EXAMPLES = pathlib.Path(__file__).parents[2] / "examples" / "mnist"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs one of the scripts in an empty folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, "--unit", "50", *arguments])
+        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    yield run
+    for module in ("common", "train_mnist"):
+        sys.modules.pop(module, None)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_training_resuming_and_inference(run, tmp_path, device):
+    out = tmp_path / "result"
+    assert "5,000 MNIST digits" in run("train_mnist.py", "-d", device, "-e", "2", "-f", "1", "--seed", "0")
+    accuracy = json.loads((out / "log").read_text())[-1]["validation/main/accuracy"]
+    assert accuracy > 0.75 and (out / "loss.png").exists() and (out / "accuracy.png").exists()
+    for source in ([], ["--snapshot", "result/snapshot_iter_80"]):
+        assert run("inference.py", "-d", device, *source).endswith(f"test accuracy {accuracy:.4f}\n")
+    run("train_mnist.py", "-d", device, "-e", "2", "-r", "result/snapshot_iter_40", "-o", "again")
+    with np.load(out / "mlp.npz") as whole, np.load(tmp_path / "again" / "mlp.npz") as resumed:
+        np.testing.assert_equal(dict(resumed), dict(whole))
+
+
+@pytest.mark.parametrize("script", ["train_mnist_custom_loop.py", "train_mnist_chainerx.py"])
+def test_the_other_loops_learn(run, script):
+    assert float(run(script, "-e", "3", "--seed", "0").split()[-1]) > 0.75
+
+
+@pytest.mark.parametrize(
+    ("option", "named"), [("--data", "nowhere/train-images-idx3-ubyte is missing"), ("--resume", "'nowhere'")]
+)
+def test_a_missing_file_gets_one_line(run, option, named):
+    with pytest.raises(SystemExit, match=f"^error: .*{named}[^\n]*$"):
+        run("train_mnist.py", option, "nowhere")
