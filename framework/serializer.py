@@ -69,7 +69,7 @@ def serialize_json(serializer: AbstractSerializer, key: str, value: Any) -> Any:
 
 def serialize_random_state(serializer: AbstractSerializer, key: str, source: Any) -> None:
     """Serializes ``numpy.random``, a RandomState or a Generator, in place. Older files leave it as it is."""
-    generator = getattr(source, "bit_generator", None)
+    generator = None if hasattr(source, "get_state") else source.bit_generator
     state = generator.state if generator else source.get_state(legacy=False)
     try:
         state = serialize_json(serializer, key, state)

@@ -5,6 +5,7 @@ The order is always decided in the calling thread, at the same moments, so that 
 
 import collections
 import functools
+import json
 import os
 import warnings
 import zlib
@@ -176,7 +177,8 @@ class MultiprocessIterator(_PrefetchingIterator):
         """Goes back to the start of the first epoch, with a new order and new random numbers for the workers."""
         super().reset()
         # Read from numpy.random without drawing from it, so that the orders stay those of a SerialIterator.
-        self._seed = zlib.crc32(repr(numpy.random.get_state(legacy=False)).encode(), self._seed)
+        state = json.dumps(numpy.random.get_state(legacy=False), default=numpy.ndarray.tolist)
+        self._seed = zlib.crc32(state.encode(), self._seed)
 
     def _start_pool(self) -> Any:
         from chainer._workers import Pool, Subprocess
