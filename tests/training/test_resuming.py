@@ -186,6 +186,6 @@ def test_an_interrupted_run_leaves_a_whole_snapshot_and_no_process(tmp_path, sen
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
     assert child.returncode == -sent and errors.count("KeyboardInterrupt") == (sent == signal.SIGINT)
-    trainer = make_trainer(tmp_path)
+    trainer = make_trainer(tmp_path, None)
     serializers.load_npz(tmp_path / "last", trainer)
     assert trainer.updater.epoch >= 1
