@@ -54,6 +54,9 @@ endif()
 add_dependencies(chainerx core)
 target_link_libraries(chainerx INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_executable(train_mlp EXCLUDE_FROM_ALL examples/cpp/train_mlp.cc)
+target_link_libraries(train_mlp PRIVATE chainerx)
+
 if(CHAINERX_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)

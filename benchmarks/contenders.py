@@ -1,0 +1,102 @@
+"""One whole step of a workload in each framework: forward, backward and Adam, or forward alone for inference."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from workloads import Workload
+
+Step = Callable[[], object]
+Batch = tuple[numpy.ndarray, ...]
+
+
+def rechain(workload: Workload, batch: Batch, device: str, core: bool, static: bool = False) -> Step:
+    import chainer
+
+    target = chainer.get_device(device if core else "@numpy" if device.startswith("native") else device.split(":")[1])
+    model = workload.chainer()
+    if static:
+        type(model).forward = chainer.static_graph(type(model).forward)
+    model.to_device(target)
+    inputs = target.send(batch)
+    optimizer = chainer.optimizers.Adam().setup(model)
+
+    def train() -> None:
+        model.cleargrads()
+        model(*inputs).backward()
+        optimizer.update()
+
+    def predict() -> None:
+        with chainer.using_config("train", False), chainer.no_backprop_mode():
+            model(*inputs)
+
+    step = train if workload.training else predict
+    return step if device.startswith("native") else lambda: (step(), chainer.cuda.Device().synchronize())
+
+
+def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = False) -> Step:
+    import torch
+
+    torch.set_flush_denormal(True)
+    target = "cpu" if device.startswith("native") else device
+    model = workload.torch().to(target).train(workload.training)
+    inputs = [torch.from_numpy(x if x.dtype.kind == "f" else x.astype(numpy.int64)).to(target) for x in batch]
+    if any(x.ndim == 4 for x in inputs):
+        model = model.to(memory_format=torch.channels_last)
+        inputs = [x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs]
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    forward = torch.compile(model) if compiled else model
+
+    def train() -> None:
+        optimizer.zero_grad()
+        forward(*inputs).backward()
+        optimizer.step()
+
+    def predict() -> None:
+        with torch.inference_mode():
+            forward(*inputs)
+
+    step = train if workload.training else predict
+    return step if target == "cpu" else lambda: (step(), torch.cuda.synchronize())
+
+
+def jax_jit(workload: Workload, batch: Batch, device: str) -> Step:
+    import jax
+
+    assert workload.jax is not None
+    params, function = workload.jax()
+    params, inputs = jax.device_put((params, batch))
+    if not workload.training:
+        predict = jax.jit(function)
+        return lambda: predict(params, *inputs).block_until_ready()
+
+    @functools.partial(jax.jit, donate_argnums=0)
+    def adam(state: Any, *inputs: Any) -> Any:
+        params, m, v, t = state
+        grads = jax.grad(function)(params, *inputs)
+        t += 1
+        rate = 1e-3 * (1 - 0.999**t) ** 0.5 / (1 - 0.9**t)
+        m = jax.tree.map(lambda m, g: m + 0.1 * (g - m), m, grads)
+        v = jax.tree.map(lambda v, g: v + 0.001 * (g * g - v), v, grads)
+        return jax.tree.map(lambda p, m, v: p - rate * m / (jax.numpy.sqrt(v) + 1e-8), params, m, v), m, v, t
+
+    state = params, *(jax.tree.map(jax.numpy.zeros_like, params) for _ in range(2)), jax.numpy.float32(0)
+
+    def train() -> None:
+        nonlocal state
+        state = adam(state, *inputs)
+        state[-1].block_until_ready()
+
+    return train
+
+
+CONTENDERS: dict[str, Callable[[Workload, Batch, str], Step]] = {
+    "torch": pytorch,
+    "core": functools.partial(rechain, core=True),
+    "numpy": functools.partial(rechain, core=False),
+    "core-static": functools.partial(rechain, core=True, static=True),
+    "numpy-static": functools.partial(rechain, core=False, static=True),
+    "torch.compile": functools.partial(pytorch, compiled=True),
+    "jax.jit": jax_jit,
+}

@@ -1,0 +1,116 @@
+"""Times whole training steps beside PyTorch and JAX.
+
+Each contender has a process of its own, so that it has its own peak memory and no other's threads spin beside it.
+The processes take turns, and each figure is the median over the rounds. Ratios are PyTorch's time over the contender's.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import resource
+import statistics
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy
+import workloads
+from contenders import CONTENDERS
+
+WARM_UP_STEPS = 4
+
+
+def serve(pipe: Connection, name: str, contender: str, device: str, scale: int) -> None:
+    """Answers each number of seconds that it is sent with the time of one step, and the peak memory in MB."""
+    workload = workloads.load()[name]
+    batch = workload.batch(numpy.random.default_rng(0), workload.batch_size * scale)
+    step = CONTENDERS[contender](workload, batch, device)
+    for _ in range(WARM_UP_STEPS):
+        step()
+    pipe.send(None)
+    while seconds := pipe.recv():
+        step()  # Wakes the threads and fills the caches.
+        count, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds:
+            step()
+            count += 1
+        pipe.send((elapsed / count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
+
+
+def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str, dict[str, float]]:
+    context = multiprocessing.get_context("spawn")
+    pipes = {}
+    for contender in args.contenders:
+        if contender != "jax.jit" or workload.jax is not None:
+            pipes[contender], far_end = context.Pipe()
+            context.Process(target=serve, args=(far_end, workload.name, contender, args.device, args.scale)).start()
+            far_end.close()
+            pipes[contender].recv()
+
+    rounds: dict[str, list[tuple[float, float]]] = {contender: [] for contender in pipes}
+    for _ in range(args.rounds):
+        for contender, pipe in pipes.items():
+            time.sleep(0.03)  # Lets the previous contender's threads stop spinning.
+            pipe.send(args.seconds)
+            rounds[contender].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(0)
+    return {c: {"seconds": statistics.median(t for t, _ in r), "megabytes": r[-1][1]} for c, r in rounds.items()}
+
+
+def gemm_peak() -> float:
+    """The best rate of a large float32 product, in FLOP/s."""
+    import chainerx
+
+    a = chainerx.ones((2048, 2048), "float32")
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        a @ a
+        times.append(time.perf_counter() - start)
+    return 2 * 2048**3 / min(times)
+
+
+def main() -> None:
+    known = workloads.load()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(known)}; by default all")
+    parser.add_argument("--contenders", nargs="+", default=["torch", "core", "numpy"], choices=CONTENDERS)
+    parser.add_argument(
+        "--all", dest="contenders", action="store_const", const=list(CONTENDERS), help="every contender"
+    )
+    parser.add_argument("--device", default="native:0", help="native:0, or cuda:N")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=0.15, help="the length of one turn")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the batch size")
+    parser.add_argument("--json", type=Path, help="where to write the results, for chart.py")
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - set(known):
+        parser.error(f"there is no workload named {', '.join(unknown)}")
+
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(args.threads)
+    if hasattr(os, "sched_setaffinity"):  # JAX has no thread setting.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    peak = gemm_peak()
+    print(f"{args.threads} threads; GEMM peak {peak / 1e9:.0f} GFLOP/s")
+
+    results: dict[str, Any] = {}
+    for workload in (known[name] for name in args.workloads or known):
+        print(workload.title)
+        results[workload.title] = figures = measure(workload, args)
+        for contender, figure in figures.items():
+            line = f"  {contender:14}{figure['seconds'] * 1e3:10.3f} ms{figure['megabytes']:7.0f} MB"
+            if "torch" in figures:
+                line += f"{figures['torch']['seconds'] / figure['seconds']:7.2f}x"
+            if workload.flops:
+                line += f"{workload.flops * workload.batch_size * args.scale / figure['seconds'] / peak:6.0%} of peak"
+            print(line, flush=True)
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
