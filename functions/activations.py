@@ -75,9 +75,9 @@ def crelu(x: Array, axis: int = 1) -> Array:
 
 @function("LeakyReLU", "x")
 def leaky_relu(x: Array, slope: float = 0.2) -> Array:
-    """x where it is positive, and ``slope * x`` elsewhere."""
+    """x where it is positive, and ``slope * x`` elsewhere. The gradient at zero is ``slope``."""
     require_float(x=x)
-    return cx.leaky_relu(x, slope)
+    return _core.leaky_rectify(x, slope)
 
 
 def _per_channel(x: Array, name: str, parameter: Array) -> Array:

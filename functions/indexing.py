@@ -131,7 +131,7 @@ def as_strided(x: Any, shape: Sequence[int], strides: Sequence[int], storage_off
     array, owner = as_variable(x).array, None
     base = getattr(array, "base", None)
     while base is not None:
-        if type(base) is type(array) and base.dtype == array.dtype and array.dtype.kind != "u":
+        if type(base) is type(array) and base.dtype == array.dtype and array.dtype in cx.all_dtypes:
             owner = base
         base = getattr(base, "base", None)
     return _as_strided(x, owner, shape, strides, storage_offset)

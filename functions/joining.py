@@ -1,6 +1,7 @@
 """Joining arrays, and taking them apart."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy
@@ -10,7 +11,6 @@ from chainer.builtin import constant, function
 from chainer.configuration import config
 from chainer.functions._axes import INTEGERS, integer, one_axis
 from chainer.functions._checks import fail
-from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 
@@ -27,9 +27,24 @@ __all__ = [
 ]
 
 
+def _of_iterable(label: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Declares a function whose first argument is any iterable of inputs, such as a generator."""
+
+    def declare(body: Callable[..., Any]) -> Callable[..., Any]:
+        of_list = function(label, "xs")(body)
+
+        @functools.wraps(of_list)
+        def call(xs: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
+            return of_list(list(xs), *args, **kwargs)
+
+        return call
+
+    return declare
+
+
 def _alike(xs: Sequence[Array]) -> Sequence[Array]:
     """Refuses what the core would promote."""
-    if not len(xs):
+    if not xs:
         fail("xs is empty")
     dtype, ndim = xs[0].dtype, xs[0].ndim
     for i, x in enumerate(xs):
@@ -46,38 +61,38 @@ def _require_sequences(xs: Sequence[Array]) -> None:
             fail(f"sequences may differ only in a first axis, but xs[0] has shape {xs[0].shape} and xs[{i}] {x.shape}")
 
 
-@function("Concat", "xs")
+@_of_iterable("Concat")
 def concat(xs: Sequence[Array], axis: int = 1) -> Array:
     """Joins arrays along an axis that they have."""
     axis = integer("axis", axis)
     return cx.concatenate(_alike(xs), axis)
 
 
-@function("Stack", "xs")
+@_of_iterable("Stack")
 def stack(xs: Sequence[Array], axis: int = 0) -> Array:
     """Joins arrays of one shape along a new axis."""
     return cx.stack(_alike(xs), axis)
 
 
-@function("Hstack", "xs")
+@_of_iterable("Hstack")
 def hstack(xs: Sequence[Array]) -> Array:
     """Joins arrays along their second axis, or vectors end to end."""
     return cx.hstack(_alike(xs))
 
 
-@function("Vstack", "xs")
+@_of_iterable("Vstack")
 def vstack(xs: Sequence[Array]) -> Array:
     """Joins arrays along their first axis. A vector counts as a row."""
     return cx.vstack(_alike(xs))
 
 
-@function("Dstack", "xs")
+@_of_iterable("Dstack")
 def dstack(xs: Sequence[Array]) -> Array:
     """Joins arrays along their third axis. Shape (N,) counts as (1, N, 1), and (M, N) as (M, N, 1)."""
     return cx.dstack(_alike(xs))
 
 
-@function("PadSequence", "xs")
+@_of_iterable("PadSequence")
 def pad_sequence(xs: Sequence[Array], length: int | None = None, padding: float = 0) -> Array:
     """Stacks sequences after filling each up to ``length``, by default that of the longest."""
     _require_sequences(xs)
@@ -91,8 +106,11 @@ def pad_sequence(xs: Sequence[Array], length: int | None = None, padding: float 
     return cx.concatenate([piece for x in xs for piece in (x, filler[len(x) :])], 0).reshape(len(xs), length, *rest)
 
 
-@function("TransposeSequence", "xs")
-def _transpose_sequence(xs: Sequence[Array]) -> tuple[Array, ...]:
+@_of_iterable("TransposeSequence")
+def transpose_sequence(xs: Sequence[Array]) -> tuple[Array, ...]:
+    """Turns sequences, longest first, into one batch for each step: ``result[t][i]`` is ``xs[i][t]``."""
+    if not xs:
+        return ()
     _require_sequences(xs)
     lengths = numpy.array([len(x) for x in xs])
     if (lengths[1:] > lengths[:-1]).any():
@@ -103,11 +121,6 @@ def _transpose_sequence(xs: Sequence[Array]) -> tuple[Array, ...]:
     order = (lengths.cumsum() - lengths)[sequence] + step
     by_step = _core.take(cx.concatenate(xs, 0), constant(order, xs[0]), 0)
     return tuple(_core.split_at(by_step, numpy.bincount(step).cumsum()[:-1].tolist(), 0))
-
-
-def transpose_sequence(xs: Sequence[Any]) -> tuple[Variable, ...]:
-    """Turns sequences, longest first, into one batch for each step: ``result[t][i]`` is ``xs[i][t]``."""
-    return _transpose_sequence(xs) if len(xs) else ()
 
 
 @function("Separate", "x")

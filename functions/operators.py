@@ -37,7 +37,11 @@ def _with_constant(template: str, name: str) -> Callable[[Callable[..., Array]],
     """Declares a function of a Variable and a constant, whose label shows the constant."""
 
     def label(node: Any) -> str:
-        return template.format(f"({node.value})" if node.value < 0 else node.value)
+        # A hook may ask before the body has noted the value.
+        value = getattr(node, "value", next(iter(node._arguments[0]), None))
+        if value is None or not numpy.isscalar(value):
+            return template.format("constant" if value is None else "constant array")
+        return template.format(f"({value})" if str(value).startswith("-") else value)
 
     def declare(body: Callable[..., Array]) -> Any:
         declared: Any = function(template.format("constant"), "x", name=name)(body)
@@ -169,10 +173,12 @@ def _operator(with_variable: _Operation, with_constant: _Operation) -> _Operatio
     def method(self: Any, rhs: Any) -> Variable:
         if isinstance(rhs, Variable):
             return with_variable(self, rhs)
-        if isinstance(rhs, (float, int)):  # a tuple is faster than a union
+        if type(rhs) is float or type(rhs) is int:
             return with_constant(self, rhs)
-        if isinstance(rhs, numpy.generic) and rhs.dtype.kind in "biuf":
-            return with_constant(self, rhs.item())
+        if isinstance(rhs, float | numpy.floating):
+            return with_constant(self, float(rhs))
+        if isinstance(rhs, int | numpy.integer | numpy.bool_):
+            return with_constant(self, int(rhs))
         return with_variable(self, _cast_like(rhs, self))
 
     return method

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
+
 import chainerx as cx
 from chainer import backend
 from chainer.builtin import function
@@ -209,9 +211,16 @@ def identity(*inputs: Array) -> Array | tuple[Array, ...]:
 
 
 @function("Cast", "x")
-def cast(x: Array, typ: Any) -> Array:
-    """Converts to another dtype. Gradients pass only between float dtypes."""
+def _cast(x: Array, typ: numpy.dtype[Any]) -> Array:
     return x.astype(typ, copy=False)
+
+
+def cast(x: Any, typ: Any) -> Variable:
+    """Converts to another dtype. Gradients pass only between float16, float32 and float64."""
+    typ = numpy.dtype(typ)
+    if typ in cx.all_dtypes and x.dtype in cx.all_dtypes:
+        return _cast(x, typ)
+    return Variable(as_variable(x).array.astype(typ, copy=False), requires_grad=False)
 
 
 class Copy(FunctionNode):

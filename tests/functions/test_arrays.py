@@ -78,6 +78,7 @@ test_shape = function_tests(
 test_joining = function_tests(
     [
         Op("concat", lambda xs: np.concatenate(xs, 1), [shaped((2, 1), (2, 0), (2, 3))]),
+        Op(lambda *xs: F.concat(iter(xs), 0), lambda *xs: np.concatenate(xs), shaped((1,), (2,)), id="concat-iterator"),
         like_numpy("stack", shaped((2, 3), (2, 3)), axis=-1),
         *[
             like_numpy(name, shaped(shape, shape), id=f"{name}-{len(shape)}d")

@@ -76,13 +76,27 @@ def test_labels(expression, label):
     assert expression(variable([1])).creator.label == label
 
 
+def test_a_hook_can_read_the_label_before_and_after_the_call():
+    labels = []
+
+    class Reader(chainer.FunctionHook):
+        def forward_preprocess(self, function, in_data):
+            labels.append(function.label)
+
+        forward_postprocess = forward_preprocess
+
+    with Reader():
+        variable([1]) * 2
+    assert labels == ["_ * constant", "_ * 2"]
+
+
 @on_each_device
 @pytest.mark.parametrize("op", BINARY)
 def test_arrays_and_scalars_take_the_variables_dtype_but_variables_must_match(op, device):
     x, wide = variable([2], "float16", device), variable([2], "float64", device)
     for other in (wide.array, np.float64(2), np.uint8(2), 2, True):
         assert op(x, other).dtype == op(other, x).dtype == "float16"
-    with pytest.raises(InvalidType, match="float16.*float64"):
+    with pytest.raises(InvalidType, match=r"float16.*float64"):
         op(x, wide)
 
 
