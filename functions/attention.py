@@ -21,7 +21,7 @@ def scaled_dot_product_attention(
 ) -> Array:
     """``softmax(scale * q @ k.T) @ v`` for q (..., queries, d), k (..., keys, d) and v (..., keys, values).
 
-    The leading axes broadcast, and ``scale`` is ``1 / sqrt(d)`` by default. ``mask`` broadcasts to (..., queries, keys).
+    Leading axes broadcast, and ``scale`` is ``1 / sqrt(d)`` by default. ``mask`` broadcasts to (..., queries, keys).
     If it is boolean, True lets a query see a key; if it holds floats, it is added to the scores. With ``causal``, query
     i also sees no key after the ith. A query that may see no key gives zeros.
     """

@@ -129,7 +129,7 @@ def n_step_lstm(
     """Runs stacked LSTMs over the steps ``xs``, and returns the last h, the last c and each step's output.
 
     The states have the shape (layers, batch, units). A step (b, inputs) advances the first b sequences, so sort them by
-    length, longest first: see ``transpose_sequence``. ``ws[layer]`` holds the (units, inputs) weights of the input gate,
+    length, longest first: see ``transpose_sequence``. ``ws[layer]`` has the (units, inputs) weights of the input gate,
     forget gate, candidate and output gate, then the same four (units, units) on h; ``bs[layer]`` holds their biases.
     In training, dropout acts between the layers.
     """

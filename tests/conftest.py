@@ -1,6 +1,8 @@
 import numpy
 import pytest
 
+from chainerx import _core
+
 pytest.register_assert_rewrite("table")
 
 
@@ -8,3 +10,21 @@ pytest.register_assert_rewrite("table")
 def seeded():
     """Every test starts from the same global random state, whatever ran before it."""
     numpy.random.seed(0)
+
+
+@pytest.fixture(params=_core.instruction_sets())
+def instruction_set(request):
+    """Runs a test with each variant of the kernels that this processor can run."""
+    previous = _core.get_instruction_set()
+    _core.set_instruction_set(request.param)
+    yield
+    _core.set_instruction_set(previous)
+
+
+@pytest.fixture
+def three_threads():
+    """An odd count, so that work divides unevenly on any machine."""
+    previous = _core.get_num_threads()
+    _core.set_num_threads(3)
+    yield
+    _core.set_num_threads(previous)

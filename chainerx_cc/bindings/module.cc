@@ -63,6 +63,7 @@ PYBIND11_MODULE(_core, m) {
   BindMemory(m);
   BindAutograd(m);
   BindRoutines(m);
+  BindSequences(m);
   BindFramework(m);
 }
 

@@ -1,0 +1,77 @@
+#include "ops/layer_norm.h"
+
+#include "autograd/pullback.h"
+#include "kernels/layer_norm.h"
+#include "ops/elementwise.h"
+#include "ops/joining.h"
+#include "ops/reduction.h"
+#include "ops/views.h"
+
+namespace chainerx {
+namespace {
+
+// x is read as (samples, groups, channels, run).
+struct Grouping {
+  int64_t samples, groups, channels, run;
+  bool centred;
+  double eps;
+
+  Scalars Attributes() const { return {groups, run, centred, eps}; }
+
+  // Enough parts to share among threads and to keep each sum short, but each long beside its own sums.
+  int64_t GradientParts() const {
+    const int64_t fewest_rows = std::max(CeilDiv(16 * groups, run), CeilDiv(4096, channels * run));
+    return std::min<int64_t>(CeilDiv(samples * groups, fewest_rows), 256);
+  }
+};
+
+Array CompositeLayerNorm(const Grouping& g, const Array& x, const Array& gamma, const Array& beta) {
+  const Axes within{2, 3};
+  const Shape per_channel{g.groups, g.channels, 1};
+  Array y = Reshape(x, {g.samples, g.groups, g.channels, g.run});
+  if (g.centred) y = y - Mean(y, within, true);
+  y = y / Sqrt(Mean(Square(y), within, true) + g.eps) * Reshape(gamma, per_channel);
+  return Reshape(beta ? y + Reshape(beta, per_channel) : y, x.shape());
+}
+
+Array FusedLayerNorm(const Grouping& g, const Array& x, const Array& gamma, const Array& beta) {
+  Array y = EmptyLike(x);
+  const Array statistics = Empty({g.samples * g.groups, 2}, x.dtype(), x.device());
+  Launch(kLayerNorm, {x, gamma, beta}, {y, statistics}, g.Attributes());
+  return Recorded("layer_norm", {x, gamma, beta}, std::move(y), kKeepInputs, [g, statistics](Saved& s) {
+    if (s.differentiable()) {
+      return DifferentiateComposite(
+          s, [&](const Arrays& in) { return Arrays{CompositeLayerNorm(g, in[0], in[1], in[2])}; });
+    }
+    s.gx[0] = EmptyLike(s.x(0));
+    const Array partial = Empty({g.GradientParts(), 2, g.groups * g.channels}, statistics.dtype(), statistics.device());
+    Launch(kLayerNormGrad, {s.x(0), s.x(1), statistics, s.gy()}, {s.gx[0], partial}, g.Attributes());
+    const Arrays sums = Unstack(partial, 1);
+    for (int i : {1, 2}) {
+      if (s.needs(i)) s.gx[i] = Sum(sums[i - 1], Axes{0});
+    }
+  });
+}
+
+}  // namespace
+
+Array LayerNorm(const Array& x, const Array& gamma, const Array& beta, int64_t any_axis, int64_t groups, double eps,
+                bool centred) {
+  const int axis = NormalizeAxis(any_axis, x.ndim());
+  const int64_t length = x.dim(axis);
+  if (groups < 1 || length % groups != 0) throw DimensionError(length, " channels cannot form ", groups, " groups");
+  const Dtype dtype = FloatType(x.dtype()), compute = ComputeType(Promote(dtype, gamma.dtype()));
+  const auto parameter = [&](const char* name, const Array& a) {
+    if (a && !(a.shape() == Shape{length})) {
+      throw DimensionError(name, " has shape ", a.shape(), ", but axis ", axis, " of x ", x.shape(), " has length ",
+                           length);
+    }
+    return a ? AsType(a, compute) : a;
+  };
+  const Grouping g{
+      Product(x.shape(), 0, axis), groups, length / groups, Product(x.shape(), axis + 1, x.ndim()), centred, eps};
+  const auto form = x.size() > 0 && Supports(x.device(), kLayerNorm) ? FusedLayerNorm : CompositeLayerNorm;
+  return AsType(form(g, AsType(x, compute), parameter("gamma", gamma), parameter("beta", beta)), dtype);
+}
+
+}  // namespace chainerx
