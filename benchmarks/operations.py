@@ -1,0 +1,216 @@
+"""Times single operations beside PyTorch's: ``python benchmarks/operations.py [PATTERN]``.
+
+Both sides get the same values and allocate their result, and the results are compared before they are timed. A ratio
+above 1 means that ours is faster.
+"""
+
+import argparse
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as T
+
+import chainer
+import chainer.functions as F
+import chainerx as cx
+
+rng = np.random.default_rng(0)
+
+
+class Case(NamedTuple):
+    name: str
+    inputs: list[np.ndarray]
+    ours: Callable[..., Any]
+    theirs: Callable[..., Any] | None = None  # By default the same code.
+    backward: bool = False
+
+
+def normal(*shape: int, dtype: str = "float32") -> np.ndarray:
+    return rng.standard_normal(shape).astype(dtype)
+
+
+def elementwise() -> Iterator[Case]:
+    for label, shape in [("small", (32, 64)), ("medium", (256, 256)), ("large", (1000, 1000))]:
+        yield Case(f"add {label}", [normal(*shape), normal(*shape)], lambda a, b: a + b)
+    square, images = normal(1000, 1000), normal(32, 64, 28, 28)
+    for label, a, b in [
+        ("row", square, normal(1000)),
+        ("column", square, normal(1000, 1)),
+        ("outer", normal(1000, 1), normal(1000)),
+        ("channel", images, normal(64, 1, 1)),
+        ("short row", normal(200_000, 3), normal(3)),
+        ("short column", normal(200_000, 3), normal(200_000, 1)),
+    ]:
+        yield Case(f"broadcast {label}", [a, b], lambda a, b: a * b)
+    yield Case("add transposed", [square, square], lambda a, b: a + b.T)
+    yield Case("multiply by a scalar", [square], lambda a: a * 0.5)
+    yield Case("divide", [square, abs(square) + 1], lambda a, b: a / b)
+    yield Case("power", [abs(square)], lambda a: a**1.7)
+    yield Case("compare", [square, square.T.copy()], lambda a, b: a > b)
+    yield Case("where", [square > 0, square, -square], cx.where, torch.where)
+    for name in ["exp", "tanh", "sigmoid", "relu", "erf", "sin"]:
+        yield Case(name, [square], getattr(cx, name), getattr(torch, name))
+    for name in ["log", "sqrt"]:
+        yield Case(name, [abs(square)], getattr(cx, name), getattr(torch, name))
+    yield Case("gelu", [square], F.gelu, T.gelu, backward=True)
+    yield Case("exp float64", [square.astype("float64")], cx.exp, torch.exp)
+    yield Case("tanh float64", [square.astype("float64")], cx.tanh, torch.tanh)
+
+
+def reductions() -> Iterator[Case]:
+    square, cube, images = normal(1000, 1000), normal(100, 100, 100), normal(32, 64, 28, 28)
+    yield Case("sum of all", [square], lambda a: a.sum())
+    for a, axes in [(square, [0, 1]), (cube, [0, 1, 2]), (normal(200_000, 5), [0, 1]), (images, [(0, 2, 3), (2, 3)])]:
+        for axis in axes:
+            yield Case(f"sum {a.shape} axis {axis}", [a], lambda a, axis=axis: a.sum(axis))
+    for axis in [0, 1]:
+        yield Case(f"max axis {axis}", [square], lambda a, i=axis: a.max(i), lambda a, i=axis: a.amax(i))
+        yield Case(f"argmax axis {axis}", [square], lambda a, i=axis: a.argmax(i))
+        yield Case(f"var axis {axis}", [square], lambda a, i=axis: a.var(i), lambda a, i=axis: a.var(i, correction=0))
+        for name in ["cumsum", "logsumexp", "softmax", "log_softmax"]:
+            ours, theirs = (lambda a, i=axis, f=f: f(a, i) for f in (getattr(cx, name), getattr(torch, name)))
+            yield Case(f"{name} axis {axis}", [square], ours, theirs)
+    yield Case("softmax of short rows", [normal(3072, 48)], F.softmax, lambda a: a.softmax(1), backward=True)
+    labels = rng.integers(0, 5000, 200)
+    yield Case("cross-entropy", [normal(200, 5000), labels], F.softmax_cross_entropy, T.cross_entropy, backward=True)
+
+
+def moves() -> Iterator[Case]:
+    square = normal(1000, 1000)
+    for shape, axes in [
+        ((1000, 1000), (1, 0)),
+        ((1024, 1024), (1, 0)),
+        ((32, 64, 28, 28), (0, 2, 3, 1)),
+        ((32, 64, 64, 3), (0, 3, 1, 2)),
+        ((32, 3, 64, 64), (0, 2, 3, 1)),
+        ((16, 48, 4, 24), (0, 2, 1, 3)),
+    ]:
+        ours, theirs = lambda a, p=axes: a.transpose(p).copy(), lambda a, p=axes: a.permute(p).contiguous()
+        yield Case(f"transpose {shape} to {axes}", [normal(*shape)], ours, theirs)
+    yield Case("copy", [square], lambda a: a.copy(), torch.clone)
+    yield Case("copy every other", [square], lambda a: a[:, ::2].copy(), lambda a: a[:, ::2].clone())
+    for count, shape, axis in [(4, (500, 500), 0), (4, (500, 500), 1), (35, (20, 200), 0), (3, (100_000, 2), 1)]:
+        ours, theirs = lambda *a, i=axis: cx.concatenate(a, i), lambda *a, i=axis: torch.cat(a, i)
+        yield Case(f"concatenate {count} of {shape} axis {axis}", [normal(*shape) for _ in range(count)], ours, theirs)
+    for axis in [0, 1]:
+        inputs = [square, rng.integers(0, 1000, 1000)]
+        ours, theirs = lambda a, k, i=axis: a.take(k, i), lambda a, k, i=axis: a.index_select(i, k)
+        yield Case(f"gather axis {axis}", inputs, ours, theirs)
+        ours, theirs = lambda a, k, i=axis: cx._core.add_at(a, k, i, a), lambda a, k, i=axis: a.index_add(i, k, a)
+        yield Case(f"scatter axis {axis}", inputs, ours, theirs)
+    inputs = [rng.integers(0, 10_000, (35, 20)), normal(10_000, 200)]
+    yield Case("embedding", inputs, F.embed_id, T.embedding, backward=True)
+
+
+def layers() -> Iterator[Case]:
+    images, channels = normal(32, 64, 28, 28), normal(64)
+    for size, pad in [(2, 0), (3, 1)]:
+        for name, ours, theirs in [
+            ("max", lambda a, k=size, p=pad: F.max_pooling_2d(a, k, 2, p, cover_all=False), T.max_pool2d),
+            ("average", lambda a, k=size, p=pad: F.average_pooling_2d(a, k, 2, p), T.avg_pool2d),
+        ]:
+            peer = lambda a, k=size, p=pad, f=theirs: f(a, k, 2, p)  # noqa: E731
+            yield Case(f"{name} pooling {size}x{size}", [images], ours, peer, backward=True)
+    for name, a, ours, theirs in [
+        ("batch", images, F.batch_normalization, lambda a, *p: T.batch_norm(a, None, None, *p, True, eps=2e-5)),
+        ("group", images, lambda a, *p: F.group_normalization(a, 8, *p), lambda a, *p: T.group_norm(a, 8, *p)),
+        ("layer", normal(4096, 64), F.layer_normalization, lambda a, *p: T.layer_norm(a, [64], *p)),
+    ]:
+        yield Case(f"{name} normalization", [a, channels, channels], ours, theirs, backward=True)
+    inputs = [normal(16, 4, 48, 24) for _ in range(3)]
+    yield Case("attention", inputs, F.scaled_dot_product_attention, T.scaled_dot_product_attention, backward=True)
+    inputs = [normal(1, 8, 512, 64) for _ in range(3)]
+    ours = lambda *a: F.scaled_dot_product_attention(*a, causal=True)  # noqa: E731
+    yield Case(
+        "long causal attention", inputs, ours, lambda *a: T.scaled_dot_product_attention(*a, is_causal=True), True
+    )
+
+
+def products() -> Iterator[Case]:
+    for *batch, m, k, n in [
+        (64, 48, 24, 48),
+        (64, 48, 48, 24),
+        (1000, 4, 4, 4),
+        (8, 255, 65, 255),
+        (100, 784, 1000),
+        (1, 1000, 1000),
+        (1000, 1000, 1),
+        (1024, 1024, 1024),
+    ]:
+        a, b = normal(*batch, m, k), normal(*batch, k, n)
+        yield Case(f"matmul {a.shape} {b.shape}", [a, b], lambda a, b: a @ b)
+    yield Case("matmul float64", [normal(300, 300, dtype="float64")] * 2, lambda a, b: a @ b)
+
+
+def float16() -> Iterator[Case]:
+    half = normal(1000, 1000, dtype="float16")
+    yield Case("float16 add", [half, half], lambda a, b: a + b)
+    yield Case("float16 tanh", [half], cx.tanh, torch.tanh)
+    yield Case("float16 sum", [half], lambda a: a.sum(1))
+    yield Case("float16 softmax", [half], lambda a: cx.softmax(a, 1), lambda a: a.softmax(1))
+    yield Case("float16 matmul", [half[:128, :128].copy()], lambda a: a @ a)
+    yield Case("float16 to float32", [half], lambda a: a.astype("float32"), lambda a: a.float())
+    yield Case("float16 from float32", [half.astype("float32")], lambda a: a.astype("float16"), lambda a: a.half())
+
+
+def prepare(case: Case) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    """Both sides as functions of nothing, having checked that they agree."""
+    theirs = case.theirs or case.ours
+    arrays, tensors = [cx.array(a) for a in case.inputs], [torch.tensor(a) for a in case.inputs]
+
+    def forward() -> cx.ndarray:
+        y = case.ours(*arrays)
+        return y.array if isinstance(y, chainer.Variable) else y
+
+    expected = theirs(*tensors).numpy()
+    tolerance = (1e-2 if expected.dtype == "float16" else 1e-4) * float(abs(expected).max())
+    np.testing.assert_allclose(cx.to_numpy(forward()), expected, atol=tolerance, err_msg=case.name)
+    if not case.backward:
+        return forward, lambda: theirs(*tensors)
+
+    variables = [chainer.Variable(a, requires_grad=a.dtype.kind == "f") for a in arrays]
+    sources = [v for v in variables if v.requires_grad]
+    peer_sources = [t.requires_grad_() for t in tensors if t.is_floating_point()]
+    gy, peer_gy = chainer.Variable(cx.array(expected), requires_grad=False), torch.tensor(expected)
+    return (
+        lambda: chainer.grad([case.ours(*variables)], sources, [gy]),
+        lambda: torch.autograd.grad(theirs(*tensors), peer_sources, peer_gy),
+    )
+
+
+def seconds(function: Callable[[], Any], duration: float) -> float:
+    """The median time of one call."""
+    time.sleep(0.02)  # Lets the other side's threads stop spinning.
+    times, end = [], time.perf_counter() + duration
+    while (start := time.perf_counter()) < end or len(times) < 3:
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="time only the operations whose name matches")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes; its best one counts")
+    parser.add_argument("--seconds", type=float, default=0.03, help="the length of a turn")
+    options = parser.parse_args()
+    cx.set_num_threads(options.threads)
+    torch.set_num_threads(options.threads)
+
+    print("| Operation | Rechain, µs | PyTorch, µs | Ratio |\n|---|--:|--:|--:|")
+    for family in (elementwise, reductions, moves, layers, products, float16):
+        for case in family():
+            if re.search(options.pattern, f"{family.__name__} {case.name}"):
+                sides = prepare(case)
+                ours, theirs = np.min([[seconds(f, options.seconds) for f in sides] for _ in range(options.rounds)], 0)
+                name = case.name + (", with backward" if case.backward else "")
+                print(f"| {name} | {1e6 * ours:.1f} | {1e6 * theirs:.1f} | {theirs / ours:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
