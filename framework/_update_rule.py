@@ -244,6 +244,9 @@ class UpdateRule:
         elif self._fp32_param is not None:
             serializer(_MASTER_KEY, self._fp32_param.array)
 
+    def _check_state(self, path: str, param: Variable) -> None:
+        """Raises ValueError if a state that was just loaded cannot belong to the parameter."""
+
     def _load_first_state(self, serializer: Any) -> None:
         # Only init_state knows the names, so a throwaway copy of the rule is asked for them.
         probe = copy.copy(self)

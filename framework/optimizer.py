@@ -133,6 +133,8 @@ class Optimizer:
                     # The rule of a lazy layer that has never been called counts steps, but has no state.
                     if param.is_initialized:
                         raise
+                if isinstance(param.update_rule, UpdateRule) and param.is_initialized:
+                    param.update_rule._check_state(path, param)
 
     def loss_scaling(self, interval: int = 1000, scale: float | None = None) -> None:
         """Multiplies the loss in the backward pass, so that small float16 gradients survive.
