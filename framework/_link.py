@@ -313,7 +313,7 @@ class Link(DeviceResident):
 
     def _reinitialize(self) -> None:
         for param in (vars(self)[name] for name in sorted(self._params)):
-            if param.is_initialized:
+            if param.is_initialized and callable(param.initializer):  # one made around an array has nothing to draw
                 param.initialize(param.shape)
         for child in self._child_links():
             child._reinitialize()

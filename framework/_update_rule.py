@@ -76,6 +76,7 @@ class UpdateRule:
     """Whether each element is updated without regard to the others."""
 
     _hooks: Hooks | None = None
+    _needs_default_device = True  # setting it costs more than a small update
     _use_fp32_update = False
     _fp32_param: Parameter | None = None
     _state_device: Any = _UNCHECKED  # the array library's device that the state was last moved to; None for NumPy
@@ -120,7 +121,7 @@ class UpdateRule:
             self._update_with_extras(param)
             return
         array = param._data[0]
-        if (None if type(array) is numpy.ndarray else getattr(array, "device", 0)) is not self._state_device:
+        if (None if type(array) is numpy.ndarray else getattr(array, "device", None)) != self._state_device:
             self._prepare_state(param)
         self.update_core(param)
 
@@ -187,17 +188,16 @@ class UpdateRule:
 
     def update_core(self, param: Variable) -> None:
         """Changes the parameter, by the method for its kind of array."""
-        if type(param._data[0]) is numpy.ndarray:
+        kind = type(param._data[0])
+        if kind is numpy.ndarray:
             self.update_core_cpu(param)
-            return
-        device = param.device
-        with device.create_context():
-            if device.xp is chainerx:
-                self.update_core_chainerx(param)
-            elif device.xp is numpy:
-                self.update_core_cpu(param)
-            else:
-                self.update_core_gpu(param)
+        elif kind is chainerx.ndarray and not self._needs_default_device:
+            self.update_core_chainerx(param)
+        else:
+            device = param.device
+            suffix = "chainerx" if device.xp is chainerx else "cpu" if device.xp is numpy else "gpu"
+            with device.create_context():
+                getattr(self, f"update_core_{suffix}")(param)
 
     def update_core_cpu(self, param: Variable) -> None:
         """Changes a parameter that holds a NumPy array."""

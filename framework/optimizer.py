@@ -8,7 +8,7 @@ from chainer import optimizer_hooks
 from chainer._hyperparameter import Hyperparameter, HyperparameterProxy
 from chainer._update_rule import Hook, Hooks, UpdateRule, undo_loss_scale
 from chainer.link import Link
-from chainer.optimizer_hooks.gradients import ScaleAwareHook
+from chainer.optimizer_hooks.gradients import is_built_in
 from chainer.variable import Parameter
 
 __all__ = ["GradientMethod", "Hyperparameter", "HyperparameterProxy", "Optimizer", "UpdateRule"]
@@ -110,8 +110,8 @@ class Optimizer:
     def call_hook(self, hook: Hook) -> None:
         """Runs one hook. Its effect does not depend on the loss scale."""
         params = _distinct_params(self.target)
-        # Dividing early can flush small float16 gradients to zero, so it is not done for hooks that manage without.
-        if not (isinstance(hook, ScaleAwareHook) and hook.is_scale_aware):
+        # Dividing early can flush small float16 gradients to zero, and the built-in hooks manage without.
+        if not is_built_in(hook):
             for param in params:
                 undo_loss_scale(param)
         if getattr(hook, "call_for_each_param", False):
@@ -247,7 +247,8 @@ class GradientMethod(Optimizer):
 
     def call_hook(self, hook: Hook) -> None:
         super().call_hook(hook)
-        self.reallocate_cleared_grads()
+        if not is_built_in(hook):
+            self.reallocate_cleared_grads()
 
     def update(self, lossfun: Callable[..., Any] | None = None, *args: Any, **kwds: Any) -> None:
         target = self.target

@@ -67,7 +67,10 @@ def get_device_from_id(device_id: int | None) -> Any:
 
 def get_device_from_array(*arrays: Any) -> Any:
     """The device of the first CuPy array, or ``DummyDevice`` if there is none."""
-    return next((array.device for array in arrays if isinstance(array, ndarray)), DummyDevice)
+    for array in arrays:
+        if isinstance(array, ndarray):
+            return array.device
+    return DummyDevice
 
 
 def get_device(*args: Any) -> Any:

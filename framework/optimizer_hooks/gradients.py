@@ -1,5 +1,6 @@
 """Regularization and clipping. Each hook acts on the true gradient, whatever the loss scale."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy
 
 from chainer import backend
+from chainer._fused_step import fused_step
 from chainer.types import DTypeSpec, NdArray, Shape, Xp
 from chainer.variable import Variable
 
@@ -20,37 +22,47 @@ def _widen(array: NdArray) -> NdArray:
     return array.astype("float32") if array.dtype == numpy.float16 else array
 
 
-def _norm(array: NdArray) -> float:
-    flat = _widen(array).reshape(-1)
-    squares = float(flat.dot(flat))
-    if math.isinf(squares) and flat.dtype != numpy.float64:  # exploding gradients are the ones that need clipping
-        return _norm(flat.astype("float64"))
-    return math.sqrt(squares)
+def _on_device_of(array: NdArray) -> contextlib.AbstractContextManager[Any]:
+    return backend.cuda.get_device_from_array(array)  # only CuPy needs to be told
 
 
-class ScaleAwareHook:
-    """A hook that can be given gradients which still carry the loss scale."""
+def _sum_of_squares(array: NdArray) -> NdArray:
+    with _on_device_of(array):
+        flat = _widen(array).reshape(-1)
+        return flat.dot(flat)
 
+
+def _norms(arrays: list[NdArray]) -> list[float]:
+    with numpy.errstate(over="ignore"):
+        sums = [_sum_of_squares(array) for array in arrays]  # all are started before a GPU is waited for
+        squares = [float(total) for total in sums]
+        for index, array in enumerate(arrays):
+            if math.isinf(squares[index]):  # exploding gradients are the ones that need clipping
+                with _on_device_of(array):
+                    squares[index] = float(_sum_of_squares(array.astype("float64")))
+    return [math.sqrt(total) for total in squares]
+
+
+def is_built_in(hook: object) -> bool:
+    """Whether calling the hook runs this module's code, which allows for the loss scale and clears no gradient."""
+    return getattr(type(hook).__call__, "__module__", None) == __name__
+
+
+class _ParameterHook:
     timing = "pre"
-
-    @property
-    def is_scale_aware(self) -> bool:
-        """False once a subclass from elsewhere has replaced the call."""
-        return type(self).__call__.__module__ == __name__
-
-
-class _ParameterHook(ScaleAwareHook):
     call_for_each_param = True
 
     def __call__(self, rule: Any, param: Variable) -> None:
-        if param.array is None or (grad := param.grad) is None:
-            return
-        device, scale = param.device, param._loss_scale
+        if (weights := param.array) is not None and (grad := param.grad) is not None:
+            self._apply(rule, weights, grad, param._loss_scale or 1)
+
+    def _apply(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
+        device = backend.get_device_from_array(grad)
         with device.create_context():
-            true_grad = _widen(grad) if scale is None else device.xp.asarray(_widen(grad) / scale)
-            self._change(device.xp, rule, _widen(param.array), true_grad)
+            true_grad = _widen(grad) if scale == 1 else device.xp.asarray(_widen(grad) / scale)
+            self._change(device.xp, rule, _widen(weights), true_grad)
             if true_grad is not grad:
-                grad[...] = true_grad * (scale or 1)
+                grad[...] = true_grad * scale
 
     def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         """Changes grad in place. Both arrays are at least float32."""
@@ -65,8 +77,8 @@ class WeightDecay(_ParameterHook):
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
-    def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
-        grad += weights * self.rate
+    def _apply(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
+        fused_step("sgd", grad, weights, (), -self.rate * scale)  # with the roles swapped: one pass, no temporary
 
 
 class Lasso(_ParameterHook):
@@ -108,8 +120,8 @@ class GradientLARS(_ParameterHook):
         self.eps = eps
 
     def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
-        size = _norm(weights)
-        rate = size / (_norm(grad) + self.weight_decay * size + self.eps) if size > self.threshold else 1.0
+        size, grad_size = _norms([weights, grad])
+        rate = size / (grad_size + self.weight_decay * size + self.eps) if size > self.threshold else 1.0
         grad += weights * self.weight_decay
         grad *= rate
 
@@ -133,22 +145,23 @@ class GradientNoise(_ParameterHook):
         grad += backend.get_device_from_array(grad).send(self.noise_func(xp, grad.shape, grad.dtype, self, rule))
 
 
-class GradientClipping(ScaleAwareHook):
+class GradientClipping:
     """Scales all gradients down together, so that their joint L2 norm is at most ``threshold``."""
 
     name = "GradientClipping"
+    timing = "pre"
 
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
 
     def __call__(self, opt: Any) -> None:
         params = {id(param): param for param in opt.target.params(False) if param.grad is not None}.values()
-        norms = []
-        for param in params:
-            with param.device.create_context(), numpy.errstate(over="ignore"):
-                norms.append(_norm(param.grad) / (param._loss_scale or 1))
-        norm = math.hypot(*norms)
+        grads = [param.grad for param in params]
+        norm = math.hypot(*(size / (param._loss_scale or 1) for size, param in zip(_norms(grads), params)))
         if norm > self.threshold:
-            for param in params:
-                with param.device.create_context():
-                    param.grad[...] = _widen(param.grad) * (self.threshold / norm)
+            for grad in grads:
+                with _on_device_of(grad):
+                    if grad.dtype == numpy.float16:  # the factor may be too small for it
+                        grad[...] = _widen(grad) * (self.threshold / norm)
+                    else:
+                        grad *= self.threshold / norm

@@ -18,6 +18,7 @@ class Rule(UpdateRule):
     is_elementwise = True
     _defaults: ClassVar[Hyperparameter]
     _state_names: tuple[str, ...] = ()
+    _state: Any
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -25,6 +26,7 @@ class Rule(UpdateRule):
         customized = cls.update_core_cpu is not Rule._step or cls.update_core_gpu is not Rule._step
         if customized and cls.update_core_chainerx is Rule._step:
             cls.update_core_chainerx = UpdateRule.update_core_chainerx  # type: ignore[assignment]
+        cls._needs_default_device = cls.update_core_chainerx is not Rule._step
 
     def _configure(self, parent: Hyperparameter | None, **overrides: Any) -> None:
         super().__init__(self._defaults if parent is None else parent)
@@ -79,16 +81,6 @@ class Rule(UpdateRule):
 def blend(mean: NdArray, sample: NdArray, rate: Any) -> None:
     """Moves a running mean, in place, a fraction of the way to a sample."""
     mean += (sample - mean) * rate
-
-
-def _step_through_views(kernel: str, array: NdArray, grad: NdArray, state: Any, *hyper: float) -> None:
-    if isinstance(array, backend.cuda.ndarray):
-        array, grad, *state = backend.to_chx([array, grad, *state])
-    _core.optimizer_step(kernel, array, grad, state, *hyper)
-
-
-# The core takes NumPy's arrays and its own as they are.
-fused_step = _step_through_views if backend.cuda.available else _core.optimizer_step
 
 
 class Method(GradientMethod):

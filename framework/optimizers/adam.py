@@ -3,16 +3,15 @@
 import math
 import warnings
 
+from chainer._fused_step import fused_step
 from chainer.optimizer import Hyperparameter
-from chainer.optimizers._base import Method, Rule, blend, fused_step
+from chainer.optimizers._base import Method, Rule, blend
 from chainer.types import NdArray, Xp
 
 __all__ = ["AMSBound", "AMSGrad", "AdaBound", "Adam", "AdamRule", "AdamW"]
 
 
-def _check_started(t: int) -> None:
-    if t == 0:
-        raise RuntimeError("Adam's learning rate is not defined before the first update")
+_NOT_STARTED = "Adam's learning rate is not defined before the first update"
 
 
 class _CorrectedRate:
@@ -23,7 +22,8 @@ class _CorrectedRate:
     def alpha_t(self) -> float:
         """``alpha`` with the correction for the moments having started at zero."""
         hp, t = self.hyperparam, self.t
-        _check_started(t)
+        if t == 0:
+            raise RuntimeError(_NOT_STARTED)
         return hp.alpha * math.sqrt(1 - hp.beta2**t) / (1 - hp.beta1**t)
 
     @property
@@ -73,12 +73,13 @@ class AdamRule(_CorrectedRate, Rule):
     def bounds(self) -> tuple[float, float]:
         """AdaBound's limits on the rate. They close in on ``final_lr``, which follows any change of ``alpha``."""
         hp, t = self.hyperparam, self.t
-        _check_started(t)
+        if t == 0:
+            raise RuntimeError(_NOT_STARTED)
         final_lr = hp.final_lr * hp.alpha / self.initial_alpha
         return final_lr * (1 - 1 / (hp.gamma * t + 1)), final_lr * (1 + 1 / (hp.gamma * t))
 
     def _advance(self, array: NdArray, grad: NdArray) -> None:
-        hp, state = self.hyperparam, self.state
+        hp, state = self.hyperparam, self._state
         if hp.amsgrad or hp.adabound:
             super()._advance(array, grad)
         else:

@@ -1,7 +1,8 @@
 """Methods that scale each element's step by the history of its gradient."""
 
+from chainer._fused_step import fused_step
 from chainer.optimizer import Hyperparameter
-from chainer.optimizers._base import Method, Rule, blend, fused_step
+from chainer.optimizers._base import Method, Rule, blend
 from chainer.types import NdArray, Xp
 from chainer.variable import Variable
 
@@ -33,7 +34,7 @@ class AdaGradRule(Rule):
 
     def _advance(self, array: NdArray, grad: NdArray) -> None:
         hp = self.hyperparam
-        fused_step("adagrad", array, grad, (self.state["h"],), hp.lr, hp.eps)
+        fused_step("adagrad", array, grad, (self._state["h"],), hp.lr, hp.eps)
 
 
 class AdaGrad(Method, rule=AdaGradRule):
@@ -88,7 +89,7 @@ class RMSpropRule(Rule):
         if hp.eps_inside_sqrt:
             super()._advance(array, grad)
         else:
-            fused_step("rmsprop", array, grad, (self.state["ms"],), hp.lr, hp.alpha, hp.eps)
+            fused_step("rmsprop", array, grad, (self._state["ms"],), hp.lr, hp.alpha, hp.eps)
 
     def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, mean_square = arrays
@@ -194,7 +195,7 @@ class MSVAGRule(Rule):
         share = min((1 - hp.beta) * (1 + decayed) / ((1 + hp.beta) * (1 - decayed)), 0.9999)
         signal = mean * mean
         total = signal + xp.maximum(mean_square - signal, 0) * (share / (1 - share))
-        trust = signal / (total + (total == 0))
+        trust = signal / xp.where(total == 0, 1, total)
         weights -= (mean * trust * hp.lr + weights * hp.weight_decay_rate) * hp.eta
 
 

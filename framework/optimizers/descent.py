@@ -1,7 +1,8 @@
 """Stochastic gradient descent, plain and with momentum."""
 
+from chainer._fused_step import fused_step
 from chainer.optimizer import Hyperparameter
-from chainer.optimizers._base import Method, Rule, fused_step
+from chainer.optimizers._base import Method, Rule
 from chainer.types import NdArray, Xp
 
 __all__ = [
@@ -45,7 +46,7 @@ class MomentumSGDRule(Rule):
 
     def _advance(self, array: NdArray, grad: NdArray) -> None:
         hp = self.hyperparam
-        fused_step("momentum", array, grad, (self.state["v"],), hp.lr, hp.momentum)
+        fused_step("momentum", array, grad, (self._state["v"],), hp.lr, hp.momentum)
 
 
 class MomentumSGD(Method, rule=MomentumSGDRule):
@@ -91,7 +92,7 @@ class NesterovAGRule(Rule):
 
     def _advance(self, array: NdArray, grad: NdArray) -> None:
         hp = self.hyperparam
-        fused_step("nesterov", array, grad, (self.state["v"],), hp.lr, hp.momentum)
+        fused_step("nesterov", array, grad, (self._state["v"],), hp.lr, hp.momentum)
 
 
 class NesterovAG(Method, rule=NesterovAGRule):
