@@ -12,8 +12,8 @@ from typing import Any
 import numpy
 
 from chainer import backend
-from chainer.configuration import config
 from chainer.function_node import FunctionNode
+from chainer.functions.recomputation import in_double_backprop
 from chainer.variable import Variable, as_variable
 from chainermn.communicators import Communicator
 
@@ -21,6 +21,8 @@ __all__ = ["allgather", "alltoall", "bcast", "gather", "pseudo_connect", "recv",
 
 _Variables = tuple[Variable, ...]
 _Rule = Callable[[_Variables], Sequence[Variable]]
+# In the others some ranks only send gradients, and would not know to take part in a second backward pass.
+_TWICE_DIFFERENTIABLE = ("AllGather", "AllToAll", "PseudoConnect")
 
 
 class _Exchange(FunctionNode):
@@ -46,6 +48,8 @@ class _Exchange(FunctionNode):
         return tuple(as_variable(self._device.send(numpy.zeros(*t))) if g is None else g for g, t in zip(padded, types))
 
     def backward(self, target_input_indexes: Sequence[int], grad_outputs: Sequence[Any]) -> list[Variable]:
+        if in_double_backprop(self) and self._label not in _TWICE_DIFFERENTIABLE:
+            raise RuntimeError(f"{self._label} does not support double backprop; allgather and alltoall do")
         gxs = self._complete(self._rule(self._complete(grad_outputs, self._output_types)), self._input_types)
         return [gxs[i] for i in target_input_indexes]
 
@@ -57,17 +61,6 @@ def _connect(label: str, inputs: Sequence[Any], results: Sequence[Any] | None, r
     results = [zero] if results is None else results
     device = xs[0].device if xs else backend.get_device_from_array(*results)
     return tuple(_Exchange(label, device, results, rule).apply([*xs, Variable(device.send(zero))]))
-
-
-def _one_way(rule: _Rule) -> _Rule:
-    """Refuses double backprop, in which the ranks that only send would not know to take part."""
-
-    def checked(gys: _Variables) -> Sequence[Variable]:
-        if config.enable_backprop:
-            raise RuntimeError("of the functions that communicate, only allgather and alltoall support double backprop")
-        return rule(gys)
-
-    return checked
 
 
 def _arrays(xs: Sequence[Any]) -> list[Any]:
@@ -88,9 +81,12 @@ def send(x: Any, communicator: Communicator, rank: int, tag: int = 0) -> Variabl
     _require_other(communicator, rank)
     xs = x if isinstance(x, list | tuple) else [x]
     communicator.send(_arrays(xs), rank, tag)
-    replies = any(x.dtype.kind == "f" for x in xs)
-    rule = _one_way(lambda _: [as_variable(gx) for gx in communicator.recv(rank, tag)] if replies else [])
-    return _connect(f"Send (peer_rank: {rank})", xs, None, rule)[0]
+    has_floats = any(x.dtype.kind == "f" for x in xs)
+
+    def await_reply(_: _Variables) -> list[Variable]:
+        return [as_variable(gx) for gx in communicator.recv(rank, tag)] if has_floats else []
+
+    return _connect(f"Send (peer_rank: {rank})", xs, None, await_reply)[0]
 
 
 def recv(
@@ -109,7 +105,7 @@ def recv(
         return []
 
     arrays = arrays if isinstance(arrays, tuple) else [arrays]
-    ys = _connect(f"Recv (peer_rank: {rank})", [delegate_variable], arrays, _one_way(reply))
+    ys = _connect(f"Recv (peer_rank: {rank})", [delegate_variable], arrays, reply)
     return ys if force_tuple or len(ys) != 1 else ys[0]
 
 
@@ -137,13 +133,12 @@ def bcast(comm: Communicator, x: Any, root: int = 0) -> Variable:
         gathered = gather(comm, gys[0], root)
         return [_total(gathered)] if comm.rank == root else []
 
-    return _connect("Bcast", xs, comm.bcast(_arrays(xs), root=root), _one_way(collect))[0]
+    return _connect("Bcast", xs, comm.bcast(_arrays(xs), root=root), collect)[0]
 
 
 def gather(comm: Communicator, x: Any, root: int = 0) -> Any:
     """A tuple of every rank's x on the root, and a delegate elsewhere."""
-    rule = _one_way(lambda gys: [scatter(comm, gys, root)])
-    ys = _connect("Gather", [x], comm.gather(*_arrays([x]), root=root), rule)
+    ys = _connect("Gather", [x], comm.gather(*_arrays([x]), root=root), lambda gys: [scatter(comm, gys, root)])
     return ys if comm.rank == root else ys[0]
 
 
@@ -155,4 +150,4 @@ def scatter(comm: Communicator, xs: Sequence[Any] | None, root: int = 0) -> Vari
         gathered = gather(comm, gys[0], root)
         return gathered if comm.rank == root else []
 
-    return _connect("Scatter", inputs, [comm.scatter(_arrays(inputs), root)], _one_way(collect))[0]
+    return _connect("Scatter", inputs, [comm.scatter(_arrays(inputs), root)], collect)[0]

@@ -83,7 +83,7 @@ class MultiNodeOptimizer:
             return
 
         # A parameter that this rank's loss does not reach has no scale, but its mean gradient has the others'.
-        scale = optimizer._loss_scale or next((p._loss_scale for p in params.values() if p._loss_scale), None)
+        scale = optimizer._loss_scale if lossfun else next(filter(None, (p._loss_scale for p in params.values())), None)
         if self.double_buffering:
             previous, state.under_way = state.under_way, (self.communicator.start_mean_grad(target, True), scale)
             if previous is None:
@@ -92,8 +92,8 @@ class MultiNodeOptimizer:
             finish()
         else:
             self.communicator.multi_node_mean_grad(target, self.zero_fill)
-        if scale is not None and (lossfun is not None or any(p._loss_scale for p in params.values())):
-            for param in params.values():
+        for param in params.values():
+            if not param._has_chainerx_array:  # The core's gradients are already divided by it.
                 param._loss_scale = scale
         optimizer.update(None, *args, **kwds)
 

@@ -18,6 +18,7 @@ from chainer.functions._checks import (
 )
 from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, widen
+from chainer.functions.activations import softmax
 from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
@@ -50,8 +51,11 @@ def softmax_cross_entropy(
         soft_target_loss: With probabilities, ``"kl-divergence"`` subtracts their entropy.
         label_smoothing: The share of each target that is spread evenly over all classes.
 
-    ``cache_score`` and ``enable_double_backprop`` change nothing: gradients of every order are always there.
+    With ``cache_score`` the probabilities can be read as ``loss.creator.y``. ``enable_double_backprop`` changes
+    nothing: gradients of every order are always there.
     """
+    if cache_score:
+        note(_logits=x)
     plain = class_weight is None and not label_smoothing and soft_target_loss == "cross-entropy"
     if plain and normalize and reduce == "mean" and t.ndim == 1 and t.dtype.kind == "i" and x.dtype.kind == "f":
         return _core.cross_entropy(x, t, ignore_label, True)
@@ -83,6 +87,14 @@ def softmax_cross_entropy(
     if reduce == "no":
         return narrow(loss.reshape(t.shape), x)
     return narrow(_mean(loss, counted) if normalize else loss.sum() / max(len(x), 1), x)
+
+
+def _probabilities(node: Any) -> Any:
+    """Computed when asked for, since hardly any caller does."""
+    return softmax(node._logits).array if hasattr(node, "_logits") else None
+
+
+softmax_cross_entropy.node_type.y = property(_probabilities)  # type: ignore[attr-defined]
 
 
 def _mean(loss: Array, counted: Array) -> Array:

@@ -39,7 +39,8 @@ def linear(x: Array, W: Array, b: Array | None = None, n_batch_axes: int = 1) ->
     if n_batch_axes <= 0:
         raise ValueError(f"n_batch_axes must be positive, not {n_batch_axes}")
     require_linear_operands(x, W, b)
-    return narrow(_core.linear(x, W, b, n_batch_axes), x)
+    features = x[..., None] if x.ndim == n_batch_axes else x
+    return narrow(_core.linear(features, W, b, n_batch_axes), x)
 
 
 @function("BilinearFunction", "e1", "e2", "W", "V1", "V2", "b")

@@ -7,10 +7,14 @@ from typing import Any
 import numpy
 
 import chainer
+import chainerx as cx
 from chainer import backend
+from chainer.builtin import function
 from chainer.configuration import config, using_config
 from chainer.function_node import FunctionNode
-from chainer.variable import Variable
+from chainer.functions._precision import widen
+from chainer.variable import Variable, as_variable
+from chainerx import ndarray as Array
 
 __all__ = ["forget"]
 
@@ -22,6 +26,17 @@ def _ordinal(n: int) -> str:
 
 def _variable(array: Any) -> Variable:
     return Variable(array, requires_grad=array.dtype.kind == "f")
+
+
+def in_double_backprop(node: FunctionNode) -> bool:
+    """Whether the backward pass that has called this node is itself being recorded."""
+    return bool(config.enable_backprop if node.chainerx_device is None else cx.is_backprop_required())
+
+
+@function("ForgetSeed", "ys", "gys")
+def _surrogate(ys: Sequence[Array], gys: Sequence[Array], scale: float) -> Array:
+    """A scalar whose gradient for each y, times the scale, is gy."""
+    return cx.stack([(widen(y) * gy).sum().astype("float64") for y, gy in zip(ys, gys)]).sum() / scale
 
 
 class Forget(FunctionNode):
@@ -69,15 +84,20 @@ class Forget(FunctionNode):
             numpy.random.set_state(later)
 
     def backward(self, target_input_indexes: Sequence[int], grad_outputs: Sequence[Any]) -> list[Variable | None]:
-        if config.enable_backprop:
+        if in_double_backprop(self):
             raise RuntimeError("forget does not support double backprop: call func directly where that is needed")
         xs = [_variable(x.array) for x in self.get_retained_inputs()]
+        scale = getattr(config, "_loss_scale", None)
         with self._as_in_forward():
-            # The copies are roots of their own even if an output repeats, or is one of the inputs.
-            pairs = [(y, gy) for y, gy in zip(self._call(xs), grad_outputs) if gy is not None and y.requires_grad]
-            ys = [y * 1 for y, _ in pairs]
-        chainer.backward(ys, [gy for _, gy in pairs])
-        return [xs[i].grad_var if i < len(xs) else None for i in target_input_indexes]
+            pairs = [(y, gy.array) for y, gy in zip(self._call(xs), grad_outputs) if gy is not None]
+            loss = _surrogate(*zip(*pairs), scale or 1)
+        if loss.requires_grad:
+            loss.backward(loss_scale=scale)
+        gxs = [xs[i].grad if i < len(xs) else None for i in target_input_indexes]
+        if scale is not None and self.chainerx_device is not None:
+            # The core has divided by the scale, as it does at every leaf.
+            return [None if gx is None else as_variable(gx * scale) for gx in gxs]
+        return [None if gx is None else as_variable(gx) for gx in gxs]
 
 
 def forget(func: Callable[..., Any], *xs: Any) -> Any:

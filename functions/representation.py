@@ -111,8 +111,8 @@ def discriminative_margin_based_clustering_loss(
 
     Returns:
         ``alpha`` times the pull on pixels further than ``delta_v`` from their instance's centre, ``beta`` times the
-        push between centres nearer than ``2 * delta_d``, and ``gamma`` times the centres' mean norm. The centre of an
-        absent instance is the origin.
+        push between centres nearer than ``2 * delta_d``, and ``gamma`` times the mean norm of an instance's centres,
+        joined over the batch, divided by N. The centre of an absent instance is the origin.
     """
     if max_embedding_dim <= 0:
         raise ValueError(f"max_embedding_dim must be positive, not {max_embedding_dim}")
@@ -136,5 +136,5 @@ def discriminative_margin_based_clustering_loss(
     overlaps = cx.square(_core.rectify(2 * delta_d - length(centres[:, :, None] - centres[:, None])))
     pairs = max(n * math.comb(max_embedding_dim, 2), 1)
     push = cx.where(instances[:, None] < instances, overlaps, 0).sum() / pairs
-    drift = length(centres).mean()
+    drift = length(centres.swapaxes(0, 1).reshape(max_embedding_dim, n * channels)).mean() / n
     return narrow(alpha * pull, embeddings), narrow(beta * push, embeddings), narrow(gamma * drift, embeddings)

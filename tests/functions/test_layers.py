@@ -12,7 +12,7 @@ import chainer.functions as F
 import chainer.links as L
 from chainer.utils.type_check import InvalidType
 
-on_each_device = pytest.mark.parametrize("device", map(chainer.get_device, ["@numpy", "native:0"]), ids=str)
+on_each_device = pytest.mark.parametrize("device", [chainer.get_device(d) for d in ("@numpy", "native:0")], ids=str)
 
 
 def host(value):
@@ -232,12 +232,13 @@ def test_forget_frees_what_it_computes():
     assert y.creator.label == "Forget" and inner[0]() is None
 
 
-def test_forget_under_loss_scaling():
-    layer = L.Linear(1, 1, initialW=1)
-    optimizer = chainer.optimizers.SGD(0.25).setup(layer)
+@on_each_device
+def test_forget_under_loss_scaling(device):
+    model = chainer.ChainList(L.Linear(1, 1, initialW=1), L.Linear(1, 1, initialW=1)).to_device(device)
+    optimizer = chainer.optimizers.SGD(0.25).setup(model)
     optimizer.loss_scaling(scale=128)
-    optimizer.update(lambda: F.sum(F.forget(layer, ones(1, 1))))
-    assert layer.W.array == 0.75
+    optimizer.update(lambda: F.sum(F.forget(model[1], model[0](device.send(ones(1, 1))))))
+    assert [host(layer.W) for layer in model] == [0.75, 0.75]
 
 
 def embed_in_debug_mode():

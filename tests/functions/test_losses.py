@@ -72,7 +72,7 @@ def clustering(embeddings, labels, near, far, count, norm):
     return (
         sum(np.mean(costs) for costs in strays if costs) / count,
         (np.maximum(2 * far - np.array(gaps), 0) ** 2).mean(),
-        0.001 * np.linalg.norm(centres, norm, 2).mean(),
+        0.001 * np.linalg.norm(np.hstack(centres), norm, 1).mean() / len(labels),
     )
 
 
@@ -234,7 +234,7 @@ test_function = function_tests(
     ]
 )
 
-on_each_device = pytest.mark.parametrize("device", map(chainer.get_device, ["@numpy", "native:0"]), ids=str)
+on_each_device = pytest.mark.parametrize("device", [chainer.get_device(d) for d in ("@numpy", "native:0")], ids=str)
 
 
 def host(value):
@@ -282,6 +282,11 @@ def test_labels_out_of_range_are_refused(device, label):
     ]:
         with pytest.raises(ValueError, match=str(label)):
             call()
+
+
+def test_the_node_has_the_probabilities():
+    assert F.softmax_cross_entropy(zeros(1, 2), i32([0])).creator.y.tolist() == [[0.5, 0.5]]
+    assert F.softmax_cross_entropy(zeros(1, 2), i32([0]), cache_score=False).creator.y is None
 
 
 def test_soft_targets_get_no_gradient():

@@ -97,7 +97,7 @@ IMAGES = floats(shape=(2, 2, 5, 6))
 BOXES = np.array([[0, 1, 8, 11], [-3, 4.5, 5, 15], [1, 0, 9, 10], [6, 6, 2, 2], [30, 30, 34, 34]])
 OWNERS = np.array([1, 0, 0, 1, 1], "int32")
 REGIONS = [IMAGES, fixed(BOXES), OWNERS, (2, 3), 0.5]
-INSIDE = [IMAGES, fixed(BOXES[:4]), OWNERS[:4], (2, 1), 0.5]
+INSIDE = [IMAGES, fixed(abs(BOXES[:4])), OWNERS[:4], (2, 1), 0.5]
 NINE_MOVES = [(-1, -1), (-1, 0), (-1, 1), (0, -1), (1, 1), (0, 1), (1, -1), (1, 0), (0, 0)]
 
 test_function = function_tests(
