@@ -18,7 +18,7 @@ Array Reshaping(const char* name, const Array& a, Array y) {
 
 Shape InferShape(const Array& a, Shape shape) {
   const Shape asked = shape;
-  int64_t* unknown = std::find(shape.begin(), shape.end(), -1);
+  int64_t* unknown = std::find_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; });  // As NumPy.
   if (unknown != shape.end()) *unknown = 1;
   CheckShape(shape, a.item_size());
   const int64_t known = Product(shape);

@@ -115,7 +115,9 @@ def test_an_array_in_a_graph_is_not_written_in_place(a):
             target[key] = value
     assert g.tolist() == a.tolist() == [[0, 1, 2], [3, 4, 5]]
     g.as_grad_stopped()[0] = 7
-    assert g[0].tolist() == [7, 7, 7]
+    with cx.no_backprop_mode():
+        g[1] = g[0]
+    assert g.tolist() == [[7, 7, 7]] * 2
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])

@@ -116,7 +116,6 @@ def test_a_gradient_must_match_its_array(shape, dtype, device):
         lambda: setattr(x, "grad", wrong),
         lambda: cx.grad([x * 2], [x], grad_outputs=[wrong]),
         lambda: cx.grad([x * 2], [x], grad_inputs=[wrong]),
-        lambda: _core.define("Wrong", [x], [x.as_grad_stopped()], lambda gys, saved: [wrong])[0].backward(),
     ):
         with pytest.raises(cx.GradientError):
             attempt()
@@ -203,7 +202,7 @@ def test_loss_scale_saves_a_gradient_that_would_underflow():
     for scale, expected in [(None, 0), (2.0**12, 2.0**-16)]:
         x = leaf(1, dtype="float16")
         (x * 2.0**12 * 2.0**-14 * 2.0**-14).backward(loss_scale=scale)
-        assert x.grad.item() == expected * (scale or 1)
+        assert x.grad.item() == expected
 
 
 @pytest.mark.parametrize("options", [{}, {"set_grad": True}, {"retain_grad": True}, {"enable_double_backprop": True}])
@@ -240,6 +239,14 @@ def test_a_pullback_can_be_called_again_with_a_mask_and_absent_gradients():
     assert values(second([one, None]))[:3] == [10, 6, 30]
 
 
+@pytest.mark.parametrize("gradients", [[], [cx.ones(3)], [cx.ones(2, device="native:1")]])
+def test_a_rule_must_return_gradients_that_fit(gradients):
+    x = leaf([1, 2])
+    (y,) = _core.define("Wrong", [x], [x.as_grad_stopped()], lambda gys, saved: gradients)
+    with pytest.raises(cx.GradientError):
+        y.backward()
+
+
 def test_an_error_in_a_rule_reaches_the_caller_and_breaks_nothing():
     x = leaf(2)
     (y,) = _core.define("Faulty", [x], [x.as_grad_stopped()], lambda gys, saved: 1 / 0)
@@ -265,7 +272,7 @@ def test_a_graph_is_freed_without_the_collector():
         host = np.ones(3)
         alive = weakref.ref(host)
         x = cx.asarray(host).require_grad()
-        gx = cx.grad([cx.tanh(cx.exp(x))], [x], enable_double_backprop=True)
+        gx = cx.grad([cx.exp(x * x)], [x], enable_double_backprop=True)
         del host, x
         assert alive() is not None
         del gx

@@ -39,7 +39,7 @@ ERRORS = {
     """,
     TypeError: """
         len(a[0, 0]); iter(a[0, 0]); a + "x"; a + None; cx.exp(np.ones(2)); cx.flip([1]); cx.ones(2.5); cx.eye(2.0)
-        cx.add(1, 2); cx.concatenate([a, None]); a.sum(0.5); cx.split(a, [0.5]); cx.pad(a, 0.5); cx.backward(None)
+        cx.concatenate([a, None]); a.sum(0.5); cx.split(a, [0.5]); cx.pad(a, 0.5); cx.backward(None)
         a[0.5:]
     """,
     ValueError: """

@@ -90,11 +90,12 @@ def test_leaves_can_be_used_again_and_join_more_graphs(outer, inner, differentia
 
 
 @both_ways
-def test_backprop_on_a_graph_that_the_output_is_not_in_changes_nothing(outer, inner, differentiate):
+def test_backprop_on_a_graph_that_the_output_is_not_in_is_refused(outer, inner, differentiate):
     x = leaf(3, outer).require_grad(inner)
     y = x.as_grad_stopped([inner]) * 2
-    assert differentiate(y, x, inner) is None
-    assert x.get_grad(outer) is None
+    with pytest.raises(cx.ChainerxError):
+        differentiate(y, x, inner)
+    assert x.get_grad(outer) is x.get_grad(inner) is None
 
 
 @both_ways

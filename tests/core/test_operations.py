@@ -86,6 +86,7 @@ ELEMENTWISE = [
 
 SHAPES = [
     same("reshape", CUBE, (4, -1)),
+    same("reshape", CUBE, (-3, 2)),
     same("transpose", CUBE, (1, 2, 0)),
     same("swapaxes", CUBE, 0, -1),
     same("moveaxis", CUBE, (0, 1), (-1, 0)),
@@ -289,6 +290,7 @@ LINEAR_ALGEBRA = [
         ]
         for a in ANY_SHAPE
     ),
+    lapack("la.svd(a)[0][:, :2], la.qr(a, 'complete')[0][:, :2]", ANY_SHAPE[2]),
     lapack("la.eigh(s)[1]", SQUARES[0]),
     lapack("la.svd(a, False)[2]", ANY_SHAPE[3]),
     lapack("la.solve(a, b)", SQUARES[0], floats(shape=(3,))),

@@ -152,9 +152,11 @@ class _Selection:
         if len(arrays) == 1:
             return arrays[0]
         try:
-            arrays = broadcast_arrays(*arrays)
+            broadcast = broadcast_arrays(*arrays)
         except DimensionError as error:
             raise IndexError(f"index arrays of {error}") from None
+        if broadcast[0].size == 0:  # NumPy then checks the bounds of scalars alone
+            arrays = [wide if index.ndim else index for index, wide in zip(arrays, broadcast)]
         flat: Any = 0
         for index, length in zip(arrays, lengths):
             # Taking from a range checks the bounds and resolves negative indices without leaving the device.
@@ -201,8 +203,12 @@ def add_at_index(a: ndarray, key: Any, b: ndarray) -> ndarray:
     return part if selection.is_whole else _core.replace(a, selection.basic, part)
 
 
+def _would_record(value: Any) -> bool:
+    return isinstance(value, ndarray) and value.view().is_backprop_required(_core.anygraph)
+
+
 def setitem(a: ndarray, key: Any, value: Any) -> None:
-    if any(isinstance(x, ndarray) and x.is_backprop_required(_core.anygraph) for x in (a, value)):
+    if _would_record(a) or _would_record(value):
         raise RuntimeError(
             "item assignment is not differentiable, and one of the arrays is in a graph; "
             "use as_grad_stopped() to write anyway, or chainerx.where to keep the gradient"
@@ -225,7 +231,7 @@ def copyto(dst: ndarray, src: ndarray, casting: Any = "no", where: ndarray | boo
     require_arrays("copyto", dst, src)
     if not numpy.can_cast(src.dtype, dst.dtype, casting):
         raise DtypeError(f"copyto: casting={casting!r} does not allow {src.dtype} to be written into {dst.dtype}")
-    if src.is_backprop_required(_core.anygraph):
+    if _would_record(src):
         raise _core.ChainerxError("copyto: src is in a graph, and its gradient would be lost; use as_grad_stopped()")
     src = _fitted(src, dst.shape)
     if where is not True:

@@ -145,13 +145,19 @@ def eigvalsh(a: ndarray, UPLO: str = "L") -> ndarray:
     return _lapack("eigvalsh", [_square("eigvalsh", a)], gradient, UPLO=UPLO)[0]
 
 
+def _unique_columns(gradient: ndarray, rank: int, remedy: str) -> ndarray:
+    """Drops the columns that only complete an orthogonal basis. They are arbitrary, so nothing may depend on them."""
+    if gradient.shape[-1] > rank and gradient[..., rank:].any():
+        raise ChainerxError(f"the vectors that complete the basis are not unique and have no gradient; use {remedy}")
+    return gradient[..., :rank]
+
+
 def _svd_gradient(a: ndarray, u: ndarray, s: ndarray, vt: ndarray, *gys: ndarray | None) -> ndarray:
     gu, gs, gvt = gys
     rank = s.shape[-1]
-    if (gu is not None and u.shape[-1] != rank) or (gvt is not None and vt.shape[-2] != rank):
-        raise ChainerxError(
-            "svd: the extra singular vectors are not unique and have no gradient; use full_matrices=False"
-        )
+    remedy = "svd with full_matrices=False"
+    gu = None if gu is None else _unique_columns(gu, rank, remedy)
+    gvt = None if gvt is None else _t(_unique_columns(_t(gvt), rank, remedy))
     u, vt = u[..., :rank], vt[..., :rank, :]
 
     def through_vectors(u: ndarray, gu: ndarray, vt: ndarray) -> ndarray:
@@ -181,8 +187,7 @@ def svd(a: ndarray, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
 def _qr_gradient(a: ndarray, q: ndarray, r: ndarray, gq: ndarray | None, gr: ndarray | None) -> ndarray:
     rank = min(a.shape[-2:])
-    if gq is not None and q.shape[-1] != rank:
-        raise ChainerxError("qr: the extra columns of q are not unique and have no gradient; use mode='reduced'")
+    gq = None if gq is None else _unique_columns(gq, rank, "qr with mode='reduced'")
     gr = (zeros_like(r) if gr is None else gr)[..., :rank, :]
     q, r = q[..., :rank], r[..., :rank, :rank]
     # A wide matrix is a square one followed by columns whose part of r is q.T @ columns.
