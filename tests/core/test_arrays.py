@@ -30,6 +30,7 @@ def test_strides(a):
 def test_one_element_converts_to_a_scalar(shape):
     x = cx.full(shape, -2.5)
     assert (float(x), int(x), bool(x), x.item()) == (-2.5, -2, True, -2.5)
+    assert (f"{x:.2f}", f"{x}") == ("-2.50", str(x))
     assert [type(x.astype(dtype).item()) for dtype in ("bool", "int8", "float16")] == [bool, int, float]
 
 

@@ -40,7 +40,7 @@ ERRORS = {
     TypeError: """
         len(a[0, 0]); iter(a[0, 0]); a + "x"; a + None; cx.exp(np.ones(2)); cx.flip([1]); cx.ones(2.5); cx.eye(2.0)
         cx.concatenate([a, None]); a.sum(0.5); cx.split(a, [0.5]); cx.pad(a, 0.5); cx.backward(None)
-        a[0.5:]
+        a[0.5:]; cx.full(2, "x"); cx.full(2, a)
     """,
     ValueError: """
         cx.clip(a, None, None); a.take(i, 0, "nearest"); cx.meshgrid(i, indexing="yx"); cx.pad(a, -1)

@@ -70,7 +70,7 @@ def test_default_dtypes():
         "int64": [cx.array([1]), cx.full(2, 2**40), cx.arange(2**40, 2**40 + 2)],
         "bool": [cx.full(2, True)],
     }
-    defaults["float32"] += [cx.full(2, 1.0), cx.arange(2.0)]
+    defaults["float32"] += [cx.full(2, 1.0), cx.full(2, np.array(1.0)), cx.arange(2.0)]
     for dtype, arrays in defaults.items():
         assert [a.dtype for a in arrays] == [dtype] * len(arrays)
 

@@ -65,6 +65,10 @@ def full(shape: Ints, fill_value: Scalar, dtype: DtypeLike = None, device: Devic
     """An array filled with one value: by default of dtype bool, int32 or float32, after the value's kind."""
     if device is None and (isinstance(dtype, Device) or (isinstance(dtype, str) and ":" in dtype)):
         dtype, device = None, dtype
+    if isinstance(fill_value, numpy.ndarray) and fill_value.ndim == 0:
+        fill_value = fill_value.item()
+    if not isinstance(fill_value, Scalar):
+        raise TypeError(f"full: fill_value must be a number, got {type(fill_value).__name__}")
     if dtype is None:
         dtype = _default_dtype(fill_value)
         if dtype == "int32" and not -(2**31) <= fill_value < 2**31:  # type: ignore[operator]

@@ -65,6 +65,7 @@ _ARRAY_METHODS = {
     "__copy__": _detached_copy,
     "__deepcopy__": _detached_copy,
     "__reduce__": lambda a: (_unpickle, (_core.to_numpy(a), a.device)),
+    "__format__": lambda a, spec: format(a.item(), spec) if spec else str(a),
     "__repr__": array_repr,
     "__setitem__": setitem,
     "_advanced_getitem": getitem,

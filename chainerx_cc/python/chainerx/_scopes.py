@@ -60,7 +60,12 @@ class DeviceScope(_DefaultsScope):
 
     def __init__(self, device: Device) -> None:
         super().__init__()
-        self.device = device
+        self._device = device
+
+    @property
+    def device(self) -> Device:
+        """The device that the scope makes the default."""
+        return self._device
 
     def __enter__(self) -> Self:
         outer = _core.thread_defaults()
