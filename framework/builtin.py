@@ -174,11 +174,11 @@ def _explain_error(node_type: type[BuiltinNode], error: BaseException, inputs: t
     """Raises an error that names the function, in place of one that a body raised about its inputs."""
     name = node_type._function_name
 
-    def refuse(problem: object) -> NoReturn:
-        raise InvalidType(None, None, f"{name}: {problem}") from None
+    def refuse(problem: object, kind: type[InvalidType] = InvalidType) -> NoReturn:
+        raise kind(None, None, f"{name}: {problem}") from None
 
     if isinstance(error, InvalidType):
-        refuse(error)
+        refuse(error, type(error))
     if isinstance(error, chainerx.DimensionError | chainerx.DtypeError):
         refuse(f"{error}; the inputs are {', '.join(f'{x.dtype}{x.shape}' for x in inputs)}")
     if isinstance(error, AttributeError) and hasattr(chainerx.ndarray, error.name or ""):

@@ -2,7 +2,9 @@
 
 from chainer.functions.activations import *
 from chainer.functions.attention import *
+from chainer.functions.batch_norms import *
 from chainer.functions.classification import *
+from chainer.functions.convolutions import *
 from chainer.functions.dense import *
 from chainer.functions.elementwise import *
 from chainer.functions.indexing import *
@@ -12,6 +14,7 @@ from chainer.functions.layer_norms import *
 from chainer.functions.matrices import *
 from chainer.functions.metrics import *
 from chainer.functions.operators import *
+from chainer.functions.pools import *
 from chainer.functions.products import *
 from chainer.functions.recomputation import *
 from chainer.functions.recurrent import *

@@ -12,6 +12,7 @@ void BindMemory(py::module_& m);
 void BindAutograd(py::module_& m);
 void BindRoutines(py::module_& m);
 void BindSequences(py::module_& m);
+void BindVision(py::module_& m);
 void BindFramework(py::module_& m);
 
 // Makes a class that only the core may construct: an empty instance from __new__ would crash its methods.

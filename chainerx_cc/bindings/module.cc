@@ -64,6 +64,7 @@ PYBIND11_MODULE(_core, m) {
   BindAutograd(m);
   BindRoutines(m);
   BindSequences(m);
+  BindVision(m);
   BindFramework(m);
 }
 

@@ -360,6 +360,71 @@ def layer_norm(
 ) -> ndarray:
     """Normalizes each of ``groups`` parts of an axis together with all later axes. gamma and beta lie along it."""
 
+# Convolution, pooling and batch normalization. A setting is one integer or one for each axis; pad may be "same".
+
+def conv(
+    x: ndarray,
+    w: ndarray,
+    b: ndarray | None = None,
+    stride: _Ints = 1,
+    pad: _Ints | str = 0,
+    cover_all: bool = False,
+    dilate: _Ints = 1,
+    groups: int = 1,
+) -> ndarray: ...
+def conv_transpose(
+    x: ndarray,
+    w: ndarray,
+    b: ndarray | None = None,
+    stride: _Ints = 1,
+    pad: _Ints | str = 0,
+    outsize: _Ints | None = None,
+    dilate: _Ints = 1,
+    groups: int = 1,
+) -> ndarray: ...
+def im2col(
+    x: ndarray, ksize: _Ints, stride: _Ints = 1, pad: _Ints | str = 0, cover_all: bool = False, dilate: _Ints = 1
+) -> ndarray:
+    """(N, C, *size) to (N, C, *ksize, *outsize)."""
+
+def col2im(col: ndarray, stride: _Ints, pad: _Ints | str, size: Sequence[int], dilate: _Ints = 1) -> ndarray: ...
+def get_winograd() -> bool: ...
+def set_winograd(enabled: bool) -> None: ...
+def max_pool(
+    x: ndarray, ksize: _Ints, stride: _Ints | None = None, pad: _Ints | str = 0, cover_all: bool = False
+) -> ndarray: ...
+def max_pool_with_indices(
+    x: ndarray, ksize: _Ints, stride: _Ints | None, pad: _Ints | str, cover_all: bool, /
+) -> tuple[ndarray, ndarray]:
+    """Also each maximum's position in its flattened window, as int32."""
+
+def max_unpool(
+    y: ndarray, indices: ndarray, ksize: _Ints, stride: _Ints | None, pad: _Ints, size: Sequence[int], /
+) -> ndarray:
+    """Zeros with each item added at that position of its window. An index out of range adds nothing."""
+
+def average_pool(
+    x: ndarray, ksize: _Ints, stride: _Ints | None = None, pad: _Ints | str = 0, pad_mode: str = "ignore"
+) -> ndarray: ...
+def sum_unpool(y: ndarray, ksize: _Ints, stride: _Ints | None, pad: _Ints, size: Sequence[int], /) -> ndarray:
+    """Zeros with each item added all over its window."""
+
+def batch_norm(
+    x: ndarray,
+    gamma: ndarray,
+    beta: ndarray,
+    running_mean: ndarray | None,
+    running_var: ndarray | None,
+    eps: float = 2e-5,
+    decay: float = 0.9,
+    axis: _Axes = None,
+) -> ndarray:
+    """None means axis 0. The running statistics are updated in place."""
+
+def fixed_batch_norm(
+    x: ndarray, gamma: ndarray, beta: ndarray, mean: ndarray, var: ndarray, eps: float = 2e-5, axis: _Axes = None
+) -> ndarray: ...
+
 # Noise. The key is an int64 array of shape (); equal keys give equal values.
 
 def random_uniform(key: ndarray, shape: _Ints, dtype: _Dtype) -> ndarray:

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+
+// The inner loops of convolution and pooling, in float32.
+//
+// Images are stored plane by plane, but these loops put one plane in each lane of a vector. Every pixel is then a whole
+// vector, so strides, dilation, borders and the number of axes are only a matter of offsets, which come in tables.
+
+namespace chainerx {
+
+struct OffsetList {
+  const int64_t* data;
+  int64_t count;
+};
+
+// Rows of whole vectors. Row i starts at data + stride * places[i], or at data + stride * i if there are no places.
+struct LaneRows {
+  float* data;
+  int64_t stride;
+  const int64_t* places = nullptr;
+};
+
+template <class T>
+struct Planes {
+  T* data;
+  int64_t stride;
+  int64_t count;
+  int64_t length;
+};
+
+// c[i][j] = bias[i] + the sum over k of a[rows[i] + depth[k]] * b[k][j], for j < width.
+struct GatherProduct {
+  const float* a;
+  OffsetList rows, depth;
+  const float* b;  // Its rows are read in whole vectors.
+  int64_t b_stride;
+  int64_t width;
+  LaneRows c;
+  bool accumulate = false;
+  const float* bias = nullptr;
+};
+
+struct LaneLoops {
+  int64_t lanes;
+  int64_t panel_width;  // The widest product that fits the registers.
+
+  // to[i][j] = item i of plane j. The lanes beyond the last plane are zeroed.
+  void (*to_lanes)(Planes<const float> from, LaneRows to);
+  // The reverse, adding bias[j] unless it is null.
+  void (*from_lanes)(LaneRows from, const float* bias, Planes<float> to);
+  void (*copy)(Planes<const float> from, float* to, int64_t to_stride);
+
+  void (*multiply)(const GatherProduct& product);
+  // The same one vector wide, where each item of `a` is a vector too: every lane is a product of its own.
+  void (*multiply_lanes)(const GatherProduct& product);
+  // For each row, the first largest of the vectors a[rows[i] + depth[k]], or the first NaN, and its k as an int32.
+  void (*maximum)(const float* a, OffsetList rows, OffsetList depth, float* values, float* indices);
+};
+
+// A square of vectors, or a list of them if row_stride = side * stride.
+struct Tile {
+  float* data;
+  int64_t row_stride, stride;
+};
+
+// The transforms of Winograd's F(4x4, 3x3). Each maps a tile to or from the 6x6 domain where convolution is a product.
+struct WinogradLoops {
+  using Transform = void (*)(const Tile& from, const Tile& to);
+  Transform from_image, from_filter, to_output;
+  Transform from_output, to_filter, add_to_filter;  // The adjoints, for the gradient of the filter.
+};
+
+}  // namespace chainerx

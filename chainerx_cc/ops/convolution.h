@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/window.h"
+
+// The bias may be null, and the result has the common dtype of the arrays.
+
+namespace chainerx {
+
+// x is (N, C, *image), w is (O, C / groups, *ksize) and b is (O). The result is (N, O, *grid).
+Array Conv(const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups = 1);
+// The adjoint: x is (N, C, *grid), w is (C, O / groups, *ksize) and b is (O). The result is (N, O, *image).
+Array ConvTranspose(const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups = 1);
+
+// Whether a convolution of x runs in one kernel, and not as a matrix product of the columns of x.
+bool HasConvKernel(const Array& x);
+
+}  // namespace chainerx

@@ -1,0 +1,176 @@
+import functools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import windows
+from table import Op, floats, routine_tests
+
+import chainerx as cx
+
+
+def arrays(*shapes):
+    return [floats(shape=shape) for shape in shapes]
+
+
+test_routine = routine_tests(
+    [
+        Op("conv", windows.conv, arrays((2, 3, 5, 4), (2, 3, 3, 2), (2,))),
+        Op("conv", windows.conv, arrays((2, 3), (4, 3), (4,)), id="conv-no-spatial-axes"),
+        Op("conv", windows.conv, arrays((2, 2, 8), (3, 2, 3)), {"stride": 3, "pad": 1, "cover_all": True}),
+        Op("conv", windows.conv, arrays((1, 4, 5, 4), (6, 2, 2, 2), (6,)), {"groups": 2, "dilate": (2, 1)}),
+        Op("conv", windows.conv, arrays((1, 2, 3, 4, 3), (2, 2, 2, 3, 1)), {"stride": (1, 2, 2), "pad": (1, 0, 2)}),
+        Op("conv_transpose", windows.conv_transpose, arrays((2, 2, 3, 2), (2, 3, 2, 3), (3,)), {"stride": 2}),
+        Op("conv_transpose", windows.conv_transpose, arrays((2, 2, 3), (2, 3, 3)), {"stride": 3, "outsize": (7,)}),
+        Op("conv_transpose", windows.conv_transpose, arrays((2, 10, 3), (10, 2, 3), (2,)), {"pad": 1, "dilate": 2}),
+        Op("conv_transpose", windows.conv_transpose, arrays((1, 4, 3, 3), (4, 1, 2, 2), (2,)), {"groups": 2}),
+        Op(
+            lambda x: cx.im2col(x, (2, 3), 2, 1, True, (2, 1)),
+            lambda x: windows.columns(x, (2, 3), 2, 1, True, (2, 1)).reshape(1, 2, 2, 3, 3, 3),
+            arrays((1, 2, 4, 4)),
+            id="im2col",
+        ),
+        Op(
+            lambda col: cx.col2im(col, 2, 1, (6,)),
+            lambda col: windows.images(col, 3, 2, 1, 6),
+            arrays((2, 2, 3, 3)),
+            id="col2im",
+        ),
+    ]
+)
+
+
+def relative_errors(x_shape, w_shape, **options):
+    """Of float32 y, gx, gw, and the transpose with a bias, each as a share of its largest value."""
+    rng = np.random.default_rng(0)
+    x, w, b, c = (rng.standard_normal(s, "float32").astype(float) for s in (x_shape, w_shape, w_shape[0], x_shape[1]))
+    y = windows.conv(x, w, b, **options)
+    gy = rng.standard_normal(y.shape, "float32").astype(float)
+    back = {key: value for key, value in options.items() if key != "cover_all"} | {"outsize": x_shape[2:]}
+    wanted = [y, windows.conv_transpose(gy, w, **back), windows.filter_grad(x, gy, w_shape[2:], **options)]
+    wanted.append(windows.conv_transpose(gy, w, c, **back))
+
+    x, w, b, c, gy = (cx.array(a, "float32") for a in (x, w, b, c, gy))
+    y = cx.conv(x.require_grad(), w.require_grad(), b, **options)
+    found = [y, *cx.grad([y], [x, w], grad_outputs=[gy]), cx.conv_transpose(gy, w, c, **back)]
+    assert [a.shape for a in found] == [a.shape for a in wanted]
+    return [abs(cx.to_numpy(a) - want).max() / max(abs(want).max(), 1e-30) for a, want in zip(found, wanted)]
+
+
+KINDS = {
+    "direct": ((3, 19, 13, 11), (70, 19, 3, 2), {"stride": 2, "pad": 1}),
+    "direct-deep": ((40, 40, 3, 3), (21, 40, 3, 3), {"dilate": 2, "pad": 2}),
+    "direct-groups": ((2, 36, 30), (51, 12, 5), {"groups": 3, "stride": 3, "cover_all": True}),
+    "direct-3d": ((1, 9, 5, 6, 7), (17, 9, 2, 3, 2), {"pad": (1, 0, 2), "stride": (1, 2, 1)}),
+    "strided-1x1": ((5, 20, 9, 9), (33, 20, 1, 1), {"stride": 2}),
+    "from-colour": ((2, 3, 21, 20), (18, 3, 5, 5), {"stride": 2, "pad": 2}),
+    "pointwise": ((3, 300, 9, 7), (53, 300, 1, 1), {}),
+    "pointwise-groups": ((1, 22, 13, 11), (62, 11, 1, 1), {"groups": 2}),
+    "depthwise": ((3, 19, 9, 10), (19, 1, 3, 3), {"groups": 19, "pad": 1}),
+    "depthwise-bands": ((1, 18, 97, 70), (18, 1, 3, 3), {"groups": 18, "pad": 1, "stride": 2}),
+    "depthwise-gaps": ((1, 5, 9000), (5, 1, 2), {"groups": 5, "pad": 7, "stride": 5}),
+    "narrow-groups": ((2, 14, 50, 47), (21, 2, 3, 2), {"groups": 7, "dilate": (2, 3), "pad": 3}),
+    "winograd": ((5, 35, 18, 13), (70, 35, 3, 3), {"pad": 1}),
+    "winograd-unpadded": ((1, 70, 43, 39), (19, 70, 3, 3), {}),
+    "winograd-overpadded": ((3, 48, 7, 9), (40, 24, 3, 3), {"pad": (6, 3), "groups": 2}),
+    "winograd-large-filters": ((9, 180, 4, 4), (170, 180, 3, 3), {"pad": 1}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_shape(kind, instruction_set, three_threads):
+    x_shape, w_shape, options = KINDS[kind]
+    assert max(relative_errors(x_shape, w_shape, **options)) < (5e-6 if kind.startswith("winograd") else 1.5e-6)
+
+
+def test_random_shapes(instruction_set):
+    rng = np.random.default_rng(1)
+    for _ in range(150):
+        ndim, groups, batch = rng.choice([1, 2, 2, 3]), rng.choice([1, 1, 2, 5]), rng.integers(1, 5)
+        inputs, outputs = rng.choice([1, 2, 3, 9, 17], 2)
+        ksize, stride, dilate = rng.integers(1, 4, (3, ndim))
+        pad = rng.integers(0, 4, ndim)
+        size = np.maximum((ksize - 1) * dilate + 1 - 2 * pad, 1) + rng.integers(0, 18 // ndim, ndim)
+        options = {"stride": stride, "pad": pad, "dilate": dilate, "groups": groups, "cover_all": rng.random() < 0.5}
+        shapes = (batch, groups * inputs, *size), (groups * outputs, inputs, *ksize)
+        assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
+
+
+def test_winograd_can_be_turned_off():
+    errors = functools.partial(relative_errors, (4, 64, 16, 16), (64, 64, 3, 3), pad=1)
+    fast = errors()
+    cx.set_winograd(False)
+    try:
+        assert not cx.get_winograd()
+        plain = errors()
+    finally:
+        cx.set_winograd(True)
+    assert max(plain) < 1e-6 < max(fast) < 5e-6
+    code = "import chainerx; assert not chainerx.get_winograd()"
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "CHAINERX_WINOGRAD": "0"}, check=True)
+
+
+@pytest.mark.parametrize("kind", ["direct", "depthwise-bands", "winograd"])
+def test_results_repeat(kind, three_threads):
+    x_shape, w_shape, options = KINDS[kind]
+    assert relative_errors(x_shape, w_shape, **options) == relative_errors(x_shape, w_shape, **options)
+
+
+@pytest.mark.parametrize(
+    ("size", "ksize", "stride", "before", "after"), [(6, 3, 1, 1, 1), (6, 4, 1, 1, 2), (6, 3, 2, 0, 1)]
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_same_padding(size, ksize, stride, before, after, dtype):
+    rng = np.random.default_rng(2)
+    x, w = rng.standard_normal((2, 3, size)), rng.standard_normal((4, 3, ksize))
+    y = cx.conv(cx.array(x, dtype), cx.array(w, dtype), stride=stride, pad="same")
+    wanted = windows.conv(np.pad(x, [(0, 0), (0, 0), (before, after)]), w, stride=stride)
+    np.testing.assert_allclose(cx.to_numpy(y), wanted, atol=1e-5)
+    back = cx.conv_transpose(y, cx.array(w, dtype), stride=stride, pad="same")
+    wanted = windows.conv_transpose(wanted, w, stride=stride)[..., before : before + size]
+    np.testing.assert_allclose(cx.to_numpy(back), wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("batch", "inputs", "outputs"), [(0, 2, 3), (2, 0, 3), (2, 2, 0)])
+def test_empty_arrays(batch, inputs, outputs, dtype):
+    x, w, b = (cx.ones(s, dtype).require_grad() for s in [(batch, inputs, 4, 4), (outputs, inputs, 3, 3), (outputs,)])
+    y = cx.conv(x, w, b)
+    np.testing.assert_array_equal(cx.to_numpy(y), np.ones((batch, outputs, 2, 2), dtype), strict=True)
+    y.sum().backward()
+    assert not x.grad.any() and not w.grad.any() and (b.grad == 4 * batch).all()
+
+
+def test_dtypes_are_promoted():
+    x, w = cx.ones((1, 1, 3), "float16"), cx.ones((1, 1, 2), "float32")
+    assert cx.conv(x, w).dtype == "float32"
+    assert cx.conv_transpose(x, w, cx.ones(1, "float64")).dtype == "float64"
+    assert cx.conv(x.astype("int32"), w.astype("int8")).tolist() == [[[2, 2]]]
+
+
+@pytest.mark.parametrize(
+    ("routine", "x", "w", "options", "message"),
+    [
+        (cx.conv, (3,), (3,), {}, "lacks a batch axis"),
+        (cx.conv, (1, 3, 5), (2, 4, 3), {}, "3 channels"),
+        (cx.conv, (1, 3, 5), (2, 3, 3, 3), {}, "kernel size"),
+        (cx.conv, (1, 3, 5), (2, 3, 0), {}, "kernel size"),
+        (cx.conv, (1, 3, 2), (2, 3, 3), {"stride": 2}, "does not fit"),
+        (cx.conv, (1, 3, 5, 5), (2, 3, 3, 3), {"stride": (1,)}, "stride"),
+        (cx.conv, (1, 3, 5), (2, 3, 3), {"stride": 0}, "stride"),
+        (cx.conv, (1, 3, 5), (2, 3, 3), {"pad": -1}, "pad"),
+        (cx.conv, (1, 3, 5), (2, 3, 3), {"dilate": 2**62}, "dilate"),
+        (cx.conv, (1, 4, 5), (3, 2, 3), {"groups": 2}, "groups"),
+        (cx.conv, (1, 4, 5), (3, 2, 3), {"groups": 0}, "groups"),
+        (cx.conv, (1, 3, 5), (2, 3, 3), {"b": cx.ones(3)}, "b has shape"),
+        (cx.conv_transpose, (1, 3, 5), (2, 3, 3), {}, "3 channels"),
+        (cx.conv_transpose, (1, 3, 1), (3, 2, 3), {"pad": 2}, "output's size"),
+        (cx.conv_transpose, (1, 3, 5), (3, 2, 3), {"stride": 2, "outsize": (13,)}, "does not suit"),
+        (cx.conv_transpose, (1, 3, 5), (3, 2, 3), {"stride": 2, "outsize": (9,)}, "does not suit"),
+    ],
+)
+def test_bad_shapes(routine, x, w, options, message):
+    with pytest.raises(cx.DimensionError, match=message):
+        routine(cx.ones(x), cx.ones(w), **options)
