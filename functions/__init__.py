@@ -1,5 +1,6 @@
 """Differentiable functions of Variables, grouped by topic."""
 
+from chainer import _old_paths
 from chainer.functions.activations import *
 from chainer.functions.attention import *
 from chainer.functions.batch_norms import *
@@ -27,3 +28,5 @@ from chainer.functions.sampling import *
 from chainer.functions.shapes import *
 from chainer.functions.special import *
 from chainer.functions.stochastic import *
+
+_old_paths.serve(globals())

@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from chainer import _old_paths
 from chainer.links.attention import *
 from chainer.links.batch_norms import *
 from chainer.links.blocks import *
@@ -36,3 +37,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_VISION_MODELS})
+
+
+_old_paths.serve(globals())

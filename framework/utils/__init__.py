@@ -4,6 +4,7 @@ import collections.abc as collections_abc
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from chainer import _old_paths
 from chainer.utils import argument, array, cache, conv, conv_nd, meta, type_check
 from chainer.utils._misc import _repr_with_named_data, tempdir
 from chainer.utils.array import force_array, force_type, size_of_shape, sum_to
@@ -26,3 +27,6 @@ def __getattr__(name: str) -> Any:
     if name in ("imgproc", "sparse", "walker_alias"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_old_paths.serve(globals())

@@ -1,5 +1,6 @@
 """Triggers: when to run an extension, and when to stop."""
 
+from chainer import _old_paths
 from chainer.training.trigger import IntervalTrigger
 from chainer.training.triggers.by_time import ManualScheduleTrigger, OnceTrigger, TimeTrigger
 from chainer.training.triggers.by_value import (
@@ -8,3 +9,5 @@ from chainer.training.triggers.by_value import (
     MaxValueTrigger,
     MinValueTrigger,
 )
+
+_old_paths.serve(globals())
