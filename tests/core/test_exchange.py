@@ -15,8 +15,7 @@ TO_NUMPY = [np.asarray, np.from_dlpack, lambda a: cx.to_numpy(a, copy=False)]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("there", [cx.asarray, cx.from_dlpack])
-@pytest.mark.parametrize("back", TO_NUMPY)
+@pytest.mark.parametrize(("there", "back"), [*((cx.asarray, back) for back in TO_NUMPY), (cx.from_dlpack, np.asarray)])
 def test_round_trip_without_a_copy(dtype, there, back):
     host = np.arange(24).astype(dtype).reshape(2, 3, 4)[::-1, :, 1::2].T
     a = there(host)

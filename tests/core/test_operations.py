@@ -298,6 +298,19 @@ LINEAR_ALGEBRA = [
     lapack("la.solve(a, b)", SQUARES[1], floats(shape=(1, 4, 2))),
 ]
 
+# Arrays with no axes or no elements must get through the backward passes too.
+DEGENERATE = [
+    expression(text, floats(0.5, 2, shape), floats(0.5, 2, shape), id=f"{text}-{shape}".replace(" ", ""))
+    for text, shapes in {
+        "a * b / (a + b) ** b, xp.tanh(a), xp.maximum(a, b), xp.where(a > b, a, b)": [(), (0,), (2, 0)],
+        "(a * b).sum(), xp.prod(a), xp.cumsum(a), xp.cumprod(b), a.dot(b.T)": [(), (0,), (2, 0), (0, 2)],
+        "xp.stack([a, b]), xp.hstack([a, b]), xp.tile(a, 2), a.repeat(2), a[None], a[a > 1]": [(), (0,), (2, 0)],
+        "a.max(1), a.var(1), a.mean(1), xp.sort(a), a[:, [1, 1]], xp.diag(a), xp.tril(b)": [(0, 2), (1, 2)],
+    }.items()
+    for shape in shapes
+]
+
+test_degenerate_shapes = routine_tests(DEGENERATE)
 test_elementwise = routine_tests(ELEMENTWISE)
 test_shapes = routine_tests(SHAPES)
 test_indexing = routine_tests(INDEXING)

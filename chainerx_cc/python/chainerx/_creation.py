@@ -178,7 +178,10 @@ def frombuffer(
 
 
 def from_dlpack(x: Any, device: DeviceLike = None) -> ndarray:
-    """An array over the host memory of any object with ``__dlpack__``, such as a PyTorch tensor."""
+    """An array over the host memory of any object with ``__dlpack__``, such as a PyTorch tensor.
+
+    It is read-only where ``numpy.from_dlpack``'s result is, which under NumPy 1.26 is always.
+    """
     return _core.from_numpy(numpy.from_dlpack(x), device)
 
 
