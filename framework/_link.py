@@ -181,13 +181,17 @@ class Link(DeviceResident):
         self._persistent.add(name)
         self._params.discard(name)
 
-    # Walking the tree. Containers say what they hold in these two methods.
+    # Walking the tree. Containers say what they hold in these three methods.
 
     def _child_links(self) -> Iterable["Link"]:
         return ()
 
     def _named_children(self) -> Iterable[tuple[str, "Link"]]:
         return ()
+
+    def _children_by_place(self) -> dict[Any, "Link"]:
+        """The children under keys that match between links of the same structure."""
+        return dict(self._named_children())
 
     def children(self) -> Iterator["Link"]:
         """The links directly inside this one."""
@@ -315,7 +319,7 @@ class Link(DeviceResident):
         for param in (vars(self)[name] for name in sorted(self._params)):
             if param.is_initialized and callable(param.initializer):  # one made around an array has nothing to draw
                 param.initialize(param.shape)
-        for child in self._child_links():
+        for child in self._children_by_place().values():
             child._reinitialize()
 
     def _share_children(self) -> None:
@@ -340,9 +344,9 @@ class Link(DeviceResident):
                 backend.copyto(mine[name], theirs[name])
             else:
                 mine[name] = self._adopt(copy.deepcopy(theirs[name]))
-        their_children = dict(link._named_children())
-        for name, child in self._named_children():
-            child.copyparams(their_children[name], copy_persistent)
+        their_children = link._children_by_place()
+        for place, child in self._children_by_place().items():
+            child.copyparams(their_children[place], copy_persistent)
 
     def _adopt(self, value: Any) -> Any:
         return self.device.send(value) if isinstance(value, backend.get_array_types()) else value

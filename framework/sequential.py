@@ -36,7 +36,8 @@ def _describe(layer: Layer) -> str:
 class Sequential(ChainList):
     """Calls its layers in turn. A layer is a link or any function; a tuple it returns becomes the next's arguments.
 
-    Indices count all layers, but in paths and saved files only the links are numbered.
+    Indices count all layers. In paths and saved files only the links are numbered, and as in Chainer not in the order
+    they run: three links in a row are named "0", "2" and "1". A link's ``name`` gives its number.
     """
 
     def __init__(self, *layers: Layer) -> None:
@@ -53,9 +54,14 @@ class Sequential(ChainList):
             y = layer(*y) if isinstance(y, tuple) else layer(y)
         return y
 
-    def _renumber(self) -> None:
-        self._children = [layer for layer in self._layers if isinstance(layer, Link)]
-        super()._renumber()
+    def _number_for(self, i: int) -> int:
+        """Where among the children a link inserted at index i goes. Chainer's saved files depend on this odd rule."""
+        before = self._layers[:i]
+        first_link = next((index for index, layer in enumerate(before) if isinstance(layer, Link)), 0)
+        return first_link + 1 if before else 0
+
+    def _children_by_place(self) -> dict[Any, Link]:
+        return dict(enumerate(layer for layer in self._layers if isinstance(layer, Link)))
 
     def __len__(self) -> int:
         return len(self._layers)
@@ -75,10 +81,22 @@ class Sequential(ChainList):
             _check_callable(each)
         if not isinstance(i, slice) and i >= len(self):
             raise ValueError(f"there is no layer {i} among {len(self)}")
-        self._layers[i] = layers if isinstance(i, slice) else layer
-        self._renumber()
+        if isinstance(i, slice) and i.step not in (None, 1):
+            places: Any = range(len(self))[i]
+            if len(places) != len(layers):
+                raise ValueError(f"cannot put {len(layers)} layers in {len(places)} places")
+            for place, each in zip(places, layers):
+                self[place] = each
+            return
+        start = i.indices(len(self))[0] if isinstance(i, slice) else range(len(self))[i]
+        del self[i]
+        for offset, each in enumerate(layers):
+            self.insert(start + offset, each)
 
     def __delitem__(self, i: Any) -> None:
+        for layer in self._layers[i] if isinstance(i, slice) else [self._layers[i]]:
+            if isinstance(layer, Link):
+                del self._children[[id(child) for child in self._children].index(id(layer))]
         del self._layers[i]
         self._renumber()
 
@@ -96,8 +114,9 @@ class Sequential(ChainList):
         if not -len(self) <= i <= len(self):
             raise IndexError(f"cannot insert at {i} among {len(self)} layers")
         _check_callable(layer)
+        if isinstance(layer, Link):
+            super().insert(self._number_for(i), layer)
         self._layers.insert(i, layer)
-        self._renumber()
 
     def append(self, layer: Layer) -> None:
         """Adds a layer at the end."""
@@ -114,7 +133,9 @@ class Sequential(ChainList):
 
     def remove_by_layer_type(self, type_name: str) -> None:
         """Removes the links whose class, and the functions whose name, is ``type_name``."""
-        self[:] = [layer for layer in self if _type_name(layer) != type_name]
+        for i in reversed(range(len(self))):
+            if _type_name(self[i]) == type_name:
+                del self[i]
 
     def pop(self, i: int = -1) -> Layer:
         """Removes the layer at index i and returns it."""
@@ -148,7 +169,9 @@ class Sequential(ChainList):
         super().copyparams(link, copy_persistent)
 
     def _share_children(self) -> None:
-        self._layers = [layer.copy("share") if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]
+        copies = {id(child): child.copy("share") for child in self._children}
+        self._children = [copies[id(child)] for child in self._children]
+        self._layers = [copies[id(layer)] if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]
         self._renumber()
 
     def _printable_members(self) -> Iterable[tuple[str, str]]:

@@ -43,15 +43,18 @@ class Rule(UpdateRule):
             for name in self._state_names:
                 self.state[name] = param.xp.zeros_like(param.array)
 
+    def _stored_names(self) -> list[str]:
+        return [name for name in self._state_names if name in (self._state or ())]
+
     def _check_state(self, path: str, param: Variable) -> None:
-        for name in (self.state or {}).keys() & self._state_names:
+        for name in self._stored_names():
             if (shape := self.state[name].shape) != param.shape:
                 raise ValueError(f"'{path[1:]}/{name}' has shape {shape}, but the parameter has {param.shape}")
 
     def _prepare_state(self, param: Variable) -> None:
         super()._prepare_state(param)
         # A file, or the steps before use_fp32_update was called, may have left another dtype.
-        for name in (self.state or {}).keys() & self._state_names if param.array is not None else ():
+        for name in self._stored_names() if param.array is not None else ():
             self.state[name] = self.state[name].astype(param.dtype, copy=False)
 
     def _step(self, param: Variable) -> None:

@@ -175,6 +175,7 @@ def test_crf_answers_in_the_callers_order(device):
     xs = [device.send(randn(n, 3)) for n in (1, 3, 2)]
     ys = [device.send(np.random.randint(0, 3, n).astype("i")) for n in (1, 3, 2)]
     close(link(xs, ys, "no", transpose=True), F.stack([link([x], [y], transpose=True) for x, y in zip(xs, ys)]))
+    close(link.argmax(xs, transpose=True)[0], F.concat([link.argmax([x], transpose=True)[0] for x in xs], 0))
 
 
 def test_hierarchical_softmax_is_a_distribution(device):

@@ -185,7 +185,7 @@ CASES = {
             l([x(2, 3), x(1, 3)], [ids(3, 2), ids(3, 1)]),
             l([x(1, 3), x(3, 3), x(2, 3)], [ids(3, 1), ids(3, 3), ids(3, 2)], transpose=True),
             l.argmax([x(2, 3), x(1, 3)]),
-            l.argmax([x(1, 3), x(3, 3), x(2, 3)], True),
+            l.argmax([x(3, 3), x(2, 3), x(1, 3)], True),
         ],
     ),
     "Linear with SpectralNormalization": (

@@ -286,11 +286,29 @@ def test_sequential_spreads_tuples():
         Sequential()(1)
 
 
-def test_sequential_numbers_only_its_links():
+@pytest.mark.parametrize(
+    ("layout", "numbers"),
+    [("LL", "01"), ("LLLL", "0321"), ("LfLfL", "021"), ("fLfLfLfL", "0132"), ("fffLLLLLL", "012354")],
+)
+def test_sequential_numbers_its_links_as_chainer_does(layout, numbers):
+    model = Sequential(*(Link() if kind == "L" else abs for kind in layout))
+    for each in model, model.copy(), model.copy("copy"):
+        assert "".join(layer.name for layer in each if layer is not abs) == numbers
+
+
+def test_copyparams_pairs_the_layers_of_sequentials():
+    source, target = Sequential(*(L.Linear(1, 1) for _ in range(3))), Sequential()
+    for _ in range(3):
+        target.insert(0, L.Linear(1, 1))
+    target.copyparams(source)
+    assert list(map(values, target)) == list(map(values, source))
+
+
+def test_editing_a_sequential():
     a, b, c = L.Linear(1, 1), L.Linear(1, 2), L.Linear(1, 3)
     model = Sequential(F.relu, a, F.relu, c)
     model.insert(2, b)
-    assert list(model.children()) == [a, b, c] and c.name == "2" and model[2] is b
+    assert list(model.children()) == [a, c, b] and model[2] is b
     model[1] = F.tanh
     assert [path for path, _ in model.namedparams()] == ["/0/W", "/0/b", "/1/W", "/1/b"]
     assert model.count(F.relu) == model.count_by_layer_type("relu") == model.count_by_layer_type("Linear") == 2
@@ -300,6 +318,9 @@ def test_sequential_numbers_only_its_links():
     model += Sequential(Sequential(a), abs)
     assert list((model + model).flatten()) == [F.tanh, c, a, abs] * 2
     assert model.pop() is abs
+    model[-1], model[:1] = a, [b, abs]
+    model[1::2] = [min, max]
+    assert list(model) == [b, min, c, max] and list(model.children()) == [b, c]
     model.clear()
     assert not list(model.params())
 
