@@ -1,6 +1,7 @@
 """One whole step of a workload in each framework: forward, backward and Adam, or forward alone for inference."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +37,7 @@ def rechain(workload: Workload, batch: Batch, device: str, core: bool, static: b
 
 
 def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = False) -> Step:
+    os.environ["OMP_PROC_BIND"] = "true"  # Otherwise its threads may spin on one core after a pause.
     import torch
 
     torch.set_flush_denormal(True)

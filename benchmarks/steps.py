@@ -22,6 +22,14 @@ from contenders import CONTENDERS
 WARM_UP_STEPS = 4
 
 
+def peak_megabytes() -> float:
+    # Linux carries ru_maxrss over from the parent process, but not VmHWM.
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def serve(pipe: Connection, name: str, contender: str, device: str, scale: int) -> None:
     """Answers each number of seconds that it is sent with the time of one step, and the peak memory in MB."""
     workload = workloads.load()[name]
@@ -36,7 +44,7 @@ def serve(pipe: Connection, name: str, contender: str, device: str, scale: int) 
         while (elapsed := time.perf_counter() - start) < seconds:
             step()
             count += 1
-        pipe.send((elapsed / count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
+        pipe.send((elapsed / count, peak_megabytes()))
 
 
 def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str, dict[str, float]]:

@@ -13,6 +13,7 @@
 #include <mutex>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -61,6 +62,7 @@ class Pool {
   bool TryRun(int64_t count, FunctionRef<void(int64_t)> task) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     StartWorkers();
+    KeepWorkersOffThisCore();
     task_ = &task;
     count_ = count;
     unfinished_ = count;
@@ -80,17 +82,30 @@ class Pool {
 
  private:
   void StartWorkers() {
-    if (workers_ + 1 >= thread_count) return;
+    if (std::ssize(workers_) + 1 >= thread_count) return;
+    caller_core_ = -1;
     // Workers inherit a full mask, so that signals such as Ctrl-C reach the program's own threads.
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     try {
-      for (; workers_ + 1 < thread_count; ++workers_) std::thread(&Pool::Work, this, workers_ + 1).detach();
+      while (std::ssize(workers_) + 1 < thread_count) workers_.emplace_back(&Pool::Work, this, workers_.size() + 1);
     } catch (const std::system_error&) {
       // The threads that exist do all the tasks.
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  // Some schedulers wake a thread on the waker's core, and take many milliseconds to part the two.
+  void KeepWorkersOffThisCore() {
+#ifdef __linux__
+    const int core = sched_getcpu();
+    if (std::exchange(caller_core_, core) == core || core < 0 || core >= CPU_SETSIZE) return;
+    cpu_set_t others;
+    if (sched_getaffinity(0, sizeof(others), &others) != 0 || CPU_COUNT(&others) < 2) return;
+    CPU_CLR(core, &others);
+    for (std::thread& worker : workers_) pthread_setaffinity_np(worker.native_handle(), sizeof(others), &others);
+#endif
   }
 
   void Run(int64_t index) {
@@ -133,7 +148,8 @@ class Pool {
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
   alignas(64) std::atomic<bool> busy_ = false;
   std::atomic<int> sleepers_ = 0;
-  int workers_ = 0;
+  std::vector<std::thread> workers_;  // Never joined: the pool lives until the process ends.
+  int caller_core_ = -1;
   std::exception_ptr error_;
   std::mutex mutex_;
   std::condition_variable wake_;
