@@ -12,7 +12,8 @@ void Run(Elementwise op, const KernelCall& call) {
   StridedIterator iterator(call.out[0], IsPredicate(op) ? Dtype::kBool : compute, compute);
   for (int i = 0; i < call.in.size(); ++i)
     call.in[i] ? iterator.AddInput(call.in[i]) : iterator.AddInput(call.attrs[1 + i]);
-  iterator.Run(LoopOf(op, compute), CostOf(op));
+  iterator.Run(LoopOf(op, compute), CostOf(op),
+               Loops<ElementwiseLoops>().repeating[static_cast<int>(op)][static_cast<int>(compute)]);
 }
 
 #define CHAINERX_KERNEL(id, name, cost) {name, [](const KernelCall& call) { Run(Elementwise::k##id, call); }},

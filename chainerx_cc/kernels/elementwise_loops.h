@@ -50,12 +50,22 @@ using Loop = void (*)(int64_t n, void* out, const void* const* in);
 
 struct ElementwiseLoops {
   Loop map[kElementwiseCount][kDtypeCount];  // Filled in for the compute types that the operation takes.
+  // For the commonest operations, the loop in which the first or the second input is one item that repeats.
+  Loop repeating[kElementwiseCount][kDtypeCount][2];
 };
 
 struct CastLoops {
   Loop cast[kDtypeCount][kDtypeCount];  // [from][to], where one of the two is a compute type.
-  // By item size. Steps are in bytes, and nothing need be aligned.
-  void (*move[9])(int64_t n, char* to, int64_t to_step, const char* from, int64_t from_step);
+};
+
+// Rows of items anywhere in memory. Steps are in bytes, and nothing need be aligned.
+struct Plane {
+  char* data;
+  int64_t row_step, step;
+};
+
+struct MoveLoops {
+  void (*move[9])(int64_t rows, int64_t n, Plane to, Plane from);  // By item size.
 };
 
 }  // namespace chainerx

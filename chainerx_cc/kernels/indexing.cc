@@ -21,6 +21,34 @@ Array CheckedIndices(const Array& indices, int64_t length) {
   return checked;
 }
 
+template <class T>
+void TakeRows(const T* from, const int64_t* index, int64_t count, int64_t n, T* to) {
+  if (n == 1) {
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < count; ++j) to[j] = from[index[j]];
+  } else {
+    for (int64_t j = 0; j < count; ++j) std::memcpy(to + j * n, from + index[j] * n, n * sizeof(T));
+  }
+}
+
+// Adds row j of `from` to row index[j] of `to`, if that is in [begin, end).
+template <class T>
+void AddRows(const T* from, const int64_t* index, int64_t count, int64_t n, T* to, int64_t begin, int64_t end,
+             Loop add) {
+  if (n == 1) {
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < count; ++j) {
+      if (static_cast<uint64_t>(index[j] - begin) < static_cast<uint64_t>(end - begin)) to[index[j]] += from[j];
+    }
+    return;
+  }
+  for (int64_t j = 0; j < count; ++j) {
+    if (index[j] < begin || index[j] >= end) continue;
+    const void* operands[] = {to + index[j] * n, from + j * n};
+    add(n, to + index[j] * n, operands);
+  }
+}
+
 void RunTake(const KernelCall& call) {
   const Array &out = call.out[0], a = Dense(call.in[0]);
   const AroundAxis axis(a.shape(), call.attrs[0].as_int());
@@ -30,14 +58,12 @@ void RunTake(const KernelCall& call) {
   VisitBits(a.dtype(), [&]<class T>(T) {
     ParallelFor(axis.outer * count, GrainFor(inner + 4), [&](int64_t begin, int64_t end) {
       const T* from = a.data<T>() + begin / count * axis.n * inner;
-      T* to = out.data<T>();
-      for (int64_t i = begin, j = begin % count; i < end; ++i) {
-        if (inner == 1) {
-          to[i] = from[index[j]];
-        } else {
-          std::memcpy(to + i * inner, from + index[j] * inner, inner * sizeof(T));
-        }
-        if (++j == count) j = 0, from += axis.n * inner;
+      T* to = out.data<T>() + begin * inner;
+      for (int64_t first = begin % count; begin < end; first = 0, from += axis.n * inner) {
+        const int64_t length = std::min(count - first, end - begin);
+        TakeRows(from, index + first, length, inner, to);
+        to += length * inner;
+        begin += length;
       }
     });
   });
@@ -57,18 +83,8 @@ void RunAddAt(const KernelCall& call) {
     const int64_t work = inner < 16 && axis.outer == 1 ? 0 : count * (inner + 4) / axis.n;
     ParallelFor(axis.outer * axis.n, work > 0 ? GrainFor(work) : INT64_MAX, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin / axis.n; i * axis.n < end; ++i) {
-        const T* from = addends.data<T>() + i * count * inner;
-        T* first = total.data<T>();
-        for (int64_t j = 0; j < count; ++j, from += inner) {
-          const int64_t row = i * axis.n + index[j];
-          if (row < begin || row >= end) continue;
-          if (inner == 1) {
-            first[row] += *from;
-          } else {
-            const void* operands[] = {first + row * inner, from};
-            add(inner, first + row * inner, operands);
-          }
-        }
+        AddRows(addends.data<T>() + i * count * inner, index, count, inner, total.data<T>() + i * axis.n * inner,
+                begin - i * axis.n, end - i * axis.n, add);
       }
     });
   });

@@ -58,7 +58,9 @@ class StridedIterator::Walker {
   static bool IsContiguous(const Stream& s, bool one_row) {
     return s.data != nullptr && s.aligned && (s.flat || (one_row && s.strides.back() == ItemSize(s.dtype)));
   }
-  static bool IsDirect(const Stream& s, bool one_row) { return s.dtype == s.wanted && IsContiguous(s, one_row); }
+  static bool IsDirect(const Stream& s, bool one_row) {
+    return s.single || (s.dtype == s.wanted && IsContiguous(s, one_row));
+  }
 
   void Advance(int64_t n) {
     position_ += n;
@@ -83,30 +85,33 @@ class StridedIterator::Walker {
     return address;
   }
 
-  // Calls visit(address, items before, items) for each row of the block.
+  // Calls visit(plane, items before, rows, items in each) for each part of the block that is evenly laid out.
   template <class Visit>
-  void ForEachRow(const Stream& s, Visit visit) const {
-    char* address = Address(s);
-    if (one_row_) return visit(address, 0, n_);
-    Ints index = index_;
+  void ForEachPlane(const Stream& s, Visit visit) const {
     const int last = shape_.size() - 1;
+    Plane plane{Address(s), one_row_ ? 0 : s.strides[last - 1], s.strides[last]};
+    if (one_row_) return visit(plane, 0, 1, n_);
+    Ints index = index_;
     for (int64_t done = 0;;) {
       const int64_t count = std::min(n_ - done, shape_[last] - index[last]);
-      visit(address, done, count);
-      if ((done += count) == n_) return;
+      const int64_t rows = count < shape_[last] ? 1 : std::min((n_ - done) / count, shape_[last - 1] - index[last - 1]);
+      visit(plane, done, rows, count);
+      if ((done += rows * count) == n_) return;
+      index[last - 1] += rows - 1;
+      plane.data += (rows - 1) * plane.row_step;
       int axis = last;
       do {
-        address -= std::exchange(index[axis], 0) * s.strides[axis];
+        plane.data -= std::exchange(index[axis], 0) * s.strides[axis];
         --axis;
       } while (index[axis] + 1 == shape_[axis]);
       ++index[axis];
-      address += s.strides[axis];
+      plane.data += s.strides[axis];
     }
   }
 
   const char* Read(int i) {
     const Stream& s = it_.streams_[i];
-    if (IsDirect(s, one_row_)) return Address(s);
+    if (IsDirect(s, one_row_)) return s.data != nullptr ? Address(s) : s.scalar;
     // A buffer of one repeated value often serves the next block too.
     const char* repeated = s.data == nullptr                              ? s.scalar
                            : one_row_ && !s.flat && s.strides.back() == 0 ? Address(s)
@@ -121,34 +126,35 @@ class StridedIterator::Walker {
 
   void Gather(const Stream& s, char* to) {
     const int64_t size = ItemSize(s.dtype);
-    if (s.data == nullptr) return loops_.move[size](n_, to, size, s.scalar, 0);
+    if (s.data == nullptr) return moves_.move[size](1, n_, {to, 0, size}, {const_cast<char*>(s.scalar), 0, 0});
     const bool cast = s.dtype != s.wanted;
     if (IsContiguous(s, one_row_)) {
       return cast ? Cast(loops_, n_, s.dtype, Address(s), s.wanted, to)
-                  : loops_.move[size](n_, to, size, Address(s), size);
+                  : moves_.move[size](1, n_, {to, 0, size}, {Address(s), 0, size});
     }
     char* packed = cast ? spare_ : to;
-    ForEachRow(s, [&](const char* from, int64_t done, int64_t count) {
-      loops_.move[size](count, packed + done * size, size, from, s.strides.back());
+    ForEachPlane(s, [&](Plane from, int64_t done, int64_t rows, int64_t count) {
+      moves_.move[size](rows, count, {packed + done * size, count * size, size}, from);
     });
     if (cast) Cast(loops_, n_, s.dtype, packed, s.wanted, to);
   }
 
-  void Scatter(const Stream& s, const char* from) {
+  void Scatter(const Stream& s, char* from) {
     if (s.dtype != s.wanted) {
       if (IsContiguous(s, one_row_)) return Cast(loops_, n_, s.wanted, from, s.dtype, Address(s));
       Cast(loops_, n_, s.wanted, from, s.dtype, spare_);
       from = spare_;
     }
     const int64_t size = ItemSize(s.dtype);
-    ForEachRow(s, [&](char* to, int64_t done, int64_t count) {
-      loops_.move[size](count, to, s.strides.back(), from + done * size, size);
+    ForEachPlane(s, [&](Plane to, int64_t done, int64_t rows, int64_t count) {
+      moves_.move[size](rows, count, to, {from + done * size, count * size, size});
     });
   }
 
   const StridedIterator& it_;
   const Shape& shape_;
   const CastLoops& loops_ = Loops<CastLoops>();
+  const MoveLoops& moves_ = Loops<MoveLoops>();
   Ints index_;
   int64_t position_ = 0;
   int64_t n_ = 0;  // Items in the current block.
@@ -207,9 +213,46 @@ void StridedIterator::MergeAxes() {
   for (Stream& s : streams) s.strides.resize(shape_.size());
 }
 
-void StridedIterator::Run(Loop loop, int64_t cost) {
+// A copy that needs no cast goes straight from array to array, two axes at a time. If the source is transposed, they
+// are the axes along which each array is contiguous.
+void StridedIterator::CopyPlanes() {
+  Stream &to = streams_[0], &from = streams_[1];
+  const int64_t size = ItemSize(to.dtype);
+  const int last = shape_.size() - 1, down = last - 1;
+  for (int axis = 0; axis < down && std::abs(from.strides[last]) > size; ++axis) {
+    if (from.strides[axis] != size) continue;
+    for (Ints* ints : {&shape_, &to.strides, &from.strides}) std::swap((*ints)[axis], (*ints)[down]);
+  }
+  const int64_t rows = shape_[down], n = shape_[last];
+  const auto move = Loops<MoveLoops>().move[size];
+  ParallelFor(size_ / n, GrainFor(n), [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin / rows, row = begin % rows; begin < end; ++plane, row = 0) {
+      Plane target{to.data + row * to.strides[down], to.strides[down], to.strides[last]};
+      Plane source{from.data + row * from.strides[down], from.strides[down], from.strides[last]};
+      for (int64_t axis = down - 1, rest = plane; rest > 0; rest /= shape_[axis--]) {
+        target.data += rest % shape_[axis] * to.strides[axis];
+        source.data += rest % shape_[axis] * from.strides[axis];
+      }
+      const int64_t count = std::min(rows - row, end - begin);
+      move(count, n, target, source);
+      begin += count;
+    }
+  });
+}
+
+void StridedIterator::Run(Loop loop, int64_t cost, const Loop* repeating) {
   if (size_ == 0) return;
   MergeAxes();
+  const bool plain_copy = loop == nullptr && streams_[1].data != nullptr && streams_[1].dtype == streams_[0].dtype;
+  if (plain_copy && shape_.size() > 1) return CopyPlanes();
+  for (int i = 0; i < 2 && repeating != nullptr && repeating[i] != nullptr; ++i) {
+    Stream& s = streams_[1 + i];
+    s.single =
+        s.data == nullptr || (s.strides.back() == 0 && shape_.back() >= kLongRow && s.aligned && s.dtype == s.wanted);
+    if (!s.single) continue;
+    loop = repeating[i];
+    break;
+  }
   ParallelFor(size_, GrainFor(cost), [&](int64_t begin, int64_t end) { Walker(*this, begin).Run(loop, end); });
 }
 

@@ -30,7 +30,8 @@ class StridedIterator {
   void AddInput(Scalar scalar);
 
   // A null loop copies the one input. `cost` is that of one item, in additions.
-  void Run(Loop loop, int64_t cost);
+  // `repeating` holds the variants of ElementwiseLoops::repeating, if there are any.
+  void Run(Loop loop, int64_t cost, const Loop* repeating = nullptr);
 
  private:
   struct Stream {
@@ -38,7 +39,8 @@ class StridedIterator {
     Dtype dtype;
     Dtype wanted;
     bool aligned = true;
-    bool flat = false;  // Contiguous over the whole iteration.
+    bool flat = false;    // Contiguous over the whole iteration.
+    bool single = false;  // The loop reads one item of it for a whole row.
     Strides strides;
     alignas(8) char scalar[8];
   };
@@ -46,6 +48,7 @@ class StridedIterator {
 
   void Add(const Array& array, Dtype wanted);
   void MergeAxes();
+  void CopyPlanes();
 
   Shape shape_;
   int64_t size_;

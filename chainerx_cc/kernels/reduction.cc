@@ -105,14 +105,26 @@ void RunCumsum(const KernelCall& call) {
   const AroundAxis axis(x.shape(), call.attrs[0].as_int());
   VisitCompute(x.dtype(), [&]<class T>(T) {
     using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
-    ParallelFor(axis.outer, GrainFor(4 * axis.n * axis.inner), [&](int64_t begin, int64_t end) {
-      const Scratch<Total> totals(axis.inner);
-      const T* from = x.data<T>() + begin * axis.n * axis.inner;
-      T* to = out.data<T>() + begin * axis.n * axis.inner;
+    if (axis.inner == 1) {
+      return ParallelFor(axis.outer, GrainFor(4 * axis.n), [&](int64_t begin, int64_t end) {
+        const T* from = x.data<T>() + begin * axis.n;
+        for (T *to = out.data<T>() + begin * axis.n, *last = out.data<T>() + end * axis.n; to < last;) {
+          Total total = 0;
+          for (const T* row_end = to + axis.n; to < row_end;) *to++ = static_cast<T>(total += *from++);
+        }
+      });
+    }
+    constexpr int64_t kStrip = 256;
+    const int64_t strips = CeilDiv(axis.inner, kStrip);
+    ParallelFor(axis.outer * strips, GrainFor(4 * axis.n * axis.inner / strips), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        std::fill_n(totals.data(), axis.inner, Total{0});
-        for (int64_t step = 0; step < axis.n; ++step) {
-          for (int64_t j = 0; j < axis.inner; ++j) *to++ = static_cast<T>(totals[j] += *from++);
+        const int64_t column = i % strips * kStrip, width = std::min(kStrip, axis.inner - column);
+        const T* from = x.data<T>() + i / strips * axis.n * axis.inner + column;
+        T* to = out.data<T>() + (from - x.data<T>());
+        Total totals[kStrip];
+        std::fill_n(totals, width, Total{0});
+        for (int64_t step = 0; step < axis.n; ++step, from += axis.inner, to += axis.inner) {
+          for (int64_t j = 0; j < width; ++j) to[j] = static_cast<T>(totals[j] += from[j]);
         }
       }
     });

@@ -1,47 +1,77 @@
-"""The float32 elementary functions are within 4 ulp on every instruction set, from denormals to infinities."""
+"""The elementary functions are within 4 ulp on every instruction set, from denormals to infinities."""
+
+import functools
+import itertools
 
 import numpy as np
 import pytest
 
 import chainerx as cx
 
-REFERENCES = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
-EDGES = [
-    0.0,
-    1e-45,
-    1.1754942e-38,
-    1.1754944e-38,
-    0.625,
-    1.0,
-    87.33655,
-    88.72283,
-    88.72284,
-    103.97208,
-    3.4028235e38,
-    np.inf,
-]
-
-# An odd stride through all bit patterns reaches every exponent; the even grid is where the functions bend.
-INPUTS = np.concatenate(
-    [
-        np.arange(0, 2**32, 20011).astype("uint32").view("float32"),
-        np.linspace(-105, 105, 100_001, dtype="float32"),
-        np.float32([*EDGES, *np.negative(EDGES), np.nan]),
-    ]
-)
+NAMES = ["exp", "log", "tanh", "expm1", "log1p", "exp2", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "sqrt"]
+REFERENCES = {name: getattr(np, name) for name in NAMES}
+REFERENCES["sigmoid"] = lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
 
 
-@pytest.mark.parametrize("name", REFERENCES)
-def test_within_four_ulp(instruction_set, name):
-    y = cx.to_numpy(getattr(cx, name)(cx.array(INPUTS)))
+@functools.cache
+def inputs(dtype):
+    """Bit patterns from every exponent, an even grid where the functions bend, and the edges of their ranges."""
+    info, bits = np.finfo(dtype), np.dtype(f"u{np.dtype(dtype).itemsize}")
+    limits = np.array([info.smallest_subnormal, info.tiny, info.max, 0.625, 1], dtype)
+    edges = np.concatenate([limits, np.log(limits), np.log(limits[:1]) - 1, np.pi / 2 * np.arange(50).astype(dtype)])
+    with np.errstate(over="ignore", under="ignore"):
+        edges = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), [np.inf, np.nan]])
+    patterns = np.random.default_rng(0).integers(0, np.iinfo(bits).max, 60_000, bits).view(dtype)
+    grids = [np.linspace(-end, end, 20_001) for end in (3, 105, 750)]
+    return np.concatenate([patterns[~np.isnan(patterns)], *grids, edges, -edges], dtype=dtype)
+
+
+def assert_within_four_ulp(y, exact, x):
     with np.errstate(all="ignore"):
-        exact = REFERENCES[name](INPUTS.astype("float64"))
-        rounded = exact.astype("float32")
+        rounded = exact.astype(y.dtype)
         ulps = abs(y - exact) / abs(np.spacing(rounded))
     finite = np.isfinite(rounded)
     np.testing.assert_array_equal(y[~finite], rounded[~finite])
-    assert ulps[finite].max() <= 4, INPUTS[finite][ulps[finite].argmax()]
+    assert ulps[finite].max() <= 4, x[finite][ulps[finite].argmax()]
     assert np.array_equal(np.signbit(y[finite]), np.signbit(rounded[finite]))
+
+
+@functools.cache
+def expected(name, dtype):
+    with np.errstate(all="ignore"):
+        return REFERENCES[name](inputs(dtype).astype("float64" if dtype == "float32" else np.longdouble))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, "float32") for name in REFERENCES] + [(name, "float64") for name in [*NAMES[:5], "sigmoid"]],
+)
+def test_within_four_ulp(instruction_set, name, dtype):
+    x = inputs(dtype)
+    assert_within_four_ulp(cx.to_numpy(getattr(cx, name)(cx.array(x))), expected(name, dtype), x)
+
+
+def test_power(instruction_set):
+    rng = np.random.default_rng(0)
+    special = np.float32([0, 1e-45, 0.5, 1, 2, 3, 2.5, 2**24 - 1, 2**31, 3e38, np.inf, np.nan])
+    special = np.concatenate([special, -special])
+    pairs = np.float32(
+        [
+            *itertools.product(special, repeat=2),
+            *rng.uniform([0, -30], [20, 30], (5000, 2)),
+            *rng.integers(-12, 12, (5000, 2)),
+        ]
+    )
+    with np.errstate(all="ignore"):
+        exact = np.power(*pairs.T.astype("float64"))
+    assert_within_four_ulp(cx.to_numpy(cx.power(*map(cx.array, pairs.T))), exact, pairs)
+
+
+def test_exact_results_are_exact(instruction_set):
+    n = cx.arange(11, dtype="float32")
+    for function, inverse, base in [(cx.exp2, cx.log2, 2), (lambda x: 10**x, cx.log10, 10)]:
+        assert function(n).tolist() == [base**i for i in range(11)]
+        assert inverse(function(n)).tolist() == n.tolist()
 
 
 def test_denormals_survive_in_the_callers_arithmetic(three_threads):

@@ -57,20 +57,6 @@ void CastLoop(int64_t n, void* out, const void* const* in) {
   for (; i < n; ++i) y[i] = Convert<To>(x[i]);
 }
 
-template <class T>
-void Move(int64_t n, char* to, int64_t to_step, const char* from, int64_t from_step) {
-  constexpr int64_t kSize = sizeof(T);
-  if (to_step == kSize && from_step == kSize) {
-    std::memcpy(to, from, n * kSize);
-  } else if (to_step == kSize && from_step == 0) {
-    T value;
-    std::memcpy(&value, from, kSize);
-    for (int64_t i = 0; i < n; ++i) std::memcpy(to + i * kSize, &value, kSize);
-  } else {
-    for (int64_t i = 0; i < n; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
-  }
-}
-
 // The types are in the order of Dtype.
 template <class Compute, class... Types>
 void AddCasts(CastLoops& loops, Dtype compute) {
@@ -85,10 +71,6 @@ CastLoops MakeLoops() {
   AddCasts<int64_t, Types...>(loops, Dtype::kInt64);
   AddCasts<float, Types...>(loops, Dtype::kFloat32);
   AddCasts<double, Types...>(loops, Dtype::kFloat64);
-  loops.move[1] = Move<uint8_t>;
-  loops.move[2] = Move<uint16_t>;
-  loops.move[4] = Move<uint32_t>;
-  loops.move[8] = Move<uint64_t>;
   return loops;
 }
 

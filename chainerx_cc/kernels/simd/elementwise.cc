@@ -1,5 +1,5 @@
 #include "kernels/elementwise_loops.h"
-#include "kernels/simd/maths.h"
+#include "kernels/simd/wide_maths.h"
 
 namespace chainerx {
 namespace {
@@ -40,6 +40,14 @@ void VectorLoop(int64_t n, void* out, const void* const* in) {
   });
 }
 
+template <class T, class F, int kRepeated>
+void RepeatingLoop(int64_t n, void* out, const void* const* in) {
+  const Vec<T> item = Splat(*static_cast<const T*>(in[kRepeated]));
+  const T* x = static_cast<const T*>(in[1 - kRepeated]);
+  T* y = static_cast<T*>(out);
+  ForEachVector<T>(n, [&](auto at) { at.store(y, kRepeated == 0 ? F{}(item, at.load(x)) : F{}(at.load(x), item)); });
+}
+
 struct Table : ElementwiseLoops {
   void Set(Elementwise op, Dtype dtype, Loop loop) { map[static_cast<int>(op)][static_cast<int>(dtype)] = loop; }
 
@@ -53,6 +61,12 @@ struct Table : ElementwiseLoops {
     Set(op, Dtype::kFloat32, ScalarLoop<float, F>);
     Set(op, Dtype::kFloat64, ScalarLoop<double, F>);
   }
+  // Vectors of float32, and the C library for float64.
+  template <class F, class G>
+  void Mixed(Elementwise op, F, G) {
+    Set(op, Dtype::kFloat32, VectorLoop<float, F>);
+    Set(op, Dtype::kFloat64, ScalarLoop<double, G>);
+  }
   template <class F>
   void Integers(Elementwise op, F) {
     Set(op, Dtype::kInt64, ScalarLoop<int64_t, F>);
@@ -61,6 +75,17 @@ struct Table : ElementwiseLoops {
   void Numbers(Elementwise op, F f) {
     Vectors(op, f);
     Integers(op, f);
+  }
+  template <class F>
+  void Arithmetic(Elementwise op, F f) {
+    op == Elementwise::kDivide ? Vectors(op, f) : Numbers(op, f);
+    const auto set = [&]<class T>(Dtype dtype, T) {
+      Loop* loops = repeating[static_cast<int>(op)][static_cast<int>(dtype)];
+      loops[0] = RepeatingLoop<T, F, 0>;
+      loops[1] = RepeatingLoop<T, F, 1>;
+    };
+    set(Dtype::kFloat32, float{});
+    set(Dtype::kFloat64, double{});
   }
   template <class F>
   void Scalars(Elementwise op, F f) {
@@ -121,16 +146,16 @@ constexpr LaneOf<V> kCubic = 0.07135481627260025;
 
 void AddArithmetic(Table& table) {
   using enum Elementwise;
-  table.Numbers(kAdd, [](auto a, auto b) { return a + b; });
-  table.Numbers(kSubtract, [](auto a, auto b) { return a - b; });
-  table.Numbers(kMultiply, [](auto a, auto b) { return a * b; });
-  table.Vectors(kDivide, [](auto a, auto b) { return a / b; });
+  table.Arithmetic(kAdd, [](auto a, auto b) { return a + b; });
+  table.Arithmetic(kSubtract, [](auto a, auto b) { return a - b; });
+  table.Arithmetic(kMultiply, [](auto a, auto b) { return a * b; });
+  table.Arithmetic(kDivide, [](auto a, auto b) { return a / b; });
   table.Scalars(kFloorDivide, [](auto a, auto b) { return FloorDivide(a, b); });
   table.Scalars(kMod, [](auto a, auto b) { return Mod(a, b); });
   table.Scalars(kFmod, [](auto a, auto b) { return Fmod(a, b); });
   table.Integers(kPower, [](int64_t a, int64_t b) { return IntegerPower(a, b); });
-  table.Reals(kPower,
-              []<class T>(T a, T b) -> T { return sizeof(T) == 4 ? __builtin_powf(a, b) : __builtin_pow(a, b); });
+  table.Mixed(
+      kPower, [](Floats a, Floats b) { return Power(a, b); }, [](double a, double b) { return __builtin_pow(a, b); });
   table.Numbers(kMaximum, [](auto a, auto b) { return a != a ? a : Max(a, b); });
   table.Numbers(kMinimum, [](auto a, auto b) { return a != a ? a : Min(a, b); });
   table.Reals(kCopysign, []<class T>(T a, T b) -> T { return __builtin_copysign(a, b); });
@@ -175,19 +200,19 @@ void AddMaths(Table& table) {
   table.Reals(kFloor, CHAINERX_LIBM(floor));
   table.Reals(kTrunc, CHAINERX_LIBM(trunc));
   table.Reals(kRint, CHAINERX_LIBM(rint));
-  table.Reals(kExp2, CHAINERX_LIBM(exp2));
-  table.Reals(kExpm1, CHAINERX_LIBM(expm1));
-  table.Reals(kLog2, CHAINERX_LIBM(log2));
-  table.Reals(kLog10, CHAINERX_LIBM(log10));
-  table.Reals(kSin, CHAINERX_LIBM(sin));
-  table.Reals(kCos, CHAINERX_LIBM(cos));
-  table.Reals(kTan, CHAINERX_LIBM(tan));
+  table.Mixed(kExp2, [](Floats x) { return Exp2(x); }, CHAINERX_LIBM(exp2));
+  table.Vectors(kExpm1, [](auto x) { return Expm1(x); });
+  table.Mixed(kLog2, [](Floats x) { return Log2(x); }, CHAINERX_LIBM(log2));
+  table.Mixed(kLog10, [](Floats x) { return Log10(x); }, CHAINERX_LIBM(log10));
+  table.Mixed(kSin, [](Floats x) { return Sin(x); }, CHAINERX_LIBM(sin));
+  table.Mixed(kCos, [](Floats x) { return Cos(x); }, CHAINERX_LIBM(cos));
+  table.Mixed(kTan, [](Floats x) { return Tan(x); }, CHAINERX_LIBM(tan));
   table.Reals(kArcsin, CHAINERX_LIBM(asin));
   table.Reals(kArccos, CHAINERX_LIBM(acos));
   table.Reals(kArctan, CHAINERX_LIBM(atan));
   table.Reals(kArctan2, []<class T>(T a, T b) -> T { return __builtin_atan2(a, b); });
-  table.Reals(kSinh, CHAINERX_LIBM(sinh));
-  table.Reals(kCosh, CHAINERX_LIBM(cosh));
+  table.Mixed(kSinh, [](Floats x) { return Sinh(x); }, CHAINERX_LIBM(sinh));
+  table.Mixed(kCosh, [](Floats x) { return Cosh(x); }, CHAINERX_LIBM(cosh));
   table.Reals(kArcsinh, CHAINERX_LIBM(asinh));
   table.Reals(kArccosh, CHAINERX_LIBM(acosh));
   table.Reals(kArctanh, CHAINERX_LIBM(atanh));

@@ -1,7 +1,7 @@
 #pragma once
 
-// Elementary functions of vectors. In float32 they are within 4 ulp, and right for NaN, infinities and denormals;
-// float64 goes to the C library lane by lane. The polynomials are minimax fits on the reduced ranges.
+// Elementary functions of vectors. They are within 4 ulp, and right for NaN, infinities and denormals. The float32
+// polynomials are minimax fits on the reduced ranges; the float64 ones are Taylor series.
 
 #include "kernels/simd/vec.h"
 
@@ -11,10 +11,11 @@ namespace {
 using Floats = Vec<float>;
 using Doubles = Vec<double>;
 using FloatBits = Vec<int32_t>;
+using DoubleBits = Vec<int64_t>;
 
 // Coefficients run from the constant term upwards.
 template <class V, class... Rest>
-inline V Polynomial(V x, float constant, Rest... rest) {
+inline V Polynomial(V x, LaneOf<V> constant, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return Splat(constant);
   } else {
@@ -26,6 +27,10 @@ inline Floats Abs(Floats x) { return (Floats)((FloatBits)x & INT32_MAX); }
 inline Doubles Abs(Doubles x) { return (Doubles)((Vec<int64_t>)x & INT64_MAX); }
 inline Floats WithSignOf(Floats magnitude, Floats x) {
   return (Floats)((FloatBits)magnitude | ((FloatBits)x & INT32_MIN));
+}
+
+inline Doubles WithSignOf(Doubles magnitude, Doubles x) {
+  return (Doubles)((DoubleBits)magnitude | ((DoubleBits)x & INT64_MIN));
 }
 
 inline Floats Sqrt(Floats x) {
@@ -73,12 +78,6 @@ inline Floats Log(Floats x) {
   return (x > 0) & (x < __builtin_inff()) ? y : special;
 }
 
-inline Floats Log1p(Floats x) {
-  // The quotient cancels the rounding error of 1 + x.
-  const Floats u = 1.0f + x, rounded = u - 1.0f;
-  return (rounded == 0) | (x == __builtin_inff()) ? x : Log(u) * (x / rounded);
-}
-
 inline Floats Tanh(Floats x) {
   const Floats a = Abs(x), z = x * x;
   const Floats small = a + a * z * Polynomial(z, -0.33333282f, 0.13331442f, -0.05373972f, 0.02063909f, -0.00570499f);
@@ -110,23 +109,73 @@ inline Floats NormalCdf(Floats x) {
 inline Doubles Sqrt(Doubles x) {
   return EachLane(x, [](double v) { return __builtin_sqrt(v); });
 }
+
+// Adding this to a double rounds it to an integer, which is left in the low bits.
+constexpr double kDoubleRounder = 0x1.8p52;
+constexpr double kWideLn2High = 0x1.62e42feep-1, kWideLn2Low = 0x1.a39ef35793c76p-33;
+
+inline Doubles Nearest(Doubles x) { return x + kDoubleRounder - kDoubleRounder; }
+inline Doubles PowerOfTwo(Doubles n) { return (Doubles)((DoubleBits)(n + (kDoubleRounder + 1023)) << 52); }
+
+// exp(x) / 2^n - 1, where n is the integer nearest to x / log 2.
+inline Doubles ReducedExpm1(Doubles x, Doubles n) {
+  const Doubles r = x - n * kWideLn2High - n * kWideLn2Low, z = r * r;
+  // Two short chains of dependent operations finish sooner than one long one.
+  const Doubles even = Polynomial(z, 1.0 / 2, 1.0 / 24, 1.0 / 720, 1.0 / 40320, 1.0 / 3628800, 1.0 / 479001600);
+  const Doubles odd = Polynomial(z, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800, 1.0 / 6227020800);
+  return r + z * (even + r * odd);
+}
+
 inline Doubles Exp(Doubles x) {
-  return EachLane(x, [](double v) { return __builtin_exp(v); });
+  x = Min(Splat(710.0), Max(Splat(-746.0), x));
+  const Doubles n = Nearest(x * 1.4426950408889634), y = 1 + ReducedExpm1(x, n);
+#if defined(__AVX512F__)
+  return _mm512_maskz_scalef_pd(0xff, y, n);
+#else
+  const Doubles half = Nearest(0.5 * n);
+  return y * PowerOfTwo(half) * PowerOfTwo(n - half);
+#endif
 }
+
+inline Doubles Expm1(Doubles x) {
+  const Doubles bounded = Min(Splat(710.0), Max(Splat(-40.0), x)), n = Nearest(bounded * 1.4426950408889634);
+  const Doubles reduced = ReducedExpm1(bounded, n), half_scale = PowerOfTwo(n - 1);
+  return x == 0 ? x : n == 0 ? reduced : 2 * (half_scale * reduced + (half_scale - 0.5));
+}
+
+// The same method as in float32.
 inline Doubles Log(Doubles x) {
-  return EachLane(x, [](double v) { return __builtin_log(v); });
+  const auto denormal = x < 0x1p-1022;
+  const auto bits = (Vec<uint64_t>)(denormal ? x * 0x1p52 : x);
+  const auto biased = (bits + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd)) >> 52;
+  const Doubles f = (Doubles)(bits - ((biased - 1023) << 52)) - 1;
+  const Doubles n =
+      (Doubles)(biased | (Vec<uint64_t>)Splat(0x1p52)) - (denormal ? Splat(0x1p52 + 1075) : Splat(0x1p52 + 1023));
+  const Doubles s = f / (2 + f), z = s * s, half_square = 0.5 * f * f;
+  const Doubles series = Polynomial(z * z, 2.0 / 3, 2.0 / 7, 2.0 / 11, 2.0 / 15, 2.0 / 19) +
+                         z * Polynomial(z * z, 2.0 / 5, 2.0 / 9, 2.0 / 13, 2.0 / 17, 2.0 / 21);
+  const Doubles y = n * kWideLn2High + (f - (half_square - (s * (half_square + z * series) + n * kWideLn2Low)));
+  const Doubles special = x == 0 ? Splat(-__builtin_inf()) : x < 0 ? Splat(__builtin_nan("")) : x;
+  return (x > 0) & (x < __builtin_inf()) ? y : special;
 }
-inline Doubles Log1p(Doubles x) {
-  return EachLane(x, [](double v) { return __builtin_log1p(v); });
-}
+
 inline Doubles Tanh(Doubles x) {
-  return EachLane(x, [](double v) { return __builtin_tanh(v); });
+  const Doubles e = Expm1(2 * Min(Splat(20.0), Abs(x)));
+  return WithSignOf(e / (e + 2), x);
 }
+
 inline Doubles Erf(Doubles x) {
   return EachLane(x, [](double v) { return __builtin_erf(v); });
 }
 inline Doubles NormalCdf(Doubles x) {
   return EachLane(x, [](double v) { return 0.5 * __builtin_erfc(-v * 0.7071067811865476); });
+}
+
+template <class V>
+inline V Log1p(V x) {
+  // The quotient cancels the rounding error of 1 + x.
+  const V u = 1 + x, rounded = u - 1;
+  return (rounded == 0) | (x == __builtin_inff()) ? x : Log(u) * (x / rounded);
 }
 
 template <class V>

@@ -1,0 +1,59 @@
+"""Copies, broadcasts, gathers and running sums at sizes that reach the tiled and threaded paths."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+
+import chainerx as cx
+from chainerx import _core
+
+SHAPES = [(2, 3, 5), (17, 9, 35), (3, 300, 90), (70, 1, 1031), (40, 600, 3)]
+
+
+def values(shape, dtype):
+    return np.random.default_rng(0).integers(1, 100, shape).astype(dtype)
+
+
+def unaligned(a):
+    shifted = np.empty(a.nbytes + 1, "uint8")[1:].view(a.dtype).reshape(a.shape)
+    shifted[...] = a
+    return shifted
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_copies_between_any_layouts(instruction_set, three_threads, dtype):
+    for shape, axes in itertools.product(SHAPES, itertools.permutations(range(3))):
+        a = values(shape, dtype)
+        for source in (a, a[::-1, :, 1:], a[..., ::2], np.broadcast_to(a[..., :1], shape), unaligned(a)):
+            view = source.transpose(axes)
+            assert np.array_equal(cx.to_numpy(_core.from_numpy(view).copy()), view)
+            assert np.array_equal(cx.to_numpy(_core.from_numpy(view).astype("int32")), view)
+            frame = np.zeros([n + 2 for n in source.shape], dtype)
+            _core.assign(_core.from_numpy(frame[1:-1, 1:-1, 1:-1].transpose(axes)), cx.array(view.copy()))
+            assert np.array_equal(frame, np.pad(source, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_broadcasts(instruction_set, three_threads, dtype):
+    for shape, kept in itertools.product(SHAPES, itertools.product([None, 1], repeat=3)):
+        a = values(shape, dtype)
+        b = a[tuple(map(slice, kept))] + 1
+        for function, (x, y) in itertools.product(
+            [operator.sub, operator.truediv], [(a, b), (b, a), (b, unaligned(a))]
+        ):
+            assert np.array_equal(cx.to_numpy(function(_core.from_numpy(x), _core.from_numpy(y))), function(x, y))
+        assert np.array_equal(cx.to_numpy(3 - _core.from_numpy(b.T)), 3 - b.T)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_along_an_axis(three_threads, shape, axis):
+    a = values(shape, "float32")
+    x, indices = cx.array(a), np.random.default_rng(1).integers(0, shape[axis], shape[axis])
+    assert np.array_equal(cx.to_numpy(cx.cumsum(x, axis)), a.cumsum(axis))
+    assert np.array_equal(cx.to_numpy(x.take(cx.array(indices), axis)), a.take(indices, axis))
+    expected = a.copy()
+    np.add.at(expected, (slice(None),) * axis + (indices,), a)
+    assert np.array_equal(cx.to_numpy(_core.add_at(x, cx.array(indices), axis, x)), expected)
