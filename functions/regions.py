@@ -7,7 +7,7 @@ points when aligning. The points are worked out on the host, one axis at a time.
 import functools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -79,6 +79,16 @@ def _boxes(x: Array, rois: Array, images: Array, outsize: _Pair, scale: float) -
     return boxes
 
 
+def _batches(rows: list[_Points], columns: list[_Points], limit: int) -> Iterator[list[int]]:
+    """The regions to read together: they have grids of one shape, with about ``limit`` points in all at most."""
+    alike: dict[tuple[int, int], list[int]] = {}
+    for i, (row, column) in enumerate(zip(rows, columns)):
+        alike.setdefault((row.positions.size, column.positions.size), []).append(i)
+    for (down, across), members in alike.items():
+        step = max(limit // (down * across), 1)
+        yield from (members[start : start + step] for start in range(0, len(members), step))
+
+
 def _pool(
     x: Array,
     images: Array,
@@ -93,19 +103,17 @@ def _pool(
     channels, height, width = x.shape[1:]
     rows = [place[0](top, bottom, out_h, height) for top, bottom in boxes[:, 0::2].tolist()]
     columns = [place[1](left, right, out_w, width) for left, right in boxes[:, 1::2].tolist()]
-    # Regions with equally many points are read together.
-    batches: dict[tuple[int, int], list[int]] = {}
-    for i, (row, column) in enumerate(zip(rows, columns)):
-        batches.setdefault((row.positions.shape[1], column.positions.shape[1]), []).append(i)
-    if not batches:
+    if not rows:
         return _core.take(x, images, 0).reshape(0, channels, out_h, out_w)
 
+    # Each batch costs a pass over x in backward, so smaller ones would save little memory for much time.
+    batches = list(_batches(rows, columns, max(x.size, 2**21) // max(channels, 1)))
     pixels, results = Pixels(widen(x)), []
-    for (down, across), members in batches.items():
-        shape = (len(members), out_h, out_w, down * across)
+    for members in batches:
         image = _core.take(images, constant(members, x), 0).astype("int64").reshape(-1, 1, 1, 1, 1)
         y_points = constant(numpy.stack([rows[i].positions for i in members]), x)[:, :, None, :, None]
         x_points = constant(numpy.stack([columns[i].positions for i in members]), x)[:, None, :, None, :]
+        shape = (len(members), out_h, out_w, y_points.shape[3] * x_points.shape[4])
         values = read(pixels, image, y_points, x_points).reshape(*shape, channels)
         if empty_max is None:
             divisors = numpy.stack([numpy.outer(rows[i].divisors, columns[i].divisors) for i in members])
@@ -114,7 +122,7 @@ def _pool(
             present = ((y_points != _OUTSIDE) & (x_points != _OUTSIDE)).reshape(*shape, 1)
             best = cx.where(present, values.as_grad_stopped(), -math.inf).argmax(3)[:, :, :, None]
             results.append(cx.where(present.any(3), cx.take_along_axis(values, best, 3)[:, :, :, 0], empty_max))
-    order = numpy.argsort(numpy.concatenate(list(batches.values())))
+    order = numpy.argsort(numpy.concatenate(batches))
     return _core.take(cx.concatenate(results), constant(order, x), 0).transpose(0, 3, 1, 2).astype(x.dtype)
 
 

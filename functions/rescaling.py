@@ -1,5 +1,6 @@
 """Normalization by length and by neighbouring channels, batch renormalization, and whitening."""
 
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from chainer.functions._checks import (
     require_same_shape_and_float_dtype,
 )
 from chainer.functions._precision import narrow, widen
+from chainer.functions.batch_norms import fixed_batch_normalization
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import on_host
@@ -49,18 +51,27 @@ def normalize(x: Array, eps: float = 1e-5, axis: int | Sequence[int] | None = 1)
     return narrow(wide / (euclidean_norm(wide, axis) + eps), x)
 
 
+def _sum_of_neighbours(x: Array, reach: int) -> Array:
+    """Sums the channels up to ``reach`` away. The map is symmetric, so it is its own gradient."""
+    channels = x.shape[1]
+    shape = (len(x), channels + 2 * reach, *x.shape[2:])
+    padded = _core.embed(x.as_grad_stopped(), shape, (slice(None), slice(reach, reach + channels)))
+    total = functools.reduce(cx.add, [padded[:, start : start + channels] for start in range(2 * reach + 1)])
+
+    def gradient(gys: list[Any], _: _core.Saved) -> list[Array]:
+        return [_sum_of_neighbours(gys[0], reach)]
+
+    return _core.define("sum_of_neighbours", [x], [total], gradient, (), ())[0]
+
+
 @function("LocalResponseNormalization", "x")
 def local_response_normalization(x: Array, n: int = 5, k: float = 2, alpha: float = 1e-4, beta: float = 0.75) -> Array:
     """``x / (k + alpha * s) ** beta``, where s sums the squares of the channels up to ``n // 2`` away."""
     require_float(x=x)
     require_min_ndim(2, x=x)
-    wide, channels, reach = widen(x), x.shape[1], n // 2
-    padded_shape = (len(x), channels + 2 * reach, *x.shape[2:])
-    squares = _core.embed(cx.square(wide), padded_shape, (slice(None), slice(reach, reach + channels)))
-    total = squares[:, :channels]
-    for start in range(1, 2 * reach + 1):
-        total = total + squares[:, start : start + channels]
-    return narrow(wide * (k + alpha * total) ** -beta, x)
+    wide = widen(x)
+    scale = k + alpha * _sum_of_neighbours(cx.square(wide), n // 2)
+    return narrow(wide * cx.exp(-beta * cx.log(scale)), x)  # several times faster than a power
 
 
 def _statistic(name: str, value: Any, shape: tuple[int, ...], like: Array) -> Array:
@@ -123,8 +134,6 @@ def batch_renormalization(
 
 def fixed_batch_renormalization(x: Any, gamma: Any, beta: Any, mean: Any, var: Any, eps: float = 2e-5) -> Any:
     """A deprecated name for ``fixed_batch_normalization``."""
-    from chainer.functions import fixed_batch_normalization
-
     message = "fixed_batch_renormalization is deprecated: use fixed_batch_normalization"
     warnings.warn(message, DeprecationWarning, stacklevel=2)
     return fixed_batch_normalization(x, gamma, beta, mean, var, eps)

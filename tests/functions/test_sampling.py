@@ -135,6 +135,13 @@ test_function = function_tests(
 X, ROI = np.ones((1, 1, 4, 4), "float32"), np.array([[0, 0, 2, 2]], "float32")
 
 
+def test_regions_beyond_one_batch_keep_their_order():
+    x = np.arange(3, dtype="float32").reshape(3, 1, 1, 1) * np.ones((512, 4, 4), "float32")
+    images = np.random.randint(0, 3, 100)
+    y = F.roi_max_align_2d(x, ROI.repeat(100, 0), images, 4, 1.0, 2)
+    np.testing.assert_allclose(y.array, x[images], 1e-6)
+
+
 def test_sampler_far_outside_and_at_nan():
     grid = np.array([[np.inf, -1e30, np.nan], [0, 0, 0]], "float32").reshape(1, 2, 1, 3)
     np.testing.assert_array_equal(F.spatial_transformer_sampler(X, grid).array.ravel(), [0, 0, np.nan])
