@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import locale
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -59,6 +60,8 @@ def open_text(
         with open(path, "rb") as file:
             start = file.read(4)
         encoding = next((name for mark, name in _MARKS if start.startswith(mark)), None)
+        if encoding is None and codecs.lookup(locale.getencoding()).name == "ascii":
+            encoding = "utf-8"  # What a machine with no locale most likely means.
     elif codecs.lookup(encoding).name == "utf-8":
         encoding = "utf-8-sig"
     return open(path, encoding=encoding, errors=errors, newline=newline)

@@ -14,7 +14,7 @@ class TextDataset(DatasetMixin):
     """Example i is line i of a file, with its newline; for several files, the tuple of their lines i.
 
     Lines are read on demand. ``encoding``, ``errors`` and ``newline`` are those of ``open``: one for all the files, or
-    a list. Only lines for which ``filter_func(*lines)`` holds are kept. Empty lines at the very end do not count.
+    a list. Only lines for which ``filter_func(*lines)`` holds are kept. Blank lines at the very end do not count.
     """
 
     def __init__(
@@ -47,14 +47,14 @@ class TextDataset(DatasetMixin):
         return values
 
     def _index(self, shared: SharedFile) -> int:
-        """Notes where each line starts, and returns the number of the last one that is not empty."""
+        """Notes where each line starts, and returns the number of the last one that is not blank."""
         starts, length = [], 0
         with shared.use() as file:
             start = file.tell()
             while line := read_line(file):
                 starts.append(start)
                 start = file.tell()
-                if line.strip("\r\n"):
+                if line.strip():
                     length = len(starts)
         self._starts.append(starts)
         return length

@@ -50,7 +50,7 @@ def test_splits_are_those_of_chainer():
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
-        lambda text: (text + "\n\n").encode(),
+        lambda text: (text + "\n  \n").encode(),
     ],
     ids=["plain", "bom", "utf16", "crlf", "cr", "blank-end"],
 )
