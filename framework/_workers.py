@@ -18,9 +18,10 @@ from typing import Any
 
 import numpy
 
-# A child forked while another is starting would inherit its socket, and hide its death.
-_starting = threading.Lock()
-os.register_at_fork(after_in_child=lambda: globals().update(_starting=threading.Lock()))
+# Held to start or reap a child: one forked meanwhile would inherit the other's socket, and two threads that reap the
+# same child confuse multiprocessing. It is re-entrant because the garbage collector may close a pool at any moment.
+_children = threading.RLock()
+os.register_at_fork(after_in_child=lambda: globals().update(_children=threading.RLock()))
 
 
 def become_worker() -> None:
@@ -97,7 +98,7 @@ class Subprocess:
         self._start()
 
     def _start(self) -> None:
-        with _starting:
+        with _children:
             if self._closed:
                 raise RuntimeError("the worker process has been shut down")
             ours, theirs = socket.socketpair()
@@ -110,9 +111,15 @@ class Subprocess:
             self._channel, self._process, self._calls = ours, process, 0
 
     def _stop(self) -> None:
-        self._process.kill()
-        self._process.join(5)
-        self._channel.close()
+        with _children:
+            self._process.kill()
+            self._process.join(5)
+            self._channel.close()
+
+    def _exit_code(self, timeout: float) -> int | None:
+        with _children:
+            self._process.join(timeout)
+            return self._process.exitcode
 
     def __call__(self, *args: Any) -> Any:
         if self._calls == self._max_calls:
@@ -123,13 +130,12 @@ class Subprocess:
         try:
             _send(self._channel, request)
             while not multiprocessing.connection.wait([self._channel], 1):
-                if not self._process.is_alive():  # A process that it forked may still hold the socket open.
+                if self._exit_code(0) is not None:  # A process that it forked may still hold the socket open.
                     raise EOFError
             reply = _receive(self._channel)
         except (EOFError, OSError):
-            self._process.join(1)
             raise RuntimeError(
-                f"worker process {self._process.pid} died with exit code {self._process.exitcode}; "
+                f"worker process {self._process.pid} died with exit code {self._exit_code(1)}; "
                 "-9 often means that memory ran out"
             ) from None
         result, error = pickle.loads(reply)
@@ -139,9 +145,9 @@ class Subprocess:
 
     def close(self) -> None:
         """Ends the process at once."""
-        with _starting:
+        with _children:
             self._closed = True
-        self._stop()
+            self._stop()
 
 
 def _work(function: Callable[..., Any], tasks: queue.SimpleQueue[Any]) -> None:

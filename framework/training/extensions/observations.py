@@ -53,8 +53,10 @@ class MicroAverage(Extension):
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the sums."""
-        self._numerator = serialize_number(serializer, "_numerator", self._numerator)
-        self._denominator = serialize_number(serializer, "_denominator", self._denominator)
+        for name in ("_numerator", "_denominator"):
+            total = float(getattr(self, name))
+            # Chainer can read these only as integers.
+            setattr(self, name, serialize_number(serializer, name, int(total) if total.is_integer() else total))
         serialize_trigger(self._trigger, serializer, "_trigger")
 
 
