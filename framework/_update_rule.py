@@ -249,12 +249,14 @@ class UpdateRule:
 
     def _load_first_state(self, serializer: Any) -> None:
         # Only init_state knows the names, so a throwaway copy of the rule is asked for them.
-        probe = copy.copy(self)
-        probe._state = {}
         sample = numpy.ones(1, numpy.float32)
-        probe.init_state(Variable(sample, grad=sample))
+        names = self._state = {}
         try:
-            state = {name: serializer(name, None) for name in probe._state}
+            copy.copy(self).init_state(Variable(sample, grad=sample))
+        finally:
+            self._state = None
+        try:
+            state = {name: serializer(name, None) for name in names}
         except KeyError:
             if self.enabled and self.t > 0:
                 raise
