@@ -401,6 +401,8 @@ class Variable:
         """Moves the array and its gradient to the device, in place."""
         device = backend.get_device(device)
         array = self._data[0]
+        if device != self.device:
+            self._data = [array]  # Shallow copies stay where they are.
         self._idle_device = device
         if array is None or device.is_array_supported(array):
             return
@@ -555,13 +557,12 @@ class Parameter(Variable):
             super().__init__(initializer, name=name)
             return
         super().__init__(name=name)
-        self._grad = _UNSET
+        self._grad = _INVALID
         if shape is not None:
             if isinstance(initializer, _ARRAY_TYPES):
                 self._idle_device = backend.get_device_from_array(initializer)
                 self.initializer = initializers.Constant(initializer)
             self.initialize(shape)
-            self._grad = None if self._has_chainerx_array else _INVALID
 
     @property
     def is_initialized(self) -> bool:
@@ -577,7 +578,9 @@ class Parameter(Variable):
         self.array = initializers.generate_array(self.initializer, shape, device.xp, device=device)
         if zeroed:
             self.grad = device.xp.zeros_like(self.array)
-        elif type(self._grad) is not str:
+        elif type(self._grad) is str:
+            self._grad = _UNSET
+        else:
             self.cleargrad()
 
     def zerograd(self) -> None:

@@ -148,6 +148,20 @@ def test_a_deep_copy_trains_on_its_own(device, duplicate):
     assert values(model) == values(other) != before
 
 
+def test_moving_a_sharing_copy_leaves_the_original():
+    model = Model()
+    other = model.copy().to_device("native:1")
+    other.tail[1].W.initialize((1, 1))
+    assert {param.device.name for param in model.params()} == {"@numpy"} and model.tail[1].W.array is None
+
+
+def test_gradients_that_were_never_cleared():
+    layer = L.Linear(2)
+    assert np.isnan(layer.b.grad).all()
+    with pytest.raises(RuntimeError, match="cleargrads"):
+        layer.W.grad  # noqa: B018
+
+
 def test_an_init_copy_draws_again(device):
     model = Model().to_device(device)
     old, new = values(model), values(model.copy("init"))

@@ -106,7 +106,7 @@ class ParameterStatistics(Extension):
         for link in self._links:
             for param_name, param in link.namedparams():
                 for attr in self._attrs:
-                    if (array := getattr(param, attr)) is not None and array.size:
+                    if param.array is not None and (array := getattr(param, attr)) is not None and array.size:
                         names = {"link_name": link.name, "param_name": param_name, "attr_name": attr}
                         self._add(backend.from_chx(array).ravel(), prefix=prefix, **names)
         if self._trigger(trainer):
