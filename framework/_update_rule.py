@@ -157,7 +157,7 @@ class UpdateRule:
 
     @staticmethod
     def _master_of_lazy(param: Any) -> Variable:
-        initializer = getattr(param, "initializer", None)
+        initializer: Any = getattr(param, "initializer", None)
         if getattr(initializer, "dtype", None) != numpy.float16:
             return param
         initializer = copy.copy(initializer)

@@ -101,7 +101,7 @@ def _guess_device_from_array_module(xp: Any) -> Device:
     return GpuDevice(cuda.Device()) if xp is cuda.cupy else _CPU
 
 
-def get_array_types() -> tuple[type, ...]:
+def get_array_types() -> tuple[type[Any], ...]:
     """The types that a Variable can hold."""
     return _ARRAY_TYPES
 
@@ -126,7 +126,7 @@ def copyto(dst: Any, src: Any) -> None:
         _core.assign(dst, device.send(src))
     else:
         with device.create_context():
-            device.xp.copyto(dst, src if numpy.isscalar(src) else device.send_array(src))
+            device.xp.copyto(dst, device.send_array(src) if isinstance(src, _ARRAY_TYPES) else src)
 
 
 def _contains_nan(array: Any) -> bool:

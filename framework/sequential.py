@@ -100,7 +100,7 @@ class Sequential(ChainList):
         del self._layers[i]
         self._renumber()
 
-    def __add__(self, other: "Sequential") -> "Sequential":
+    def __add__(self, other: Any) -> "Sequential":
         _check_sequential(other)
         return Sequential(*self, *other)
 

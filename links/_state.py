@@ -30,8 +30,8 @@ class Stateful(Chain):
 
     def _set_state(self, **state: Any) -> None:
         for name, value in state.items():
-            variable = as_variable(value)
-            if variable.device != self.device:
+            variable = None if value is None else as_variable(value)
+            if variable is not None and variable.device != self.device:
                 variable.to_device(self.device)
             setattr(self, name, variable)
 

@@ -11,9 +11,9 @@ from chainer import initializers
 from chainer.configuration import config, get_dtype
 from chainer.link import Link
 from chainer.links._parameters import with_dtype
+from chainer.links._removed import refuse_removed
 from chainer.serializer import Deserializer
 from chainer.types import DTypeSpec, InitializerSpec, NdArray, ShapeSpec
-from chainer.utils import argument
 from chainer.variable import Parameter, Variable
 
 __all__ = ["BatchNormalization", "BatchRenormalization", "DecorrelatedBatchNormalization"]
@@ -35,10 +35,6 @@ class _RunningAverages(Link):
             return self.decay
         self.N += 1
         return 1 - 1 / self.N
-
-
-def _refuse_removed(removed: dict[str, Any]) -> None:
-    argument.parse_kwargs(removed, test='test is no longer an argument: use chainer.using_config("train", False)')
 
 
 class BatchNormalization(_RunningAverages):
@@ -113,8 +109,7 @@ class BatchNormalization(_RunningAverages):
 
     def forward(self, x: Any, *, finetune: bool = False, **removed: Any) -> Variable:
         """With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages."""
-        if removed:
-            _refuse_removed(removed)
+        refuse_removed(self, removed, "test")
         gamma, beta = self._scale_and_shift(x)
         if not config.train:
             return F.fixed_batch_normalization(x, gamma, beta, self.avg_mean, self.avg_var, self.eps, self.axis)
@@ -196,7 +191,7 @@ class DecorrelatedBatchNormalization(_RunningAverages):
 
     def forward(self, x: Any, *, finetune: bool = False, **removed: Any) -> Variable:
         """See ``BatchNormalization.forward``."""
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "test")
         if not config.train:
             return F.fixed_decorrelated_batch_normalization(x, self.avg_mean, self.avg_projection, self.groups)
         decay = self._next_decay(finetune)

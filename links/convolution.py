@@ -6,8 +6,8 @@ from typing import Any, Self
 from chainer import functions as F
 from chainer.link import Link
 from chainer.links._parameters import bias, check_bias, weights
+from chainer.links._removed import refuse_removed
 from chainer.types import InitializerSpec, Shape, ShapeSpec
-from chainer.utils import argument
 from chainer.utils.conv_nd import as_tuple
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, as_array
@@ -20,11 +20,7 @@ __all__ = [
 
 def pair(value: Any) -> Any:
     """A number twice, or anything else, such as a pair or ``"same"``, as it is."""
-    return value if hasattr(value, "__getitem__") and not hasattr(value, "__index__") else (value, value)
-
-
-def _refuse_removed(removed: dict[str, Any]) -> None:
-    argument.parse_kwargs(removed, deterministic="deterministic is no longer an argument: results always are")
+    return value if hasattr(value, "__len__") else (value, value)
 
 
 class _Convolution(Link):
@@ -96,7 +92,7 @@ class Convolution2D(_Convolution):
         groups: int = 1,
         **removed: Any,
     ) -> None:
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "deterministic")
         super().__init__(2, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
         self.stride, self.pad, self.dilate = pair(stride), pair(pad), pair(dilate)
 
@@ -175,7 +171,7 @@ class Deconvolution2D(_Convolution):
         groups: int = 1,
         **removed: Any,
     ) -> None:
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "deterministic")
         super().__init__(2, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
         self.stride, self.pad, self.dilate, self.outsize = pair(stride), pair(pad), pair(dilate), pair(outsize)
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from chainer import backend, initializers
 from chainer import functions as F
+from chainer import initializers
 from chainer.link import Chain, Link
 from chainer.links._parameters import bias, check_bias, weights
 from chainer.types import InitializerSpec
@@ -128,7 +128,7 @@ class Bilinear(Link):
 
 
 def _merge_pool_axis(name: str, initializer: Any, ndim: int) -> Any:
-    if not isinstance(initializer, backend.get_array_types()):
+    if not hasattr(initializer, "reshape") or not initializer.shape:
         return initializer
     if initializer.ndim != ndim:
         raise ValueError(f"{name} must have {ndim} dimensions, but has shape {initializer.shape}")

@@ -98,7 +98,7 @@ class BinaryHierarchicalSoftmax(Link):
         """The tree with the least mean depth, given how often each word occurs."""
         if not word_counts:
             raise ValueError("the vocabulary is empty")
-        heap = [(count, position, word) for position, (word, count) in enumerate(word_counts.items())]
+        heap: list[Any] = [(count, position, word) for position, (word, count) in enumerate(word_counts.items())]
         heapq.heapify(heap)
         while len(heap) > 1:
             counts, positions, children = zip(heapq.heappop(heap), heapq.heappop(heap))

@@ -6,11 +6,11 @@ from typing import Any
 from chainer import backend, initializers
 from chainer import functions as F
 from chainer.link import Chain
+from chainer.links._removed import refuse_removed
 from chainer.links._state import StatefulWithCell, zeros
 from chainer.links.dense import Linear
 from chainer.types import InitializerSpec
-from chainer.utils import argument
-from chainer.variable import Variable
+from chainer.variable import Variable, as_array
 
 __all__ = [
     "LSTM", "ChildSumTreeLSTM", "LSTMBase", "NaryTreeLSTM", "StatefulPeepholeLSTM", "StatefulZoneoutLSTM",
@@ -28,7 +28,7 @@ class LSTMBase(Chain):
     def __init__(
         self,
         in_size: int | None,
-        out_size: int | None = None,
+        out_size: Any = None,
         lateral_init: InitializerSpec = None,
         upward_init: InitializerSpec = None,
         bias_init: InitializerSpec = None,
@@ -37,7 +37,7 @@ class LSTMBase(Chain):
         super().__init__()
         if out_size is None:
             in_size, out_size = None, in_size
-        self.state_size: Any = out_size
+        self.state_size = out_size
         self.lateral_init, self.upward_init = lateral_init, upward_init
         self.bias_init = 0 if bias_init is None else bias_init
         self.forget_bias_init = 1 if forget_bias_init is None else forget_bias_init
@@ -48,8 +48,10 @@ class LSTMBase(Chain):
             self._initialize_params()
 
     def _initialize_params(self) -> None:
-        size, upward = self.state_size, self.upward
-        lateral, weights, biases = backend.from_chx([param.array for param in (self.lateral.W, upward.W, upward.b)])
+        size = self.state_size
+        lateral, weights, biases = backend.from_chx(
+            [as_array(p) for p in (self.lateral.W, self.upward.W, self.upward.b)]
+        )
         with self.device.create_context():
             for rows in (slice(quarter * size, (quarter + 1) * size) for quarter in range(4)):
                 initializers._get_initializer(self.lateral_init)(lateral[rows])
@@ -135,7 +137,7 @@ class StatefulZoneoutLSTM(_LSTMVariant):
     def __init__(
         self, in_size: int | None, out_size: int, c_ratio: float = 0.5, h_ratio: float = 0.5, **removed: Any
     ) -> None:
-        argument.parse_kwargs(removed, train="train is no longer an argument: use chainer.using_config")
+        refuse_removed(self, removed, "train")
         super().__init__(in_size, out_size)
         self.c_ratio, self.h_ratio = c_ratio, h_ratio
 

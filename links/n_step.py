@@ -1,5 +1,6 @@
 """Stacks of recurrent layers that run over whole sequences."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,21 +8,15 @@ from typing import Any
 from chainer import functions as F
 from chainer.link import ChainList, Link
 from chainer.links._parameters import bias, weights
+from chainer.links._removed import refuse_removed
 from chainer.links._state import LongestFirst, zeros
 from chainer.types import InitializerSpec
-from chainer.utils import argument
 from chainer.variable import Parameter, Variable
 
 __all__ = [
     "NStepBiGRU", "NStepBiLSTM", "NStepBiRNNReLU", "NStepBiRNNTanh", "NStepGRU", "NStepGRUBase", "NStepLSTM",
     "NStepLSTMBase", "NStepRNNBase", "NStepRNNReLU", "NStepRNNTanh",
 ]  # fmt: skip
-
-
-def _refuse_removed(removed: dict[str, Any]) -> None:
-    if removed:
-        advice = "is no longer an argument: use chainer.using_config"
-        argument.parse_kwargs(removed, train=f"train {advice}", use_cudnn=f"use_cudnn {advice}")
 
 
 class NStepRNNBase(ChainList):
@@ -46,7 +41,7 @@ class NStepRNNBase(ChainList):
         initial_bias: InitializerSpec = None,
         **removed: Any,
     ) -> None:
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "train", "use_cudnn")
         super().__init__()
         self.n_layers, self.out_size, self.dropout = n_layers, out_size, dropout
         self.direction = 2 if self.use_bi_direction else 1
@@ -87,7 +82,7 @@ class NStepRNNBase(ChainList):
         ``xs`` is a list of arrays of shape (length, in_size), of any lengths and in any order. ``hx`` has the shape
         (layers * directions, sequences, out_size), or is None for zeros.
         """
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "train", "use_cudnn")
         return self._run([hx], xs)
 
     def _run(self, states: list[Any], xs: Sequence[Any]) -> tuple[Any, ...]:
@@ -106,14 +101,14 @@ class NStepRNNTanh(NStepRNNBase):
     """Plain recurrent layers with tanh. See ``NStepRNNBase``."""
 
     def rnn(self, *args: Any) -> Any:
-        return F.n_step_rnn(*args, activation="tanh")
+        return functools.partial(F.n_step_rnn, activation="tanh")(*args)
 
 
 class NStepRNNReLU(NStepRNNBase):
     """Plain recurrent layers with ReLU. See ``NStepRNNBase``."""
 
     def rnn(self, *args: Any) -> Any:
-        return F.n_step_rnn(*args, activation="relu")
+        return functools.partial(F.n_step_rnn, activation="relu")(*args)
 
 
 class NStepBiRNNTanh(NStepRNNBase):
@@ -122,7 +117,7 @@ class NStepBiRNNTanh(NStepRNNBase):
     use_bi_direction = True
 
     def rnn(self, *args: Any) -> Any:
-        return F.n_step_birnn(*args, activation="tanh")
+        return functools.partial(F.n_step_birnn, activation="tanh")(*args)
 
 
 class NStepBiRNNReLU(NStepRNNBase):
@@ -131,7 +126,7 @@ class NStepBiRNNReLU(NStepRNNBase):
     use_bi_direction = True
 
     def rnn(self, *args: Any) -> Any:
-        return F.n_step_birnn(*args, activation="relu")
+        return functools.partial(F.n_step_birnn, activation="relu")(*args)
 
 
 class NStepGRUBase(NStepRNNBase):
@@ -164,7 +159,7 @@ class NStepLSTMBase(NStepRNNBase):
 
     def forward(self, hx: Any, cx: Any, xs: Sequence[Any], **removed: Any) -> Any:  # type: ignore[override]
         """Like ``NStepRNNBase.forward``, with cells beside the outputs: it returns ``hy, cy, ys``."""
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "train", "use_cudnn")
         return self._run([hx, cx], xs)
 
 

@@ -22,7 +22,7 @@ def generate_array(
     if device.xp is not xp:
         raise ValueError(f"the device {device} does not hold arrays of {xp}")
     # Users' initializers are written for NumPy and CuPy.
-    workplace = getattr(device, "fallback_device", device)
+    workplace = device.fallback_device if isinstance(device, backend.ChainerxDevice) else device
     with workplace.create_context():
         array = workplace.xp.empty(shape, get_dtype(own_dtype if dtype is None else dtype))
         initializer(array)

@@ -12,8 +12,9 @@ from chainer._extras import require
 from chainer.configuration import get_dtype, using_config
 from chainer.dataset import get_dataset_root
 from chainer.link import Chain
+from chainer.links._removed import refuse_removed
 from chainer.links.retired import refuse_caffe
-from chainer.utils import argument, imgproc
+from chainer.utils import imgproc
 from chainer.variable import Variable
 
 Layers = dict[str, list[Callable[..., Any]]]
@@ -47,11 +48,6 @@ def weights_file(pretrained_model: Any, usual_name: str) -> Any:
     return path
 
 
-def _refuse_removed(removed: dict[str, Any]) -> None:
-    advice = "is no longer an argument: use chainer.using_config"
-    argument.parse_kwargs(removed, **{name: f"{name} {advice}" for name in ("test", "train", "volatile")})
-
-
 class ImageClassifier(Chain):
     """A network of named layers, any of whose outputs can be asked for."""
 
@@ -80,7 +76,7 @@ class ImageClassifier(Chain):
 
     def forward(self, x: Any, layers: Iterable[str] | None = None, **removed: Any) -> dict[str, Variable]:
         """The outputs of the named layers, by default "prob", for a batch of images from ``prepare``."""
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "test", "train", "volatile")
         functions = self.functions
         wanted = {"prob"} if layers is None else set(layers)
         if unknown := wanted - functions.keys():
@@ -104,7 +100,7 @@ class ImageClassifier(Chain):
         self, images: Iterable[Any], layers: Iterable[str] | None = None, size: Size = (224, 224), **removed: Any
     ) -> dict[str, Variable]:
         """``forward`` on PIL images or arrays, by default up to the last features. It obeys ``config.train``."""
-        _refuse_removed(removed)
+        refuse_removed(self, removed, "test", "train", "volatile")
         x = Variable(self.device.send(self._prepare(images, size)))
         return self(x, layers=[self._feature_layer] if layers is None else layers)
 
