@@ -1,6 +1,5 @@
 """Summing and broadcasting flat buffers by the fastest route that there is: NCCL, CUDA-aware MPI, or the host."""
 
-import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
@@ -39,10 +38,12 @@ class Transport:
         """NCCL's communicator, if every rank has the library and a GPU of its own."""
         import cupy
 
-        nccl: Any = None
-        with contextlib.suppress(ImportError):
+        try:
             from cupy.cuda import nccl
-        usable = self._may_use_nccl and getattr(nccl, "available", False)
+
+            usable = self._may_use_nccl and nccl.available
+        except ImportError:
+            usable = False
         gpus = self._comm.allgather((self._mpi.Get_processor_name(), cupy.cuda.Device().pci_bus_id) if usable else None)
         if None in gpus or len(set(gpus)) < len(gpus):
             return None

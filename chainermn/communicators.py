@@ -11,6 +11,7 @@ import numpy
 import chainerx
 from chainer import backend
 from chainer._extras import require
+from chainer.backends import cuda
 from chainer.link import Link
 from chainer.variable import Parameter
 from chainermn import global_except_hook
@@ -29,9 +30,9 @@ def _wrap(data: Any) -> Any:
         return [_wrap(item) for item in data]
     if not isinstance(data, (*backend.get_array_types(), numpy.generic)):
         raise TypeError(f"expected an array, not {type(data)}: the methods named *_obj take other objects")
-    raw = backend.from_chx(data) if isinstance(data, chainerx.ndarray) else data
-    on_gpu = not isinstance(raw, numpy.ndarray | numpy.generic)
-    return numpy.require(raw.get() if on_gpu else raw, requirements="CW"), on_gpu, raw is not data
+    raw: Any = backend.from_chx(data) if isinstance(data, chainerx.ndarray) else data
+    on_gpu = isinstance(raw, cuda.ndarray)
+    return numpy.require(raw.get() if on_gpu else raw, requirements=["C", "W"]), on_gpu, raw is not data
 
 
 def _unwrap(message: Any) -> Any:
@@ -75,6 +76,7 @@ class Communicator:
         self.intra_rank, self.intra_size = hosts[: self.rank].count(host), hosts.count(host)
         self.inter_rank, self.inter_size = machines.index(host), len(machines)
         self._objects = require("mpi4py.util.pkl5", "mpi").Intracomm(self.mpi_comm)
+        self._agreement = Agreement(self.mpi_comm)
         self._transport = Transport(self.mpi_comm, name == "pure_nccl", name != "non_cuda_aware")
         self._config: dict[str, Any] = {"batched_copy": True, "allreduce_grad_dtype": None}
         self._spare: Packet | None = None
@@ -82,9 +84,10 @@ class Communicator:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # A copy of a link talks to the same ranks.
 
-    @functools.cached_property
-    def _agreement(self) -> Agreement:
-        return Agreement(self.mpi_comm)
+    def _together(self, name: str, *args: Any, **root: int) -> Any:
+        """A collective operation on objects, once it is known that every rank has come to the same one."""
+        self._agreement.check(f"calls {name}" + (f" with root {root['root']}" if root else ""))
+        return getattr(self._objects, name)(*args, **root)
 
     def set_config(self, name: str, value: Any = True, **kwargs: Any) -> None:
         """Sets ``allreduce_grad_dtype``, the dtype that gradients travel in, or ``batched_copy``, which is ignored."""
@@ -103,6 +106,7 @@ class Communicator:
 
     def split(self, color: int, key: int) -> Self:
         """A communicator of the ranks that give the same ``color``, in the order of their keys."""
+        self._agreement.check("calls split")
         part = type(self)(self.mpi_comm.Split(color, key), self._name)
         part._config.update(self._config)
         return part
@@ -121,15 +125,15 @@ class Communicator:
 
     def bcast_obj(self, obj: Any, max_buf_len: int | None = None, root: int = 0) -> Any:
         """The root's object, on every rank."""
-        return self._objects.bcast(obj, root)
+        return self._together("bcast", obj, root=root)
 
     def gather_obj(self, obj: Any, root: int = 0) -> Any:
         """A list of every rank's object on the root, and None elsewhere."""
-        return self._objects.gather(obj, root)
+        return self._together("gather", obj, root=root)
 
     def allgather_obj(self, obj: Any) -> list[Any]:
         """A list of every rank's object."""
-        return list(self._objects.allgather(obj))
+        return list(self._together("allgather", obj))
 
     def allreduce_obj(self, obj: Any) -> Any:
         """All ranks' objects added with ``+``."""
@@ -162,11 +166,11 @@ class Communicator:
 
     def scatter(self, xs: Any, root: int = 0) -> Any:
         """``xs[rank]`` of the root's sequence or array."""
-        return _unwrap(self._objects.scatter(self._one_for_each(xs) if self.rank == root else None, root))
+        return _unwrap(self._together("scatter", self._one_for_each(xs) if self.rank == root else None, root=root))
 
     def alltoall(self, xs: Sequence[Any]) -> Any:
         """Sends ``xs[i]`` to rank i, and returns a tuple of what each rank sent here."""
-        return _unwrap(self._objects.alltoall(self._one_for_each(xs)))
+        return _unwrap(self._together("alltoall", self._one_for_each(xs)))
 
     def allreduce(self, data: Any) -> Any:
         """The sum of every rank's array."""

@@ -14,7 +14,7 @@ import numpy
 from chainer import backend
 from chainer.function_node import FunctionNode
 from chainer.functions.recomputation import in_double_backprop
-from chainer.variable import Variable, as_variable
+from chainer.variable import Variable, as_array, as_variable
 from chainermn.communicators import Communicator
 
 __all__ = ["allgather", "alltoall", "bcast", "gather", "pseudo_connect", "recv", "scatter", "send"]
@@ -64,7 +64,7 @@ def _connect(label: str, inputs: Sequence[Any], results: Sequence[Any] | None, r
 
 
 def _arrays(xs: Sequence[Any]) -> list[Any]:
-    return [as_variable(x).array for x in xs]
+    return [as_array(x) for x in xs]
 
 
 def _total(xs: Sequence[Variable]) -> Variable:
@@ -117,7 +117,7 @@ def pseudo_connect(delegate_variable: Any, *actual_variables: Any) -> _Variables
 
 def allgather(comm: Communicator, x: Any) -> _Variables:
     """A tuple of every rank's x."""
-    return _connect("AllGather", [x], comm.allgather(*_arrays([x])), lambda gys: [_total(alltoall(comm, gys))])
+    return _connect("AllGather", [x], comm.allgather(as_array(x)), lambda gys: [_total(alltoall(comm, gys))])
 
 
 def alltoall(comm: Communicator, xs: Sequence[Any]) -> _Variables:
@@ -138,7 +138,7 @@ def bcast(comm: Communicator, x: Any, root: int = 0) -> Variable:
 
 def gather(comm: Communicator, x: Any, root: int = 0) -> Any:
     """A tuple of every rank's x on the root, and a delegate elsewhere."""
-    ys = _connect("Gather", [x], comm.gather(*_arrays([x]), root=root), lambda gys: [scatter(comm, gys, root)])
+    ys = _connect("Gather", [x], comm.gather(as_array(x), root), lambda gys: [scatter(comm, gys, root)])
     return ys if comm.rank == root else ys[0]
 
 

@@ -149,6 +149,8 @@ class MultiNodeChainList(ChainList):
 class MultiNodeNStepRNN(Chain):
     """See ``create_multi_node_n_step_rnn``."""
 
+    actual_rnn: Any
+
     def __init__(self, link: Any, communicator: Communicator, rank_in: int | None, rank_out: int | None) -> None:
         if not hasattr(link, "n_cells"):
             raise ValueError(f"expected an n-step recurrent link, not {type(link).__name__}")

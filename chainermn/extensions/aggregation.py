@@ -66,7 +66,7 @@ class GenericMultiNodeEvaluator(Extension):
         """Called on the root with the results of all ranks' batches, as they arrive."""
         raise NotImplementedError(f"{type(self).__name__} must define aggregate")
 
-    def _local_results(self) -> Iterator[Any]:
+    def _local_results(self) -> Iterator[list[Any]]:
         if hasattr(self.iterator, "reset"):
             self.iterator.reset()
         for batch in self.iterator:
@@ -79,6 +79,7 @@ class GenericMultiNodeEvaluator(Extension):
 
     def _all_results(self) -> Iterator[Any]:
         local = self._local_results()
+        mine: list[Any]  # one result, or none once this rank has run out
         while self.comm.allreduce_obj(len(mine := next(local, []))):
             for theirs in self.comm.gather_obj(mine, self.root) or ():
                 yield from theirs
@@ -163,6 +164,6 @@ class AllreducePersistent(Extension):
         for _, link in sorted(self.model.namedlinks(), key=lambda item: item[0]):
             for name in sorted(link._persistent):
                 value = getattr(link, name)
-                if isinstance(value, backend.get_array_types()) and value.dtype.kind == "f":
+                if getattr(value, "ndim", 0) and value.dtype.kind == "f":
                     array = backend.from_chx(value)
                     array[...] = self.comm.allreduce(array) / self.comm.size

@@ -102,7 +102,7 @@ class _ReplicatedSnapshot(Extension):
         target = trainer if snapshot._target is None else snapshot._target
         if self._replicas.rank == 0:
             snapshot.initialize(trainer)
-            loaded = snapshot.autoload and _find_latest_snapshot(snapshot.filename, trainer.out) is not None
+            loaded = snapshot.autoload and _find_latest_snapshot(snapshot.filename, str(trainer.out)) is not None
         arrays = self._replicas.bcast_obj(npz.serialize(target) if loaded else None)
         if arrays is not None and not loaded:
             NpzDeserializer(arrays).load(target)

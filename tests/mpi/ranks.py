@@ -167,6 +167,8 @@ def check_different_models_are_refused():
         layer.b.cleargrad()
     with pytest.raises(ValueError, match="/b"):
         comm.multi_node_mean_grad(layer)
+    with pytest.raises(ValueError, match="rank 0 calls bcast with root 0 where rank 1 calls allgather"):
+        comm.allgather_obj(1) if rank else comm.bcast_obj(1)
 
 
 def check_collective_gradients(device):

@@ -71,3 +71,9 @@ def test_the_example_trains(tmp_path):
     assert status == 0, output
     assert json.loads((tmp_path / "result" / "log").read_text())[-1]["validation/main/accuracy"] > 0.85
     assert sorted(os.listdir(tmp_path / "result")) == ["log", "mlp.npz"]
+
+
+def test_the_example_ends_when_its_data_is_missing(tmp_path):
+    status, output = launch(2, EXAMPLE, "--data", "nowhere", folder=tmp_path)
+    assert status != 0
+    assert "nowhere" in output and "rank 0 has exited" in output
