@@ -13,7 +13,7 @@ from typing import Any
 
 # Each package, without "chainer.", and the old modules in it.
 _TABLE = {
-    "": "_backprop _backprop_utils _environment_check _version",
+    "": "_backprop_utils _environment_check _version",
     "dataset.tabular": "_asmode _concat _join _slice _transform _with_converter from_data",
     "datasets": """_mnist_helper concatenated_dataset dict_dataset fashion_mnist kuzushiji_mnist transform_dataset
         tuple_dataset""",

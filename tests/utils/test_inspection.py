@@ -52,11 +52,11 @@ def test_the_timer_counts_nested_calls_once(monkeypatch):
 def test_the_print_hook_shows_inputs_and_gradients():
     file = io.StringIO()
     with function_hooks.PrintHook(file=file):
-        y = F.sin(variable())
+        y = Outer()(variable())
         y.grad = numpy.full((1, 2), 3, "f")
         y.backward()
     assert re.fullmatch(
-        r"(function\tsin\ninput data\n.*mean=1\.0.*){2}output gradient.*grad: mean=3\.0.*", file.getvalue(), re.S
+        r"(function\tOuter\ninput data\n.*mean=1\.0.*){2}output gradient.*grad: mean=3\.0.*", file.getvalue(), re.S
     )
 
 
