@@ -9,6 +9,7 @@ import numpy
 import chainer
 from chainer import _allclose, backend
 from chainer.backends._cpu import array_to_cpu
+from chainer.configuration import using_config
 from chainer.function_node import FunctionNode
 from chainer.variable import Variable
 
@@ -242,7 +243,9 @@ class _CheckBackward:
                 moved[i] = backend.get_device_from_array(array).send(value)
         self._set_params(moved)
         try:
-            return _host_copies([None if y is None else y.array for y in self._call(moved)[1]])
+            # Constants that the function holds keep their own dtype.
+            with using_config("type_check", False):
+                return _host_copies([None if y is None else y.array for y in self._call(moved)[1]])
         finally:
             self._set_params(self.arrays)
 

@@ -19,6 +19,8 @@ _thread_local = _State()
 class InvalidType(Exception):
     """The shapes or dtypes given to a function are not those it accepts."""
 
+    __module__ = "chainer.utils.type_check"  # as tracebacks should name it
+
     def __init__(self, expect: str | None, actual: str | None, msg: str | None = None) -> None:
         if msg is None:
             msg = f"Expect: {expect}\nActual: {actual}"

@@ -28,7 +28,7 @@ class _FinalChecker(type):
         for attribute in namespace:
             inherited = next((vars(base)[attribute] for base in cls.__mro__[1:] if attribute in vars(base)), None)
             action = getattr(inherited, "_on_override", None)
-            if not isinstance(action, type):
+            if not (isinstance(action, type) and issubclass(action, Exception)):
                 continue
             if not issubclass(action, Warning):
                 raise action(f"method {attribute!r} is final, but {name} overrides it")

@@ -8,5 +8,5 @@ from chainer.configuration import config
 def nondeterministic(f_name: str) -> None:
     """Warns, naming the caller, if ``config.warn_nondeterministic`` is set."""
     if config.warn_nondeterministic:
-        message = f"Potentially non-deterministic code runs while config.warn_nondeterministic is set. Source: {f_name}"
-        warnings.warn(message, stacklevel=2)
+        message = "Potentially non-deterministic code is being executed while config.warn_nondeterministic set."
+        warnings.warn(f"{message} Source: {f_name}", stacklevel=2)

@@ -267,3 +267,53 @@ def test_core_gradient_checks_in_float32():
         chainerx.check_backward(square, [x], [ones], [eps * 1e-9])
     with pytest.raises(chainerx.GradientCheckError, match="nothing to check"):
         chainerx.check_backward(square, [ones], [ones], [eps])
+
+
+def test_strided_gradients_reach_backward(config):
+    seen = []
+
+    class Spy(chainer.FunctionNode):
+        def forward(self, inputs):
+            return (inputs[0].copy(),)
+
+        def backward(self, indexes, grad_outputs):
+            seen.append(grad_outputs[0].array.strides)
+            return grad_outputs
+
+    identity_case(forward=lambda self, inputs, device: Spy().apply(inputs)).test_backward(config)
+    assert seen == [(-96, -16)]
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_core_routines_are_tested_through_function_test_base(shape, dtype):
+    class Routine(chainer.FunctionNode):
+        def forward_chainerx(self, inputs):
+            return inputs[0] * inputs[0] * inputs[1], inputs[0] > 0
+
+    class Case(testing.function_link.FunctionTestBase):
+        check_backward_options = check_double_backward_options = {"atol": 1e-2, "rtol": 1e-2}
+
+        def generate_inputs(self):
+            return numpy.random.uniform(-1, 1, shape).astype(dtype), numpy.full(shape, 2, "int8")
+
+        def forward(self, inputs, device):
+            return Routine().apply(inputs)
+
+        def forward_expected(self, inputs):
+            return numpy.asarray(inputs[0] * inputs[0] * inputs[1]), numpy.asarray(inputs[0] > 0)
+
+    for kind in FLAWS[1:]:
+        case = Case()
+        getattr(case, f"run_test_{kind}")(testing.BackendConfig({"use_chainerx": True, "chainerx_device": "native:0"}))
+        assert case.test_name == f"test_{kind}"
+
+
+def test_differences_are_taken_without_type_checks():
+    class Strict(Cube):
+        def check_type_forward(self, in_types):
+            chainer.utils.type_check.expect(in_types[0].dtype == numpy.float32)
+
+    gradient_check.check_backward(lambda x: Strict(None).apply([x]), uniform(2), uniform(2), dtype="d")
+    with pytest.raises(chainer.utils.type_check.InvalidType):
+        gradient_check.check_backward(lambda x: Strict(None).apply([x]), numpy.ones(2), numpy.ones(2))
