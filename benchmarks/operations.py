@@ -5,9 +5,12 @@ above 1 means that ours is faster.
 """
 
 import argparse
+import multiprocessing
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,29 +160,29 @@ def float16() -> Iterator[Case]:
     yield Case("float16 from float32", [half.astype("float32")], lambda a: a.astype("float16"), lambda a: a.half())
 
 
-def prepare(case: Case) -> tuple[Callable[[], Any], Callable[[], Any]]:
-    """Both sides as functions of nothing, having checked that they agree."""
-    theirs = case.theirs or case.ours
-    arrays, tensors = [cx.array(a) for a in case.inputs], [torch.tensor(a) for a in case.inputs]
+def cases(pattern: str) -> Iterator[Case]:
+    for family in (elementwise, reductions, moves, layers, products, float16):
+        yield from (case for case in family() if re.search(pattern, f"{family.__name__} {case.name}"))
 
-    def forward() -> cx.ndarray:
-        y = case.ours(*arrays)
-        return y.array if isinstance(y, chainer.Variable) else y
 
-    expected = theirs(*tensors).numpy()
-    tolerance = (1e-2 if expected.dtype == "float16" else 1e-4) * float(abs(expected).max())
-    np.testing.assert_allclose(cx.to_numpy(forward()), expected, atol=tolerance, err_msg=case.name)
+def prepare_ours(case: Case) -> tuple[np.ndarray, Callable[[], Any]]:
+    """The result, and the function to time."""
+    arrays = [cx.array(a) for a in case.inputs]
+    y = chainer.as_array(case.ours(*arrays))
     if not case.backward:
-        return forward, lambda: theirs(*tensors)
-
+        return cx.to_numpy(y), lambda: case.ours(*arrays)
     variables = [chainer.Variable(a, requires_grad=a.dtype.kind == "f") for a in arrays]
-    sources = [v for v in variables if v.requires_grad]
-    peer_sources = [t.requires_grad_() for t in tensors if t.is_floating_point()]
-    gy, peer_gy = chainer.Variable(cx.array(expected), requires_grad=False), torch.tensor(expected)
-    return (
-        lambda: chainer.grad([case.ours(*variables)], sources, [gy]),
-        lambda: torch.autograd.grad(theirs(*tensors), peer_sources, peer_gy),
-    )
+    sources, gy = [v for v in variables if v.requires_grad], chainer.as_variable(y)
+    return cx.to_numpy(y), lambda: chainer.grad([case.ours(*variables)], sources, [gy])
+
+
+def prepare_theirs(case: Case) -> tuple[np.ndarray, Callable[[], Any]]:
+    function, tensors = case.theirs or case.ours, [torch.tensor(a) for a in case.inputs]
+    y = function(*tensors)
+    if not case.backward:
+        return y.numpy(), lambda: function(*tensors)
+    sources = [t.requires_grad_() for t in tensors if t.is_floating_point()]
+    return y.numpy(), lambda: torch.autograd.grad(function(*tensors), sources, y)
 
 
 def seconds(function: Callable[[], Any], duration: float) -> float:
@@ -192,6 +195,17 @@ def seconds(function: Callable[[], Any], duration: float) -> float:
     return float(np.median(times))
 
 
+def serve_theirs(pipe: Connection, options: argparse.Namespace) -> None:
+    torch.set_num_threads(options.threads)
+    for case in cases(options.pattern):
+        pipe.recv()
+        result, function = prepare_theirs(case)
+        pipe.send(result)
+        for _ in range(options.rounds):
+            pipe.recv()
+            pipe.send(seconds(function, options.seconds))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="time only the operations whose name matches")
@@ -200,16 +214,26 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.03, help="the length of a turn")
     options = parser.parse_args()
     cx.set_num_threads(options.threads)
-    torch.set_num_threads(options.threads)
+
+    # PyTorch is fastest with its threads bound to cores. That would bind ours too, so it gets a process of its own.
+    os.environ["OMP_PROC_BIND"] = "true"
+    context = multiprocessing.get_context("spawn")
+    pipe, far_end = context.Pipe()
+    context.Process(target=serve_theirs, args=(far_end, options), daemon=True).start()
+    far_end.close()
+
+    def their_turn() -> Any:
+        pipe.send(None)
+        return pipe.recv()
 
     print("| Operation | Rechain, µs | PyTorch, µs | Ratio |\n|---|--:|--:|--:|")
-    for family in (elementwise, reductions, moves, layers, products, float16):
-        for case in family():
-            if re.search(options.pattern, f"{family.__name__} {case.name}"):
-                sides = prepare(case)
-                ours, theirs = np.min([[seconds(f, options.seconds) for f in sides] for _ in range(options.rounds)], 0)
-                name = case.name + (", with backward" if case.backward else "")
-                print(f"| {name} | {1e6 * ours:.1f} | {1e6 * theirs:.1f} | {theirs / ours:.2f} |", flush=True)
+    for case in cases(options.pattern):
+        (result, function), expected = prepare_ours(case), their_turn()
+        tolerance = (1e-2 if expected.dtype == "float16" else 1e-4) * float(abs(expected).max())
+        np.testing.assert_allclose(result, expected, atol=tolerance, err_msg=case.name)
+        ours, theirs = np.min([(seconds(function, options.seconds), their_turn()) for _ in range(options.rounds)], 0)
+        name = case.name + (", with backward" if case.backward else "")
+        print(f"| {name} | {1e6 * ours:.1f} | {1e6 * theirs:.1f} | {theirs / ours:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
