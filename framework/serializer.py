@@ -44,8 +44,8 @@ def expected(serializer: AbstractSerializer, key: str, value: Any, fallback: Any
     """Serializes a value that exact resumption needs. If the file lacks it, warns and returns ``fallback``."""
     try:
         return serializer(key, value)
-    except KeyError:
-        warnings.warn(f"the file has no {key!r}, so the run may not resume exactly where it stopped", stacklevel=2)
+    except KeyError as error:
+        warnings.warn(f"the run may not resume exactly where it stopped: {error.args[0]}", stacklevel=2)
         return fallback
 
 

@@ -1,6 +1,7 @@
 """Images in files and zip archives, read on demand as arrays of shape (channels, height, width)."""
 
 import functools
+import importlib.util
 import io
 import os
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,8 @@ from chainer.configuration import get_dtype
 from chainer.dataset.dataset_mixin import DatasetMixin
 from chainer.datasets._files import SharedFile, open_text, read_line
 from chainer.datasets.containers import ConcatenatedDataset
+
+available = importlib.util.find_spec("PIL") is not None
 
 
 def _read_image(source: Any, name: Any, dtype: numpy.dtype[Any]) -> numpy.ndarray:

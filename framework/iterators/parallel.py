@@ -74,7 +74,7 @@ class _PrefetchingIterator(OrderedIterator):
     next = __next__
 
     def finalize(self) -> None:
-        """Stops the workers. Asking for another batch starts new ones."""
+        """Stops the workers."""
         self._cancel()
         pool, self._pool = self._pool, None
         if pool is not None:
@@ -128,6 +128,12 @@ class MultithreadIterator(_PrefetchingIterator):
         else:
             serializer("_order", order)
 
+    def serialize(self, serializer: AbstractSerializer) -> None:
+        """Saves or loads the position as the caller sees it."""
+        super().serialize(serializer)
+        if self._state.order is None and not isinstance(serializer, Deserializer):
+            serializer("_order", None)  # Chainer needs it to read the file.
+
 
 def _fetch_seeded(dataset: Any, indices: Sequence[int], seed: int) -> list[Any]:
     from chainer._workers import seed_worker
@@ -148,6 +154,7 @@ class MultiprocessIterator(_PrefetchingIterator):
         """A batch has taken longer than ``dataset_timeout``."""
 
     _seed = 0
+    _finalized = False
 
     def __init__(
         self,
@@ -175,10 +182,17 @@ class MultiprocessIterator(_PrefetchingIterator):
 
     def reset(self) -> None:
         """Goes back to the start of the first epoch, with a new order and new random numbers for the workers."""
+        if self._finalized:
+            raise NotImplementedError("a MultiprocessIterator cannot be reset once it is finalized: make a new one")
         super().reset()
         # Read from numpy.random without drawing from it, so that the orders stay those of a SerialIterator.
         state = json.dumps(numpy.random.get_state(legacy=False), default=numpy.ndarray.tolist)
         self._seed = zlib.crc32(state.encode(), self._seed)
+
+    def finalize(self) -> None:
+        """Ends the worker processes."""
+        self._finalized = True
+        super().finalize()
 
     def _start_pool(self) -> Any:
         from chainer._workers import Pool, Subprocess

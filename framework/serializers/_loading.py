@@ -50,7 +50,8 @@ class CheckedDeserializer(Deserializer):
             return None
         if value is None:
             return stored
-        if isinstance(value, backend.get_array_types()):
+        array_types: Any = backend.get_array_types()
+        if isinstance(value, array_types):
             _check_fit(key, stored, value.shape, value.dtype, "same_kind")
             if self._undo is not None:
                 self._undo.append(functools.partial(backend.copyto, value, to_host(value).copy()))

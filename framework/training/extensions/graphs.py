@@ -59,7 +59,7 @@ class DumpGraph(Extension):
             root = trainer.observation[self._root_name]
             if not isinstance(root, Variable):
                 raise TypeError(f"{self._root_name!r} is a {type(root).__name__}, not a Variable, so it has no graph")
-            styles = {"variable_style": self._variable_style, "function_style": self._function_style}
+            styles: Any = {"variable_style": self._variable_style, "function_style": self._function_style}
             path = os.path.join(trainer.out, self._filename)
             write_text(path, build_computational_graph([root], **styles).dump())
             _render(path)
@@ -81,14 +81,20 @@ class DumpGraph(Extension):
             serializer("_original_flag", bool(self._original_flag))  # Chainer needs it to read the file.
 
 
-def _render(path: str) -> None:
+def is_graphviz_available() -> bool:
+    """Whether Graphviz's ``dot`` program is on the path."""
     import shutil
+
+    return shutil.which("dot") is not None
+
+
+def _render(path: str) -> None:
     import subprocess
 
-    if dot := shutil.which("dot"):
+    if is_graphviz_available():
         path = os.path.abspath(path)
         try:
-            subprocess.run([dot, "-Tpng", path, "-o", os.path.splitext(path)[0] + ".png"], check=True, timeout=60)
+            subprocess.run(["dot", "-Tpng", path, "-o", os.path.splitext(path)[0] + ".png"], check=True, timeout=60)
         except subprocess.SubprocessError as error:
             warnings.warn(f"Graphviz could not draw {path}: {error}", stacklevel=2)
 

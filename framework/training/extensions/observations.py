@@ -118,7 +118,7 @@ class ParameterStatistics(Extension):
             skip = self._skip_nan_params and numpy.isnan(values).any()
             for name, function in self._statistics.items():
                 key = self.report_key_template.format(function_name=name, **names)
-                result = numpy.nan if skip else function(values)
+                result: Any = numpy.nan if skip else function(values)
                 if getattr(result, "ndim", 0) == 0:
                     self._summary.add({key: result})
                 else:
