@@ -1,15 +1,16 @@
 """What Trainer, SerialIterator and concat_examples add to a bare loop over slices, in time and in memory.
 
 The model is the MNIST example's 784-1000-1000-10 network, with Adam at batch 100. Epochs of the two loops alternate
-within one run, so that both see the same machine.
+within one run, so that both see the same machine. The trainer's time includes making it and writing its log.
 """
 
 import argparse
+import gc
 import resource
 import statistics
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +28,7 @@ def make_optimizer(device: Any) -> Any:
     return chainer.optimizers.Adam().setup(L.Classifier(layers).to_device(device))
 
 
-def run_trainer(optimizer: Any, dataset: Any, epochs: int, after_epoch: Callable[[], object]) -> None:
+def run_trainer(optimizer: Any, dataset: Any, epochs: int, after_epoch: Callable[[], object] = lambda: None) -> None:
     iterator = chainer.iterators.SerialIterator(dataset, BATCH)
     updater = training.StandardUpdater(iterator, optimizer, device=optimizer.target.device)
     with tempfile.TemporaryDirectory() as out:
@@ -41,24 +42,17 @@ def time_epochs(device: Any, dataset: Any, rounds: int) -> tuple[list[float], li
     """The seconds of each epoch in the bare loop and in the trainer. Both train the same model."""
     optimizer = make_optimizer(device)
     x, t = chainer.dataset.concat_examples(dataset[:], device)
-    bare, trained, marks = [], [], [time.perf_counter()]
 
     def bare_epoch() -> None:
-        start = time.perf_counter()
         for i in range(0, len(x), BATCH):
             optimizer.update(optimizer.target, x[i : i + BATCH], t[i : i + BATCH])
-        trained.append(start - marks[-1])
-        bare.append(time.perf_counter() - start)
-        marks.append(time.perf_counter())
 
-    def without_reporter() -> None:
-        # A bare loop has no reporter, so it must not pay for the trainer's.
-        reporters, chainer.reporter._active.reporters = chainer.reporter._active.reporters, []
-        bare_epoch()
-        chainer.reporter._active.reporters = reporters
-
-    run_trainer(optimizer, dataset, rounds + 1, without_reporter)
-    return bare[1:], trained[1:]
+    bare_epoch()
+    bare, trained = [], []
+    for _ in range(rounds):
+        bare.append(timeit.timeit(bare_epoch, gc.enable, number=1))
+        trained.append(timeit.timeit(lambda: run_trainer(optimizer, dataset, 1), gc.enable, number=1))
+    return bare, trained
 
 
 def peak_megabytes() -> float:
@@ -68,7 +62,7 @@ def peak_megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="native:0")
-    parser.add_argument("--rounds", type=int, default=15, help="epochs of each loop")
+    parser.add_argument("--rounds", type=int, default=30, help="epochs of each loop")
     args = parser.parse_args()
     device = chainer.get_device(args.device)
     dataset, _ = chainer.datasets.get_mnist_sample()
@@ -80,9 +74,11 @@ def main() -> None:
     print(f"peak memory: {peaks[1]:.1f} MB after {2 * steps} iterations, {peaks[-1]:.1f} MB after {20 * steps}")
 
     bare, trained = time_epochs(device, dataset, args.rounds)
-    print(f"bare loop: {1000 * statistics.median(bare) / steps:.3f} ms a step")
-    print(f"trainer:   {1000 * statistics.median(trained) / steps:.3f} ms a step")
-    print(f"ratio:     {statistics.median(a / b for a, b in zip(trained, bare)):.3f} (median of {args.rounds} pairs)")
+    for name, seconds in [("bare loop", bare), ("trainer", trained)]:
+        print(
+            f"{name}: {1000 * statistics.median(seconds) / steps:.3f} ms a step, best {1000 * min(seconds) / steps:.3f}"
+        )
+    print(f"ratio: {statistics.median(a / b for a, b in zip(trained, bare)):.3f} (median of {args.rounds} pairs)")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Threads and processes that run functions for the main thread, and can neither hang it nor outlive it."""
 
 import contextlib
+import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -55,24 +56,49 @@ def portable(error: BaseException) -> BaseException:
     return error
 
 
-def _send(channel: socket.socket, message: bytes) -> None:
-    channel.sendall(len(message).to_bytes(8))
-    channel.sendall(message)
+_ALIGNMENT = 64
 
 
-def _receive(channel: socket.socket) -> Any:
-    def read(size: int) -> bytearray:
-        data = bytearray(size)
-        rest = memoryview(data)
+def _encode(value: Any) -> list[memoryview]:
+    """A pickle, and then the memory of its large arrays, which is sent and received without further copies."""
+    large: list[memoryview] = []
+
+    def keep_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < 1 << 16:
+            return True
+        large.append(buffer.raw())
+        return False
+
+    return [memoryview(pickle.dumps(value, 5, buffer_callback=keep_inside)), *large]
+
+
+def _decode(parts: list[Any]) -> Any:
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def _send(channel: socket.socket, parts: list[memoryview]) -> None:
+    channel.sendall(numpy.array([len(parts), *map(len, parts)], numpy.int64).tobytes())
+    for part in parts:
+        channel.sendall(part)
+        channel.sendall(bytes(-len(part) % _ALIGNMENT))
+
+
+def _receive(channel: socket.socket) -> list[Any]:
+    def read(count: int, dtype: Any) -> numpy.ndarray:
+        data = numpy.empty(count, dtype)
+        rest = data.view(numpy.uint8).data
         while rest:
             # One call for the whole message: reading piece by piece would wait for the GIL after each.
-            count = channel.recv_into(rest, len(rest), socket.MSG_WAITALL)
-            if not count:
+            received = channel.recv_into(rest, min(len(rest), 1 << 30), socket.MSG_WAITALL)
+            if not received:
                 raise EOFError
-            rest = rest[count:]
+            rest = rest[received:]
         return data
 
-    return read(int.from_bytes(read(8)))
+    sizes = read(read(1, numpy.int64).item(), numpy.int64).tolist()
+    starts = [0, *itertools.accumulate(size + -size % _ALIGNMENT for size in sizes)]
+    data = read(starts[-1], numpy.uint8)
+    return [data[start : start + size] for start, size in zip(starts, sizes)]
 
 
 def _serve(function: Callable[..., Any], channel: socket.socket) -> None:
@@ -82,9 +108,9 @@ def _serve(function: Callable[..., Any], channel: socket.socket) -> None:
         while True:
             request = _receive(channel)
             try:
-                reply = pickle.dumps((function(*pickle.loads(request)), None), 5)
+                reply = _encode((function(*_decode(request)), None))
             except Exception as error:
-                reply = pickle.dumps((None, portable(error)))
+                reply = _encode((None, portable(error)))
             _send(channel, reply)
 
 
@@ -126,7 +152,7 @@ class Subprocess:
             self._stop()
             self._start()
         self._calls += 1
-        request = pickle.dumps(args, 5)
+        request = _encode(args)
         try:
             _send(self._channel, request)
             while not multiprocessing.connection.wait([self._channel], 1):
@@ -138,7 +164,7 @@ class Subprocess:
                 f"worker process {self._process.pid} died with exit code {self._exit_code(1)}; "
                 "-9 often means that memory ran out"
             ) from None
-        result, error = pickle.loads(reply)
+        result, error = _decode(reply)
         if error is not None:
             raise error
         return result

@@ -37,7 +37,7 @@ def static_mlp(n_units: int) -> MLP:
 
 def main() -> None:
     parser = make_parser(__doc__)
-    parser.add_argument("--out", "-o", default="result", help="folder for the log, the plots and the snapshots")
+    parser.add_argument("--out", "-o", default="result", help="folder for the log, plots and last two snapshots")
     parser.add_argument("--frequency", "-f", type=int, default=-1, help="epochs between snapshots; -1: only the last")
     parser.add_argument("--resume", "-r", metavar="FILE", help="go on from this snapshot")
     parser.add_argument("--autoload", action="store_true", help="go on from the newest snapshot under --out")

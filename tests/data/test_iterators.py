@@ -158,9 +158,12 @@ def test_workers_draw_different_noise_that_follows_the_seed():
 
 
 def test_large_examples_arrive_whole():
-    data = [np.random.rand(size) for size in (1, 500_000, 0)]
-    with processes(data, 3, shuffle=False, shared_mem=8) as it:
-        np.testing.assert_equal(it.next(), data)
+    matrix = np.random.rand(700, 700)
+    data = [np.ones(70_001, "B"), matrix, matrix.T, matrix[::2, ::-1], np.ones(1), np.ones(0)]
+    with processes(data, 6, shuffle=False, shared_mem=8) as it:
+        batch = it.next()
+    np.testing.assert_equal(batch, data)
+    assert all(array.flags.writeable and array.flags.aligned for array in batch)
 
 
 def test_dali():

@@ -98,6 +98,27 @@ def test_parallel_updaters_match_one_device(tmp_path, devices):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("processes", [False, True])
+@pytest.mark.filterwarnings("ignore:optimizer.eps")
+def test_parallel_updaters_resume_with_lazy_layers_and_noise(tmp_path, device, processes):
+    def run(out, stop, seed):
+        np.random.seed(seed)
+        model = L.Classifier(chainer.Sequential(L.Linear(None, 4), chainer.functions.dropout, L.Linear(None, 2)))
+        optimizer, batches = chainer.optimizers.Adam(0.1).setup(model), [SerialIterator(examples(), 5) for _ in "ab"]
+        if processes:
+            updater = training.updaters.MultiprocessParallelUpdater(batches, optimizer, devices=[device] * 2)
+        else:
+            updater = training.ParallelUpdater(batches[0], optimizer, devices={"main": device, "b": device})
+        trainer = training.Trainer(updater, (stop, "iteration"), out)
+        trainer.extend(training.extensions.snapshot(autoload=True), trigger=(2, "iteration"))
+        trainer.run()
+        return state_of(model)
+
+    run(tmp_path / "resumed", 2, 0)
+    np.testing.assert_equal(run(tmp_path / "resumed", 5, 1), run(tmp_path / "whole", 5, 0))
+
+
 VALUES = [5, 4, 4, 3, 4, 5, 6, 1]
 
 
