@@ -58,7 +58,7 @@ def clipped_relu(x: Array, z: float = 20.0) -> Array:
     require_float(x=x)
     if not z > 0:
         raise ValueError(f"z must be positive, not {z}")
-    return cx.minimum(z, _core.rectify(x))
+    return _core.clipped_rectify(x, z)
 
 
 def relu6(x: Any) -> Any:

@@ -151,6 +151,7 @@ void BindRoutines(py::module_& m) {
   m.def("result_type", ResultTypeOf, "The dtype that the arrays promote to.");
   m.def("where", Where, "condition"_a, "x"_a, "y"_a, "x where the condition is nonzero, and y elsewhere.");
   m.def("leaky_relu", LeakyRelu, "x"_a, "slope"_a = 0.2, "x where it is at least zero, and slope * x elsewhere.");
+  m.def("clipped_rectify", ClippedRectify, "x"_a, "top"_a);
   m.def("leaky_rectify", LeakyRectify, "x"_a, "slope"_a);
   m.def("softplus", Softplus, "x"_a, "beta"_a = 1.0, "log(1 + exp(beta * x)) / beta.");
   m.def("gelu", Gelu, "x"_a, "tanh"_a = false, "x times the normal distribution function of x, or its tanh form.");

@@ -67,6 +67,7 @@ struct Units {
 };
 
 void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
+  if (HasWidePlanes(conv)) return ConvolvePlanes(conv, {1, 1}, x, w, bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth();
   const Bands bands(conv.window, conv.batch * conv.groups, conv.inputs, Bands::kGrid);
@@ -88,10 +89,10 @@ void Forward(const Convolution& conv, const float* x, const float* w, const floa
   });
 }
 
-// Gathering is faster than scattering, and with unit strides the transpose is itself a convolution.
-void TransposeAsForward(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
+// Exchanges the inputs and outputs of each group, and reverses the taps.
+std::vector<float> ReversedFilters(const Convolution& conv, const float* w) {
   const int64_t taps = conv.window.taps(), pairs = conv.outputs * conv.inputs;
-  const Scratch<float> reversed(conv.groups * pairs * taps);
+  std::vector<float> reversed(conv.groups * pairs * taps);
   const float* filter = w;
   for (int64_t group = 0; group < conv.groups; ++group) {
     for (int64_t o = 0; o < conv.outputs; ++o) {
@@ -100,12 +101,17 @@ void TransposeAsForward(const Convolution& conv, const float* y, const float* w,
       }
     }
   }
-  Forward(conv.Reversed(), y, reversed.data(), bias, x);
+  return reversed;
 }
 
 void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
+  // Gathering is faster than scattering, unless most of what it gathers is zeros.
+  const Convolution reversed = conv.Reversed();
   if (conv.window.has_unit_stride() && conv.window.pixels() < 2 * conv.window.points()) {
-    return TransposeAsForward(conv, y, w, bias, x);
+    return Forward(reversed, y, ReversedFilters(conv, w).data(), bias, x);
+  }
+  if (HasWidePlanes(reversed) && std::max(conv.window.stride[0], conv.window.stride[1]) <= 2) {
+    return ConvolvePlanes(reversed, conv.window.stride, y, ReversedFilters(conv, w).data(), bias, x);
   }
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth();

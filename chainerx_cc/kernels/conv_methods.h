@@ -30,6 +30,13 @@ extern const ConvMethod kPointwiseConv;  // One tap on every pixel. Pixels fill 
 extern const ConvMethod kGroupwiseConv;  // Any shape. Groups and images fill the lanes.
 extern const ConvMethod kWinogradConv;   // 3x3 with no stride or dilation.
 
+// Whether each output plane comes from one input plane, in rows that fill their vectors. Then ConvolvePlanes is the
+// faster way forward, as it transposes nothing.
+bool HasWidePlanes(const Convolution& conv);
+// The window's image is x with its pixels `spacing` apart, among zeros. A spacing is 1, or else 2 with unit strides.
+void ConvolvePlanes(const Convolution& conv, const Ints& spacing, const float* x, const float* w, const float* bias,
+                    float* y);
+
 // The grain at which a range is worth a thread, if each item costs this many multiplications.
 constexpr int64_t GrainForProducts(int64_t products) { return 1 + (int64_t{1} << 18) / products; }
 

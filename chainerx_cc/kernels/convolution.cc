@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <string_view>
+#include <utility>
 
 #include "kernels/conv_methods.h"
 #include "kernels/copy.h"
@@ -37,10 +38,10 @@ bool IsNarrow(const Convolution& conv) {
 bool IsPointwise(const Convolution& conv) {
   const Window& window = conv.window;
   const int64_t pixels = window.pixels(), lanes = Loops<LaneLoops>().lanes;
-  const bool is_product = window.taps() == 1 && window.has_unit_stride() && window.pad == Ints(window.ndim(), 0);
+  const bool is_product = window.taps() == 1 && window.has_unit_stride() && window.grid == window.image;
   const double fill = static_cast<double>(pixels) / (CeilDiv(pixels, lanes) * lanes);
   // The alternative must transpose the filters, which a single image does not repay.
-  return is_product && window.grid == window.image && (conv.batch == 1 || (pixels > lanes && fill > 0.85));
+  return is_product && !window.is_padded() && (conv.batch == 1 || (pixels > lanes && fill > 0.85));
 }
 
 const ConvMethod& MethodFor(const Convolution& conv) {
@@ -54,11 +55,21 @@ Convolution Describe(const KernelCall& call, const Array& x, const Array& y) {
   return {Window::FromAttrs(call.attrs, x, y), x.dim(0), groups, x.dim(1) / groups, y.dim(1) / groups};
 }
 
+// Makes x dense. With one tap and a stride, that picks out the pixels that are used, and leaves a pointwise problem.
+Array DenseInput(const Array& x, Window& window) {
+  if (window.taps() > 1 || window.has_unit_stride() || window.is_padded()) return Dense(x);
+  Strides strides = x.strides();
+  for (int axis = 0; axis < window.ndim(); ++axis) strides[2 + axis] *= std::exchange(window.stride[axis], 1);
+  window.image = window.grid;
+  return Dense(x.View(Join({x.dim(0), x.dim(1)}, window.grid), strides));
+}
+
 template <bool kTranspose>
 void RunConv(const KernelCall& call) {
-  const Array from = Dense(call.in[0]), w = Dense(call.in[1]), bias = call.in[2] ? Dense(call.in[2]) : Array();
+  Convolution conv = kTranspose ? Describe(call, call.out[0], call.in[0]) : Describe(call, call.in[0], call.out[0]);
+  const Array from = kTranspose ? Dense(call.in[0]) : DenseInput(call.in[0], conv.window);
+  const Array w = Dense(call.in[1]), bias = call.in[2] ? Dense(call.in[2]) : Array();
   const DenseOutput to(call.out[0], Dtype::kFloat32);
-  const Convolution conv = kTranspose ? Describe(call, to.array(), from) : Describe(call, from, to.array());
   const ConvMethod& method = MethodFor(conv);
   (kTranspose ? method.transpose : method.forward)(conv, from.data<float>(), w.data<float>(),
                                                    bias ? bias.data<float>() : nullptr, to.data<float>());
@@ -66,9 +77,9 @@ void RunConv(const KernelCall& call) {
 }
 
 void RunFilterGrad(const KernelCall& call) {
-  const Array x = Dense(call.in[0]), y = Dense(call.in[1]);
+  Convolution conv = Describe(call, call.in[0], call.in[1]);
+  const Array x = DenseInput(call.in[0], conv.window), y = Dense(call.in[1]);
   const DenseOutput w(call.out[0], Dtype::kFloat32);
-  const Convolution conv = Describe(call, x, y);
   MethodFor(conv).filter_grad(conv, x.data<float>(), y.data<float>(), w.data<float>());
   w.Commit();
 }

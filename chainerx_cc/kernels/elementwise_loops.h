@@ -29,6 +29,7 @@
   X(Sigmoid, "sigmoid", 4) X(SigmoidGrad, "sigmoid_grad", 1) X(Softplus, "softplus", 8) \
   X(Relu, "relu", 1) X(PassPositive, "pass_positive", 1) X(PassNonnegative, "pass_nonnegative", 1) \
   X(LeakyRelu, "leaky_relu", 1) X(LeakyReluGrad, "leaky_relu_grad", 1) X(LeakyRectifyGrad, "leaky_rectify_grad", 1) \
+  X(ClippedRelu, "clipped_relu", 1) X(PassUnclipped, "pass_unclipped", 1) \
   X(Gelu, "gelu", 8) X(GeluGrad, "gelu_grad", 8) X(GeluTanh, "gelu_tanh", 4) X(GeluTanhGrad, "gelu_tanh_grad", 4)
 // clang-format on
 

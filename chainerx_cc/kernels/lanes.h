@@ -58,6 +58,27 @@ struct LaneLoops {
   void (*maximum)(const float* a, OffsetList rows, OffsetList depth, float* values, float* indices);
 };
 
+// A filter that slides over one padded plane. Here the lanes hold neighbouring pixels, for rows that fill vectors.
+struct PlaneFilter {
+  static constexpr int kBlockRows = 4, kMostHeight = 7, kMostStride = 2;
+  const float* plane;
+  int64_t row_stride;
+  OffsetList columns;  // Where each column of taps starts in a row. Its pixels are consecutive, whatever the stride.
+  const float* taps;
+  float bias;
+  const float* upcoming;  // The plane to fetch into the cache meanwhile.
+};
+
+struct PlaneLoops {
+  // These two write whole vectors, with zeros beyond the end of a row.
+  // Copies each row with a zero after each item.
+  void (*spread)(Planes<const float> rows, float* to, int64_t to_stride);
+  // Copies the even and the odd items of each row to different places.
+  void (*split)(Planes<const float> rows, float* even, float* odd, int64_t to_stride);
+  // By the stride between rows and the filter's height, less one. There are at least kBlockRows rows to write.
+  void (*slide[PlaneFilter::kMostStride][PlaneFilter::kMostHeight])(const PlaneFilter& filter, Planes<float> rows);
+};
+
 // A square of vectors, or a list of them if row_stride = side * stride.
 struct Tile {
   float* data;

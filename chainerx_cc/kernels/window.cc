@@ -83,6 +83,13 @@ void RunCol2im(const KernelCall& call) {
 const Kernel kIm2col{"im2col", RunIm2col};
 const Kernel kCol2im{"col2im", RunCol2im};
 
+bool Window::is_padded() const {
+  for (int axis = 0; axis < ndim(); ++axis) {
+    if (pad[axis] > 0 || reach(axis) > image[axis]) return true;
+  }
+  return false;
+}
+
 Scalars Window::Attrs(Scalar last) const {
   Scalars attrs;
   for (const Ints* values : {&ksize, &stride, &pad, &dilate}) attrs.append(values->begin(), values->end());
@@ -102,8 +109,11 @@ Window Window::FromAttrs(List<Scalar> attrs, const Array& image, const Array& gr
 }
 
 Window Window::Reversed() const {
-  Window reversed{grid, image, ksize, stride, pad, dilate};
-  for (int axis = 0; axis < ndim(); ++axis) reversed.pad[axis] = span(axis) - 1 - pad[axis];
+  Window reversed{grid, image, ksize, Ints(ndim(), 1), pad, dilate};
+  for (int axis = 0; axis < ndim(); ++axis) {
+    reversed.image[axis] = (grid[axis] - 1) * stride[axis] + 1;
+    reversed.pad[axis] = span(axis) - 1 - pad[axis];
+  }
   return reversed;
 }
 
@@ -120,9 +130,8 @@ Offsets Offsets::Then(int64_t count, int64_t step) const {
 Frame::Frame(const Window& window, int64_t channels) {
   Ints margin;
   for (int axis = 0; axis < window.ndim(); ++axis) {
-    const int64_t reach = (window.grid[axis] - 1) * window.stride[axis] + window.span(axis) - window.pad[axis];
     margin.push_back(std::max<int64_t>(window.pad[axis], 0));
-    shape.push_back(margin[axis] + std::max(window.image[axis], reach));
+    shape.push_back(margin[axis] + std::max(window.image[axis], window.reach(axis)));
   }
   CheckShape(Join({channels}, shape), 256);  // A pixel may be as wide as a panel.
   size = Product(shape);

@@ -18,14 +18,19 @@ struct Window {
   int64_t points() const { return Product(grid); }
   int64_t taps() const { return Product(ksize); }
   int64_t span(int axis) const { return (ksize[axis] - 1) * dilate[axis] + 1; }
+  // How far the taps reach from the start of the image.
+  int64_t reach(int axis) const { return (grid[axis] - 1) * stride[axis] + span(axis) - pad[axis]; }
   bool has_unit_stride() const { return stride == Ints(ndim(), 1); }
+  // Whether any tap lies outside the image.
+  bool is_padded() const;
 
   // A kernel's attributes are ksize, stride, pad and dilate, in that order, and then one value of its own.
   Scalars Attrs(Scalar last = 0) const;
   // The sizes are read from the last axes of two of the kernel's arrays.
   static Window FromAttrs(List<Scalar> attrs, const Array& image, const Array& grid);
 
-  // With unit strides: the window that slides over the grid and meets the same pairs, its taps in reverse order.
+  // The transpose as a window of unit stride, its taps in reverse order. Its image is the grid, with the points as far
+  // apart as the stride here.
   Window Reversed() const;
 };
 

@@ -24,11 +24,11 @@ Array SigmoidGrad(In gy, In y) {
 }
 
 // Scales gy by a factor that is piecewise constant in x.
-Array Masked(Elementwise op, const Array& gy, const Array& x, std::optional<double> slope = std::nullopt) {
-  Array gx = slope ? Map(op, gy.dtype(), {gy, x, *slope}) : Map(op, gy.dtype(), {gy, x});
+Array Masked(Elementwise op, const Array& gy, const Array& x, std::optional<double> setting = std::nullopt) {
+  Array gx = setting ? Map(op, gy.dtype(), {gy, x, *setting}) : Map(op, gy.dtype(), {gy, x});
   if (!WouldRecord({gy})) return gx;
   return Recorded(KernelOf(op).name, {gy}, std::move(gx), kKeepNothing,
-                  [op, x = x.View(), slope](const Saved& s, int) { return Masked(op, s.gy(), x, slope); });
+                  [op, x = x.View(), setting](const Saved& s, int) { return Masked(op, s.gy(), x, setting); });
 }
 
 Array Leaky(Elementwise gradient, const Array& x, double slope) {
@@ -58,6 +58,11 @@ Array Relu(const Array& x) {
 
 Array Rectify(const Array& x) {
   return Unary(kRelu, x, kKeepOutputs, [](const Saved& s) { return Masked(kPassPositive, s.gy(), s.y()); });
+}
+
+Array ClippedRectify(const Array& x, double top) {
+  return Recorded("clipped_relu", {x}, Map(kClippedRelu, FloatType(x.dtype()), {x, top}), kKeepInputs,
+                  [top](const Saved& s, int) { return Masked(kPassUnclipped, s.gy(), s.x(), top); });
 }
 
 Array LeakyRelu(const Array& x, double slope) { return Leaky(kLeakyReluGrad, x, slope); }

@@ -82,6 +82,8 @@ Array Rectify(const Array& x);
 // Likewise 1 for LeakyRelu, and the slope for LeakyRectify.
 Array LeakyRelu(const Array& x, double slope);
 Array LeakyRectify(const Array& x, double slope);
+// min(max(x, 0), top), with gradient 0 at both corners.
+Array ClippedRectify(const Array& x, double top);
 Array Gelu(const Array& x, bool tanh_form);
 
 inline Array operator+(const Operand& a, const Operand& b) { return Add(a, b); }

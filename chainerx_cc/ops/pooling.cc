@@ -83,12 +83,13 @@ Array MaxUnpool(const Array& y, const Array& indices, const Window& window) {
 
 Array AveragePool(const Array& any_x, const Window& window, bool count_padding) {
   const Array x = Widened(any_x);
-  const bool padded = window.pad != Ints(window.ndim(), 0);
-  if (window.ksize == window.image && window.points() == 1 && !padded && window.ndim() > 0) {
+  if (window.ksize == window.image && !window.is_padded() && window.ndim() > 0) {
     return AsType(Mean(x, Part(Range(x.ndim()), 2, x.ndim()), true), any_x.dtype());
   }
   const Array sums = SumPool(x, window);
-  return AsType(count_padding ? sums / window.taps() : sums / SumPool(Ones(window.image, x), window), any_x.dtype());
+  return AsType(
+      count_padding || !window.is_padded() ? sums / window.taps() : sums / SumPool(Ones(window.image, x), window),
+      any_x.dtype());
 }
 
 Array SumUnpool(const Array& any_y, const Window& window) {

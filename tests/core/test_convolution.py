@@ -70,6 +70,8 @@ KINDS = {
     "pointwise-groups": ((1, 22, 13, 11), (62, 11, 1, 1), {"groups": 2}),
     "depthwise": ((3, 19, 9, 10), (19, 1, 3, 3), {"groups": 19, "pad": 1}),
     "depthwise-bands": ((1, 18, 97, 70), (18, 1, 3, 3), {"groups": 18, "pad": 1, "stride": 2}),
+    "depthwise-wide": ((2, 3, 13, 47), (6, 1, 5, 3), {"groups": 3, "pad": 2, "dilate": (1, 2)}),
+    "depthwise-wide-strided": ((2, 3, 22, 61), (3, 1, 7, 4), {"groups": 3, "pad": 3, "stride": 2, "cover_all": True}),
     "depthwise-gaps": ((1, 5, 9000), (5, 1, 2), {"groups": 5, "pad": 7, "stride": 5}),
     "narrow-groups": ((2, 14, 50, 47), (21, 2, 3, 2), {"groups": 7, "dilate": (2, 3), "pad": 3}),
     "winograd": ((5, 35, 18, 13), (70, 35, 3, 3), {"pad": 1}),

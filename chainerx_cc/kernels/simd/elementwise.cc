@@ -232,6 +232,8 @@ void AddActivations(Table& table) {
   table.Vectors(kLeakyRelu, [](auto x, auto slope) { return x >= 0 ? x : x * slope; });
   table.Vectors(kLeakyReluGrad, [](auto gy, auto x, auto slope) { return x >= 0 ? gy : gy * slope; });
   table.Vectors(kLeakyRectifyGrad, [](auto gy, auto x, auto slope) { return x > 0 ? gy : gy * slope; });
+  table.Vectors(kClippedRelu, []<class V>(V x, V top) { return Min(top, Max(V{}, x)); });
+  table.Vectors(kPassUnclipped, []<class V>(V gy, V x, V top) { return x > 0 ? (x < top ? gy : V{}) : V{}; });
   table.Vectors(kGelu, [](auto x) { return x * NormalCdf(x); });
   table.Vectors(kGeluGrad, []<class V>(V gy, V x) {
     return gy * (NormalCdf(x) + x * Exp(x * x / -2) * LaneOf<V>(0.3989422804014327));

@@ -24,6 +24,12 @@ float* RowOf(const LaneRows& rows, int64_t i) {
   return rows.data + rows.stride * (rows.places != nullptr ? rows.places[i] : i);
 }
 
+// The processor does not follow so many short streams by itself. The planes that come next are usually the next needed.
+template <bool kWrite>
+void PrefetchNextPlanes(const float* item, int64_t stride) {
+  CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) __builtin_prefetch(item + (kWidth + j) * stride, kWrite, 2);
+}
+
 void ToLanes(Planes<const float> from, LaneRows to) {
   for (int64_t first = 0; first < from.count; first += kWidth, to.data += kWidth) {
     const int64_t planes = from.count - first;
@@ -31,6 +37,7 @@ void ToLanes(Planes<const float> from, LaneRows to) {
       Floats v[kWidth];
       const float* plane = from.data + first * from.stride;
       CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) v[j] = j < planes ? at.load(plane + j * from.stride) : Floats{};
+      PrefetchNextPlanes<false>(plane + at.index, from.stride);
       TransposeVectors(v);
       CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) {
         if (i < at.count) Store(RowOf(to, at.index + i), v[i]);
@@ -51,6 +58,7 @@ void FromLanes(LaneRows from, const float* bias, Planes<float> to) {
       }
       TransposeVectors(v);
       float* plane = to.data + first * to.stride;
+      PrefetchNextPlanes<true>(plane + at.index, to.stride);
       CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) {
         if (j < planes) at.store(plane + j * to.stride, v[j]);
       }

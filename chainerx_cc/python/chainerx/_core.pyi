@@ -279,6 +279,9 @@ def rectify(x: ndarray) -> ndarray:
     """relu whose gradient at zero is 0."""
 
 def leaky_relu(x: ndarray, slope: float = 0.2) -> ndarray: ...
+def clipped_rectify(x: ndarray, top: float) -> ndarray:
+    """``min(max(x, 0), top)``, whose gradient at both corners is 0."""
+
 def leaky_rectify(x: ndarray, slope: float) -> ndarray:
     """leaky_relu whose gradient at zero is the slope."""
 
