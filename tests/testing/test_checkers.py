@@ -32,7 +32,7 @@ class Cube(chainer.FunctionNode):
 
     def forward(self, inputs):
         self.retain_inputs((0,))
-        return (chainer.utils.force_array(inputs[0] ** 3 + (self.flaw == "forward")),)
+        return (chainer.utils.force_array(inputs[0] ** 3 + (self.flaw == "forward"), inputs[0].dtype),)
 
     def backward(self, indexes, grad_outputs):
         (x,) = self.get_retained_inputs()
