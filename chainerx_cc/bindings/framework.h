@@ -77,5 +77,7 @@ const Pullback& PullbackOf(py::handle builtin_node);
 
 void BindApply(py::module_& m);
 void BindVariableBackprop(py::module_& m);
+void BindReplay(py::module_& m);
+void BindSurvey(py::module_& m);
 
 }  // namespace chainerx

@@ -40,7 +40,9 @@ Array Subtract(In a, In b) {
 }
 
 Array Multiply(In a, In b) {
-  const Keep keep = a.array && b.array ? kKeepInputs : kKeepNothing;
+  // Each factor is needed only for the other's gradient.
+  const auto in_graph = [](In x) -> uint64_t { return x.array && x.array.body()->vertex; };
+  const Keep keep{.inputs = in_graph(b) | in_graph(a) << 1};
   return Binary(kMultiply, a, b, keep, [](const Saved& s, int i, In a, In b) { return s.gy() * (i == 0 ? b : a); });
 }
 

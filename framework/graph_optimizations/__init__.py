@@ -1,0 +1,1 @@
+"""Recording a chain's work once, and replaying it without Python."""
