@@ -1,11 +1,12 @@
 """Runs built-in functions on NumPy arrays whose dtypes the core lacks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 import chainerx
+from chainer._nested import leaves, map_leaves
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, as_array
 
@@ -13,26 +14,9 @@ from chainer.variable import Variable, as_array
 _MOVES = {
     "as_strided", "broadcast", "broadcast_to", "concat", "copy", "depth2space", "diagonal", "dstack", "expand_dims",
     "flatten", "flip", "fliplr", "flipud", "get_item", "hstack", "identity", "moveaxis", "permutate", "repeat",
-    "reshape", "rollaxis", "select_item", "separate", "space2depth", "split_axis", "squeeze", "stack", "swapaxes", "tile",
-    "transpose", "transpose_sequence", "vstack", "where",
+    "reshape", "rollaxis", "select_item", "separate", "space2depth", "split_axis", "squeeze", "stack", "swapaxes",
+    "tile", "transpose", "transpose_sequence", "vstack", "where",
 }  # fmt: skip
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """The items of nested lists and tuples."""
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
-
-
-def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Rebuilds nested lists and tuples from their converted items."""
-    if isinstance(value, list | tuple):
-        items = [map_leaves(convert, item) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return convert(value)
 
 
 def supported(array: numpy.ndarray) -> numpy.ndarray:
@@ -49,7 +33,7 @@ def _is_foreign(value: Any) -> bool:
 
 def apply(name: str, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls the function on stand-ins for the foreign inputs, and restores its results. They get no gradient."""
-    foreign = [as_array(x) for x in leaves([args, list(kwargs.values())]) if _is_foreign(x)]
+    foreign = [as_array(x) for x in leaves((args, kwargs)) if _is_foreign(x)]
     dtype = foreign[0].dtype
     as_numbers = all(supported(a[..., :0] if a.ndim else a).dtype in chainerx.all_dtypes for a in foreign)
     if not as_numbers and (name not in _MOVES or any(a.dtype != dtype for a in foreign)):
@@ -75,5 +59,5 @@ def apply(name: str, call: Callable[..., Any], args: tuple[Any, ...], kwargs: di
                 value.array = value.array.astype(dtype)
         return value
 
-    result = call(*map_leaves(stand_in, args), **{key: map_leaves(stand_in, value) for key, value in kwargs.items()})
+    result = call(*map_leaves(stand_in, args), **map_leaves(stand_in, kwargs))
     return map_leaves(restore, result)

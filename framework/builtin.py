@@ -13,6 +13,7 @@ import numpy
 
 import chainerx
 from chainer import _foreign_dtypes, backend
+from chainer._nested import leaves
 from chainer._variable_node import VariableNode
 from chainer.backends import cuda
 from chainer.configuration import config, global_config
@@ -62,7 +63,7 @@ class BuiltinNode(FunctionNode):
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
         variables = [as_variable(x) for x in inputs]
         result = _core.apply(type(self), self._body, self._parameters, *self._call_with(variables), self)
-        outputs = tuple(y for y in _foreign_dtypes.leaves(result) if isinstance(y, Variable))
+        outputs = tuple(y for y in leaves(result) if isinstance(y, Variable))
         if self.inputs is not None:
             # A user's subclass may have a backward of its own.
             self.retain_inputs(range(len(variables)))

@@ -1,6 +1,7 @@
 """Variable, an array that remembers how it was computed, and Parameter, one that an optimizer updates."""
 
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy
@@ -10,7 +11,7 @@ from chainer import _variable_text, backend
 from chainer._engine import backprop
 from chainer._variable_node import VariableNode
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
-from chainer.configuration import config
+from chainer.configuration import config, using_config
 from chainer.utils import argument
 from chainerx import _core
 
@@ -25,6 +26,9 @@ _ARRAY_TYPES = backend.get_array_types()
 # States of a Parameter's gradient before anything has set or cleared it. Backward treats both as no gradient.
 _INVALID = "invalid"  # Reading it is an error.
 _UNSET = "unset"  # It reads as NaN.
+
+# While static_graph records, it sees the NumPy and CuPy arrays that Variables give out.
+array_watchers: list[Callable[[Any], Any]] = []
 
 
 def _check_gradient(array: Any, gradient: Any) -> None:
@@ -97,7 +101,7 @@ class Variable:
         """The values, outside any graph. Writing to them changes the Variable."""
         array = self._data[0]
         if type(array) is not _Core:
-            return array
+            return array_watchers[-1](array) if array_watchers else array
         if self._detached[0] is not array:
             self._detached = (array, array.as_grad_stopped())
         return self._detached[1]
@@ -190,7 +194,7 @@ class Variable:
 
     def item(self) -> Any:
         """The one item, as a Python number."""
-        return self._data[0].item()
+        return self.array.item()
 
     def detach(self) -> "Variable":
         """A Variable over the same memory that is in no graph and needs no gradient."""
@@ -368,6 +372,10 @@ class Variable:
         so that the gradients can be differentiated. ``loss_scale`` multiplies the starting 1, lest float16 underflow;
         optimizers divide by it again, and on core arrays backward does so itself.
         """
+        if loss_scale is not None and vars(config).get("_loss_scale") != loss_scale:
+            # A pass nested in this one, as in F.forget, must know the scale.
+            with using_config("_loss_scale", loss_scale):
+                return self.backward(retain_grad, enable_double_backprop, loss_scale)
         array = self._data[0]
         if type(array) is _Core:
             keep_graph = config.keep_graph_on_report
@@ -490,6 +498,8 @@ class Variable:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
         array = CpuDevice().send(self.array)
+        if array_watchers:
+            array.any()  # A watcher does not see numpy.asarray.
         return numpy.array(array, dtype) if copy else numpy.asarray(array, dtype)
 
     def __dlpack__(self, **options: Any) -> Any:

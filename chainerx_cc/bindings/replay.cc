@@ -86,7 +86,8 @@ void BindReplay(py::module_& m) {
   Sealed(py::class_<Replayer, std::shared_ptr<Replayer>>(m, "Replayer"))
       .def("run", Run)
       .def("facts", [](const Replayer& self) {
-        return py::dict("used"_a = self.used(), "written"_a = self.written(), "has_constants"_a = self.has_constants(),
+        return py::dict("used"_a = self.used(), "written"_a = self.written(),
+                        "differentiable"_a = self.differentiable(), "has_constants"_a = self.has_constants(),
                         "steps"_a = self.step_count(), "passes"_a = self.pass_count(),
                         "saved_bytes"_a = self.saved_bytes());
       });

@@ -6,7 +6,6 @@
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/elementwise.h"
-#include "kernels/isa.h"
 
 namespace chainerx::replay {
 namespace {
@@ -123,10 +122,9 @@ void FusedRun::RunBlocks(const std::vector<std::shared_ptr<Storage>>& slots, int
     if (pattern.source.slot < 0) StoreScalar(pattern.scalar, dtype_, scalar);
     const char* from = pattern.source.slot < 0 ? scalar : address(pattern.source, 0);
     char* to = buffers.data() + pattern.buffer * stride;
-    if (pattern.length == 1) {
-      Loops<CastLoops>().move[item](block_, to, item, from, 0);
-    } else {
-      for (int64_t i = 0; i < block_; i += pattern.length) std::memcpy(to + i * item, from, pattern.length * item);
+    std::memcpy(to, from, pattern.length * item);
+    for (int64_t done = pattern.length; done < block_; done *= 2) {
+      std::memcpy(to + done * item, to, std::min(done, block_ - done) * item);
     }
   }
 

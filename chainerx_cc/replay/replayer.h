@@ -19,6 +19,8 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   // Which externals a run reads, writes or gives a gradient; the others may be null.
   const Mask& used() const { return used_; }
   const Mask& written() const { return written_; }
+  // Which outputs have a gradient.
+  const Mask& differentiable() const { return differentiable_; }
   bool has_constants() const;
 
   // The externals must have the layouts that they had when the program was recorded.

@@ -178,7 +178,7 @@ class Rerun:
 
     @contextlib.contextmanager
     def _as_it_was(self, log: "_Log") -> Iterator[None]:
-        """Restores the settings, the attributes and the noise of the call, and afterwards undoes what the method did."""
+        """Restores the settings, the attributes and the noise of the call, then undoes what the method did."""
         links = self.call[1]
         with contextlib.ExitStack() as stack:
             for name, value in (self.settings | {"enable_backprop": True, "in_recomputing": True}).items():

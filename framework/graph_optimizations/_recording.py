@@ -77,16 +77,18 @@ class Recording:
     def __init__(self, call: Call, describe: Callable[[], bytes], ignored: set[str]) -> None:
         self._call, self._describe, self._ignored = call, describe, ignored
         self._recorder = _core.Recorder()
+        self._problem = ""
         self._calls: list[Any] = []
         self._key_devices: list[Any] = []
         self._outputs: list[Any] = []
 
     @property
     def problem(self) -> str:
-        return self._recorder.problem
+        return self._problem or self._recorder.problem
 
     def fail(self, problem: str) -> None:
-        self._recorder.fail(problem)
+        self._problem = self._problem or problem
+        self._recorder.fail(problem)  # Spares it further work.
 
     def run(self) -> Any:
         call = self._call
@@ -206,7 +208,11 @@ class Recording:
     def _reference(self, item: Any) -> Any:
         item = plain(item)
         if isinstance(item, (Link, *_HOLDERS)):
-            for source, values in ("links", self._call.links), ("arrays", self._call.arrays), ("outputs", self._outputs):
+            for source, values in (
+                ("links", self._call.links),
+                ("arrays", self._call.arrays),
+                ("outputs", self._outputs),
+            ):
                 for index, value in enumerate(values):
                     if value is item:
                         return Ref(source, index, source == "outputs" and not isinstance(item, Variable))

@@ -1,5 +1,6 @@
 """The bridges to NumPy that routines written in Python share."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,18 @@ def on_host(function: Callable[..., Any], *arrays: ndarray) -> Any:
     return _core.from_numpy(numpy.asarray(result, order="C"), device)
 
 
-def draw_key(device: Device) -> ndarray:
-    """A key for the noise kernels, drawn from ``numpy.random`` so that its seed decides the noise."""
+def fresh_key(device: Device) -> ndarray:
+    """A key drawn from ``numpy.random``, so that its seed decides the noise."""
     return _core.from_numpy(numpy.array(numpy.random.randint(2**63, dtype=numpy.int64)), device)
+
+
+class _Keys(threading.local):
+    source: Callable[[Device], ndarray] = staticmethod(fresh_key)  # static_graph puts its own here.
+
+
+keys = _Keys()
+
+
+def draw_key(device: Device) -> ndarray:
+    """A key for the noise kernels."""
+    return keys.source(device)
