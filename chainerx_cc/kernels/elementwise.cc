@@ -2,16 +2,36 @@
 
 #include <functional>
 
+#include "kernels/copy.h"
 #include "kernels/isa.h"
 
 namespace chainerx {
 namespace {
 
+// Walking along such an array would fetch a cache line for each item, so it pays to transpose it first.
+bool IsLargeAndTransposed(const Array& a) {
+  return a.size() >= 1 << 14 && a.dim(-1) >= 16 && a.strides().back() >= 64 && a.strides().contains(a.item_size()) &&
+         !a.strides().contains(0);
+}
+
+bool HasHalfLoop(Elementwise op, const KernelCall& call) {
+  const auto is_half = [](const Array& a) { return a && a.dtype() == Dtype::kFloat16; };
+  return is_half(call.out[0]) && std::ranges::all_of(call.in, is_half) &&
+         Loops<ElementwiseLoops>().map[static_cast<int>(op)][static_cast<int>(Dtype::kFloat16)] != nullptr;
+}
+
 void Run(Elementwise op, const KernelCall& call) {
-  const auto compute = static_cast<Dtype>(call.attrs[0].as_int());
+  const auto compute = HasHalfLoop(op, call) ? Dtype::kFloat16 : static_cast<Dtype>(call.attrs[0].as_int());
   StridedIterator iterator(call.out[0], IsPredicate(op) ? Dtype::kBool : compute, compute);
-  for (int i = 0; i < call.in.size(); ++i)
-    call.in[i] ? iterator.AddInput(call.in[i]) : iterator.AddInput(call.attrs[1 + i]);
+  Array upright[StridedIterator::kMostInputs];
+  for (int i = 0; i < call.in.size(); ++i) {
+    const Array& a = call.in[i];
+    if (!a) {
+      iterator.AddInput(call.attrs[1 + i]);
+    } else {
+      iterator.AddInput(IsLargeAndTransposed(a) ? upright[i] = Dense(a) : a);
+    }
+  }
   iterator.Run(LoopOf(op, compute), CostOf(op),
                Loops<ElementwiseLoops>().repeating[static_cast<int>(op)][static_cast<int>(compute)]);
 }

@@ -41,15 +41,18 @@ class StridedIterator::Walker {
       if (shape_.back() >= kLongRow) n_ = std::min(n_, shape_.back() - index_.back());
       one_row_ = index_.back() + n_ <= shape_.back();
 
-      char* result = IsDirect(out, one_row_) ? Address(out) : buffers_[0];
+      const bool direct = IsDirect(out, one_row_);
+      char* result = direct ? Address(out) : buffers_[0];
       if (loop != nullptr) {
         const void* in[kMostInputs];
         for (int i = 1; i < it_.count_; ++i) in[i - 1] = Read(i);
         loop(n_, result, in);
-      } else {
+      } else if (direct) {
         Gather(it_.streams_[1], result);
+      } else {
+        result = const_cast<char*>(Read(1));
       }
-      if (result == buffers_[0]) Scatter(out, result);
+      if (!direct) Scatter(out, result);
       Advance(n_);
     }
   }

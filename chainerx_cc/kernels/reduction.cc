@@ -3,11 +3,14 @@
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/copy.h"
+#include "kernels/elementwise_loops.h"
 #include "kernels/isa.h"
 #include "kernels/reduction_loops.h"
 
 namespace chainerx {
 namespace {
+
+constexpr int64_t kWidenedItems = 4096;
 
 template <class T>
 void ReduceAxis(Reduction op, const T* x, AroundAxis axis, T* out) {
@@ -45,11 +48,26 @@ void ReduceAxis(Reduction op, const T* x, AroundAxis axis, T* out) {
   }
 }
 
+// Reduces the contiguous rows of an array of a narrower dtype, widening only as many at a time as stay in the cache.
+template <class T>
+void ReduceNarrowRows(Reduction op, const Array& x, int64_t n, T* out) {
+  const Loop widen = Loops<CastLoops>().cast[static_cast<int>(x.dtype())][static_cast<int>(ComputeType(x.dtype()))];
+  ParallelFor(x.size() / n, GrainFor(n), [&](int64_t begin, int64_t end) {
+    alignas(64) T wide[kWidenedItems];
+    for (int64_t count; begin < end; begin += count) {
+      count = std::min(kWidenedItems / n, end - begin);
+      const void* rows = x.data() + begin * n * x.item_size();
+      widen(count * n, wide, &rows);
+      Loops<ReductionLoops<T>>().rows[static_cast<int>(op)](wide, count, n, out + begin);
+    }
+  });
+}
+
 template <Reduction kOp>
 void RunReduction(const KernelCall& call) {
   if (call.in[0].size() == 0) return Fill(call.out[0], 0);
   const Dtype dtype = ComputeType(call.in[0].dtype());
-  Array x = Dense(call.in[0], dtype);
+  Array x = Dense(call.in[0]);
 
   // Join neighbouring axes of the same kind, then remove the reduced groups from the last to the first.
   Shape groups;
@@ -71,7 +89,11 @@ void RunReduction(const KernelCall& call) {
     const AroundAxis axis(groups, reduced[i]);
     groups[reduced[i]] = 1;
     const Array y = i == 0 ? out.array() : Empty(groups, dtype, x.device());
-    VisitCompute(dtype, [&]<class T>(T) { ReduceAxis(kOp, x.data<T>(), axis, y.data<T>()); });
+    VisitCompute(dtype, [&]<class T>(T) {
+      if (x.dtype() != dtype && axis.inner == 1 && axis.n <= kWidenedItems)
+        return ReduceNarrowRows(kOp, x, axis.n, y.data<T>());
+      ReduceAxis(kOp, Dense(x, dtype).data<T>(), axis, y.data<T>());
+    });
     x = y;
   }
   out.Commit();

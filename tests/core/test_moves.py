@@ -35,7 +35,7 @@ def test_copies_between_any_layouts(instruction_set, three_threads, dtype):
             assert np.array_equal(frame, np.pad(source, 1))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_broadcasts(instruction_set, three_threads, dtype):
     for shape, kept in itertools.product(SHAPES, itertools.product([None, 1], repeat=3)):
         a = values(shape, dtype)
@@ -44,6 +44,7 @@ def test_broadcasts(instruction_set, three_threads, dtype):
             [operator.sub, operator.truediv], [(a, b), (b, a), (b, unaligned(a))]
         ):
             assert np.array_equal(cx.to_numpy(function(_core.from_numpy(x), _core.from_numpy(y))), function(x, y))
+        assert np.array_equal(cx.to_numpy(_core.from_numpy(a.T) - _core.from_numpy(b.T)), a.T - b.T)
         assert np.array_equal(cx.to_numpy(3 - _core.from_numpy(b.T)), 3 - b.T)
 
 
@@ -54,6 +55,9 @@ def test_along_an_axis(three_threads, shape, axis):
     x, indices = cx.array(a), np.random.default_rng(1).integers(0, shape[axis], shape[axis])
     assert np.array_equal(cx.to_numpy(cx.cumsum(x, axis)), a.cumsum(axis))
     assert np.array_equal(cx.to_numpy(x.take(cx.array(indices), axis)), a.take(indices, axis))
+    for dtype in ("int8", "float16"):
+        assert np.array_equal(cx.to_numpy(x.astype(dtype).max(axis)), a.max(axis))
+    assert np.array_equal(cx.to_numpy(x.astype("uint8").sum(axis)), a.sum(axis))
     expected = a.copy()
     np.add.at(expected, (slice(None),) * axis + (indices,), a)
     assert np.array_equal(cx.to_numpy(_core.add_at(x, cx.array(indices), axis, x)), expected)

@@ -47,6 +47,13 @@ void CastLoop(int64_t n, void* out, const void* const* in) {
   const From* __restrict x = static_cast<const From*>(in[0]);
   To* __restrict y = static_cast<To*>(out);
   int64_t i = 0;
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
+    for (; i + 16 <= n; i += 16) Store(y + i, _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_epi16(x + i)));
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Half>) {
+    for (; i + 16 <= n; i += 16) _mm256_storeu_epi16(y + i, _mm512_maskz_cvtps_ph(0xffff, Load(x + i), 0));
+  }
+#endif
 #ifdef __F16C__
   if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
     for (; i + 8 <= n; i += 8) _mm256_storeu_ps(y + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(x + i))));

@@ -48,6 +48,19 @@ void RepeatingLoop(int64_t n, void* out, const void* const* in) {
   ForEachVector<T>(n, [&](auto at) { at.store(y, kRepeated == 0 ? F{}(item, at.load(x)) : F{}(at.load(x), item)); });
 }
 
+#ifdef __F16C__
+// Widens and narrows in registers, where the iterator would go through buffers.
+template <class F>
+void HalfLoop(int64_t n, void* out, const void* const* in) {
+  const uint16_t *a = static_cast<const uint16_t*>(in[0]), *b = static_cast<const uint16_t*>(in[1]);
+  uint16_t* y = static_cast<uint16_t*>(out);
+  const auto load = [](const uint16_t* from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from)); };
+  int64_t i = 0;
+  for (; i + 8 <= n; i += 8) _mm_storeu_si128((__m128i*)(y + i), _mm256_cvtps_ph(F{}(load(a + i), load(b + i)), 0));
+  for (; i < n; ++i) y[i] = _cvtss_sh(F{}(_cvtsh_ss(a[i]), _cvtsh_ss(b[i])), 0);
+}
+#endif
+
 struct Table : ElementwiseLoops {
   void Set(Elementwise op, Dtype dtype, Loop loop) { map[static_cast<int>(op)][static_cast<int>(dtype)] = loop; }
 
@@ -86,6 +99,9 @@ struct Table : ElementwiseLoops {
     };
     set(Dtype::kFloat32, float{});
     set(Dtype::kFloat64, double{});
+#ifdef __F16C__
+    Set(op, Dtype::kFloat16, HalfLoop<F>);
+#endif
   }
   template <class F>
   void Scalars(Elementwise op, F f) {

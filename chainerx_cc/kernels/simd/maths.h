@@ -143,14 +143,20 @@ inline Doubles Expm1(Doubles x) {
   return x == 0 ? x : n == 0 ? reduced : 2 * (half_scale * reduced + (half_scale - 0.5));
 }
 
+// Writes a positive, normal x as 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), and returns f.
+inline Doubles Fraction(Doubles x, Doubles& n) {
+  using Bits = Vec<uint64_t>;
+  const Bits biased = ((Bits)x + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd)) >> 52;
+  n = (Doubles)(biased | (Bits)Splat(0x1p52)) - (0x1p52 + 1023);
+  return (Doubles)((Bits)x - ((biased - 1023) << 52)) - 1;
+}
+
 // The same method as in float32.
 inline Doubles Log(Doubles x) {
   const auto denormal = x < 0x1p-1022;
-  const auto bits = (Vec<uint64_t>)(denormal ? x * 0x1p52 : x);
-  const auto biased = (bits + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd)) >> 52;
-  const Doubles f = (Doubles)(bits - ((biased - 1023) << 52)) - 1;
-  const Doubles n =
-      (Doubles)(biased | (Vec<uint64_t>)Splat(0x1p52)) - (denormal ? Splat(0x1p52 + 1075) : Splat(0x1p52 + 1023));
+  Doubles n;
+  const Doubles f = Fraction(denormal ? x * 0x1p52 : x, n);
+  n = denormal ? n - 52 : n;
   const Doubles s = f / (2 + f), z = s * s, half_square = 0.5 * f * f;
   const Doubles series = Polynomial(z * z, 2.0 / 3, 2.0 / 7, 2.0 / 11, 2.0 / 15, 2.0 / 19) +
                          z * Polynomial(z * z, 2.0 / 5, 2.0 / 9, 2.0 / 13, 2.0 / 17, 2.0 / 21);

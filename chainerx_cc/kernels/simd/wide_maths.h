@@ -24,6 +24,21 @@ inline bool AnyLane(FloatBits mask) {
   return ReduceLanes(mask, [](auto a, auto b) { return a | b; }) != 0;
 }
 
+// These two are good to nine digits within the range of float32. The logarithm takes no negative number.
+inline Doubles RoughExp2(Doubles x) {
+  x = Min(Splat(200.0), Max(Splat(-200.0), x));
+  const Doubles n = Nearest(x), r = (x - n) * 0.6931471805599453, z = r * r;
+  return PowerOfTwo(n) * (Polynomial(z, 1.0, 1.0 / 2, 1.0 / 24, 1.0 / 720, 1.0 / 40320) +
+                          r * Polynomial(z, 1.0, 1.0 / 6, 1.0 / 120, 1.0 / 5040));
+}
+
+inline Doubles RoughLog2(Doubles x) {
+  Doubles n;
+  const Doubles f = Fraction(x, n), s = f / (2 + f);
+  const Doubles y = n + 2.8853900817779268 * s * Polynomial(s * s, 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11);
+  return x == 0 ? Splat(-__builtin_inf()) : x < __builtin_inf() ? y : x;
+}
+
 // sin(x + shift pi) to float32's precision, for |x| below 2^20.
 inline Doubles ShiftedSine(Doubles x, double shift) {
   const Doubles rounded = x * 0.3183098861837907 + shift + kDoubleRounder, turns = rounded - kDoubleRounder - shift;
@@ -53,7 +68,7 @@ inline Floats Tan(Floats x) {
 }
 
 inline Floats Exp2(Floats x) {
-  return InDoubles([](Doubles v) { return Exp(v * 0.6931471805599453); }, x);
+  return InDoubles([](Doubles v) { return RoughExp2(v); }, x);
 }
 inline Floats Expm1(Floats x) {
   return InDoubles([](Doubles v) { return Expm1(v); }, x);
@@ -77,7 +92,7 @@ inline Floats Cosh(Floats x) {
 }
 
 inline Floats Power(Floats base, Floats exponent) {
-  Floats y = InDoubles([](Doubles b, Doubles e) { return Exp(e * Log(b)); }, Abs(base), exponent);
+  Floats y = InDoubles([](Doubles b, Doubles e) { return RoughExp2(e * RoughLog2(b)); }, Abs(base), exponent);
   const FloatBits whole = __builtin_convertvector(Abs(exponent) < 0x1p30f ? exponent : Floats{}, FloatBits);
   y = (Floats)((FloatBits)y | ((FloatBits)base & whole << 31));
   // The C library decides the special cases: 0^0, 1^inf, and a negative base to anything but a modest integer.
