@@ -1,7 +1,7 @@
 """What Trainer, SerialIterator and concat_examples add to a bare loop over slices, in time and in memory.
 
 The model is the MNIST example's 784-1000-1000-10 network, with Adam at batch 100. Epochs of the two loops alternate
-within one run, so that both see the same machine. The trainer's time includes making it and writing its log.
+within one run, so that both see the same machine. The trainer's time includes shuffling and writing its log.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import statistics
 import sys
 import tempfile
 import timeit
-from collections.abc import Callable
 from typing import Any
 
 import chainer
@@ -28,17 +27,13 @@ def make_optimizer(device: Any) -> Any:
     return chainer.optimizers.Adam().setup(L.Classifier(layers).to_device(device))
 
 
-def run_trainer(optimizer: Any, dataset: Any, epochs: int, after_epoch: Callable[[], object] = lambda: None) -> None:
+def make_trainer(optimizer: Any, dataset: Any, epochs: int, out: str) -> training.Trainer:
     iterator = chainer.iterators.SerialIterator(dataset, BATCH)
     updater = training.StandardUpdater(iterator, optimizer, device=optimizer.target.device)
-    with tempfile.TemporaryDirectory() as out:
-        trainer = training.Trainer(updater, (epochs, "epoch"), out)
-        trainer.extend(extensions.LogReport())
-        trainer.extend(lambda _: after_epoch(), trigger=(1, "epoch"), priority=0)
-        trainer.run()
+    return training.Trainer(updater, (epochs, "epoch"), out, [extensions.LogReport()])
 
 
-def time_epochs(device: Any, dataset: Any, rounds: int) -> tuple[list[float], list[float]]:
+def time_epochs(device: Any, dataset: Any, rounds: int, out: str) -> tuple[list[float], list[float]]:
     """The seconds of each epoch in the bare loop and in the trainer. Both train the same model."""
     optimizer = make_optimizer(device)
     x, t = chainer.dataset.concat_examples(dataset[:], device)
@@ -51,7 +46,7 @@ def time_epochs(device: Any, dataset: Any, rounds: int) -> tuple[list[float], li
     bare, trained = [], []
     for _ in range(rounds):
         bare.append(timeit.timeit(bare_epoch, gc.enable, number=1))
-        trained.append(timeit.timeit(lambda: run_trainer(optimizer, dataset, 1), gc.enable, number=1))
+        trained.append(timeit.timeit(make_trainer(optimizer, dataset, 1, out).run, gc.enable, number=1))
     return bare, trained
 
 
@@ -68,12 +63,14 @@ def main() -> None:
     dataset, _ = chainer.datasets.get_mnist_sample()
     steps = len(dataset) // BATCH
 
-    # Memory first, while the peak is this run's own.
-    peaks: list[float] = []
-    run_trainer(make_optimizer(device), dataset, 20, lambda: peaks.append(peak_megabytes()))
-    print(f"peak memory: {peaks[1]:.1f} MB after {2 * steps} iterations, {peaks[-1]:.1f} MB after {20 * steps}")
-
-    bare, trained = time_epochs(device, dataset, args.rounds)
+    with tempfile.TemporaryDirectory() as out:
+        # Memory first, while the peak is this run's own.
+        peaks: list[float] = []
+        trainer = make_trainer(make_optimizer(device), dataset, 20, out)
+        trainer.extend(lambda _: peaks.append(peak_megabytes()), trigger=(1, "epoch"))
+        trainer.run()
+        print(f"peak memory: {peaks[1]:.1f} MB after {2 * steps} iterations, {peaks[-1]:.1f} MB after {20 * steps}")
+        bare, trained = time_epochs(device, dataset, args.rounds, out)
     for name, seconds in [("bare loop", bare), ("trainer", trained)]:
         print(
             f"{name}: {1000 * statistics.median(seconds) / steps:.3f} ms a step, best {1000 * min(seconds) / steps:.3f}"

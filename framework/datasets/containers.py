@@ -1,5 +1,6 @@
 """Datasets made of others. Anything with a length that integers can index is a dataset."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,8 +35,9 @@ class TupleDataset:
         return self._length
 
     def _get_many(self, indices: Sequence[int]) -> list[Any]:
-        if type(self) is TupleDataset and all(type(dataset) is numpy.ndarray for dataset in self._datasets):
-            return list(zip(*(map(array.__getitem__, indices) for array in self._datasets)))
+        # Column by column is several times faster, and for plain arrays the order of reading cannot matter.
+        if type(self) is TupleDataset and len(indices) > 1 and {*map(type, self._datasets)} == {numpy.ndarray}:
+            return list(zip(*map(operator.itemgetter(*indices), self._datasets)))
         return [self[i] for i in indices]
 
 
