@@ -50,3 +50,13 @@ def test_the_other_loops_learn(run, script):
 def test_a_missing_file_gets_one_line(run, option, named):
     with pytest.raises(SystemExit, match=f"^error: .*{named}[^\n]*$"):
         run("train_mnist.py", option, "nowhere")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_static_graph_trains_to_the_same_weights(run, tmp_path, device):
+    for out, flags in [("eager", []), ("static", ["--static"])]:
+        run("train_mnist.py", "-d", device, "-e", "1", "--seed", "0", "-o", out, *flags)
+    with np.load(tmp_path / "eager" / "mlp.npz") as eager, np.load(tmp_path / "static" / "mlp.npz") as static:
+        for key in eager:
+            np.testing.assert_allclose(static[key], eager[key], atol=1e-5)
