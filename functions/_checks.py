@@ -2,6 +2,7 @@
 
 from typing import NoReturn
 
+from chainer.configuration import config
 from chainer.utils.type_check import InvalidType
 from chainerx import ndarray as Array
 
@@ -40,7 +41,7 @@ def require_min_ndim(ndim: int, **arrays: Array | None) -> None:
 
 
 def require_same_dtype(**arrays: Array | None) -> None:
-    if len({a.dtype for a in arrays.values() if a is not None}) > 1:
+    if len({a.dtype for a in arrays.values() if a is not None}) > 1 and config.type_check:
         fail(f"the dtypes must be the same, but {_each(arrays, 'dtype')}")
 
 

@@ -196,7 +196,11 @@ class Application {
     for (int i = 0; i < inputs_.size(); ++i) {
       const Input& input = inputs_[i];
       py::object node = input.variable ? f.variable.node(input.variable) : py::none();
-      if (!f.node.Has(node)) node = NewVariableNode(input.variable, input.array, Py_None, 0);
+      if (!f.node.Has(node)) {
+        static const py::handle name = Interned("_name");
+        node = NewVariableNode(input.variable, input.array, Py_None, 0);
+        if (input.variable) f.node.name.Set(node, py::getattr(input.variable, name));
+      }
       rank = std::max<int64_t>(rank, f.node.rank(node).cast<int64_t>());
       PyTuple_SET_ITEM(inputs.ptr(), i, node.release().ptr());
       vertices.push_back(input.array.body()->vertex);

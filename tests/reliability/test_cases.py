@@ -1,0 +1,25 @@
+"""Runs each case from users' bug reports in a process of its own, since a faulty one may crash, hang or leak."""
+
+import multiprocessing
+import warnings
+
+import pytest
+from reliability import cases
+
+NAMES = [name.removeprefix("case_") for name in vars(cases) if name.startswith("case_")]
+
+
+def run(name):
+    # A static chain must hold by being replayed, and not by falling back.
+    warnings.filterwarnings("error", "static_graph")
+    getattr(cases, f"case_{name}")()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_case(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    process = multiprocessing.get_context("fork").Process(target=run, args=(name,))
+    process.start()
+    process.join(300)
+    process.kill()
+    assert process.exitcode == 0
