@@ -1,29 +1,13 @@
 import json
-import pathlib
-import runpy
-import sys
 
 import numpy as np
 import pytest
 from toy_runs import DEVICES
 
-EXAMPLES = pathlib.Path(__file__).parents[2] / "examples" / "mnist"
-
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs one of the scripts in an empty folder, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(EXAMPLES)
-
-    def run(script, *arguments):
-        monkeypatch.setattr(sys, "argv", [script, "--unit", "50", *arguments])
-        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
-        return capsys.readouterr().out
-
-    yield run
-    for module in ("common", "train_mnist"):
-        sys.modules.pop(module, None)
+def run(example):
+    return lambda script, *arguments: example(f"mnist/{script}", "--unit", "50", *arguments)
 
 
 @pytest.mark.parametrize("device", DEVICES)
