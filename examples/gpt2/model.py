@@ -1,0 +1,150 @@
+"""GPT-2, and the reading and writing of its files in Hugging Face's layout."""
+
+import json
+import pathlib
+import shutil
+
+import huggingface_hub
+import numpy as np
+import safetensors.numpy
+import tokenizers
+
+import chainer
+import chainer.functions as F
+import chainer.links as L
+
+DEFAULT_MODEL = "distilbert/distilgpt2"
+FILES = ["config.json", "tokenizer.json", "model.safetensors"]
+
+# Settings of config.json that have only one value here.
+FIXED = {
+    "model_type": "gpt2",
+    "activation_function": "gelu_new",
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+}
+
+INITIAL = chainer.initializers.Normal(0.02)
+
+
+class Attention(chainer.Chain):
+    def __init__(self, size, n_heads):
+        super().__init__()
+        self.n_heads = n_heads
+        with self.init_scope():
+            self.c_attn = L.Linear(size, 3 * size, initialW=INITIAL)
+            self.c_proj = L.Linear(size, size, initialW=INITIAL)
+
+    def forward(self, x, mask, cache):
+        batch, length, size = x.shape
+        qkv = self.c_attn(x, n_batch_axes=2).reshape(batch, length, 3, self.n_heads, -1)
+        q, k, v = F.separate(qkv.transpose(2, 0, 3, 1, 4))  # Each is (batch, heads, length, features).
+        if cache:
+            k, v = F.concat([cache["keys"], k], axis=2), F.concat([cache["values"], v], axis=2)
+        cache.update(keys=k, values=v)
+        y = F.scaled_dot_product_attention(q, k, v, mask)
+        return self.c_proj(F.swapaxes(y, 1, 2).reshape(batch, length, size), n_batch_axes=2)
+
+
+class MLP(chainer.Chain):
+    def __init__(self, size, hidden):
+        super().__init__()
+        with self.init_scope():
+            self.c_fc = L.Linear(size, hidden, initialW=INITIAL)
+            self.c_proj = L.Linear(hidden, size, initialW=INITIAL)
+
+    def forward(self, x):
+        return self.c_proj(F.gelu(self.c_fc(x, n_batch_axes=2), "tanh"), n_batch_axes=2)
+
+
+class Block(chainer.Chain):
+    def __init__(self, config):
+        super().__init__()
+        size, eps, self.dropout = config["n_embd"], config["layer_norm_epsilon"], config["resid_pdrop"]
+        with self.init_scope():
+            self.ln_1 = L.LayerNormalization(size, eps)
+            self.attn = Attention(size, config["n_head"])
+            self.ln_2 = L.LayerNormalization(size, eps)
+            self.mlp = MLP(size, config.get("n_inner") or 4 * size)
+
+    def forward(self, x, mask, cache):
+        x = x + F.dropout(self.attn(self.ln_1(x), mask, cache), self.dropout)
+        return x + F.dropout(self.mlp(self.ln_2(x)), self.dropout)
+
+
+class GPT2(chainer.Chain):
+    """The children have the names that the published weights use. There is no dropout on the attention weights."""
+
+    def __init__(self, config):
+        for name, value in FIXED.items():
+            if config.get(name, value) != value:
+                raise ValueError(f"the model has {name}={config[name]!r}, but only {value!r} is supported")
+        super().__init__()
+        self.context, self.dropout = config["n_positions"], config["embd_pdrop"]
+        with self.init_scope():
+            self.wte = L.EmbedID(config["vocab_size"], config["n_embd"], INITIAL)
+            self.wpe = L.EmbedID(self.context, config["n_embd"], INITIAL)
+            self.h = chainer.ChainList(*(Block(config) for _ in range(config["n_layer"])))
+            self.ln_f = L.LayerNormalization(config["n_embd"], config["layer_norm_epsilon"])
+
+    def new_cache(self):
+        return [{} for _ in self.h]
+
+    def forward(self, ids, cache=None):
+        """The logits, (batch, length, vocabulary), of the token after each of ``ids``, (batch, length).
+
+        A cache keeps the keys and values of earlier calls, so that ``ids`` need hold only the tokens that are new.
+        """
+        cache = cache or self.new_cache()
+        start = cache[0]["keys"].shape[2] if cache[0] else 0
+        end = start + ids.shape[1]
+        if end > self.context:
+            raise ValueError(f"{end} tokens are more than the model's context of {self.context}")
+        positions = self.device.send(np.arange(end))
+        mask = positions[start:, None] >= positions
+
+        x = F.dropout(self.wte(ids) + self.wpe(positions[start:]), self.dropout)
+        for block, block_cache in zip(self.h, cache):
+            x = block(x, mask, block_cache)
+        return F.linear(self.ln_f(x), self.wte.W, n_batch_axes=2)
+
+
+def stored_arrays(model):
+    """Each parameter's key in the file, and a view of it as the file has it: linear weights are transposed."""
+    for path, param in model.namedparams():
+        *links, name = path.strip("/").split("/")
+        key = ".".join([*links, "bias" if name in ("b", "beta") else "weight"])
+        yield key, param.array.T if links[0] == "h" else param.array
+
+
+def find(name):
+    """The folder of a model: ``name`` itself, or where the hub's model of that name is downloaded to."""
+    if not pathlib.Path(name).is_dir():
+        name = huggingface_hub.snapshot_download(name, allow_patterns=FILES)
+    folder = pathlib.Path(name)
+    if missing := [file for file in FILES if not (folder / file).is_file()]:
+        raise FileNotFoundError(f"{folder} lacks {' and '.join(missing)}")
+    return folder
+
+
+def load(folder, device):
+    """The model and the tokenizer in a folder."""
+    model = GPT2(json.loads((folder / "config.json").read_text("utf-8")))
+    stored = safetensors.numpy.load_file(folder / "model.safetensors")
+    stored = {key.removeprefix("transformer."): array for key, array in stored.items()}
+    for key, array in stored_arrays(model):
+        if stored[key].shape != array.shape:
+            raise ValueError(f"{folder}: {key} has shape {stored[key].shape}, but config.json implies {array.shape}")
+        array[...] = stored[key]
+    return model.to_device(device), tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
+def save(folder, model, source):
+    """Writes a folder that ``load`` and the transformers library read, with the rest of the files from ``source``."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not folder.samefile(source):
+        for file in ("config.json", "tokenizer.json"):
+            shutil.copyfile(source / file, folder / file)
+    arrays = {f"transformer.{key}": array for key, array in stored_arrays(model)}
+    chainer.serializers.save_safetensors(folder / "model.safetensors", arrays)
