@@ -1,7 +1,7 @@
 """Optimizers: what runs the update rules of a link's parameters, with hooks and loss scaling."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from chainer import optimizer_hooks
@@ -267,7 +267,10 @@ class GradientMethod(Optimizer):
             self._update_in_stages()
             return
         self.t += 1
-        for param in _distinct_params(target):
+        self._update_parameters(_distinct_params(target))
+
+    def _update_parameters(self, params: Iterable[Parameter]) -> None:
+        for param in params:
             if param._data[0] is not None and param.grad is None:
                 _fill_missing_gradient(param)
             param.update()

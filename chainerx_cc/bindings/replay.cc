@@ -78,6 +78,7 @@ void BindReplay(py::module_& m) {
       .def("add_seed", [](Recorder& self, py::handle raw) { return self.AddSeed(AnyArray(raw)); })
       .def("end_forward", [](Recorder& self, const Arrays& outputs) { self.EndForward(outputs); })
       .def("end_backward", [](Recorder& self, const py::list& gradients) { self.EndBackward(AnyArrays(gradients)); })
+      .def("forget_arrays", [](Recorder& self) { self.ForgetArrays(); })
       .def("fail", [](Recorder& self, const std::string& problem) { self.Fail(problem); })
       .def("disagreement", [](const Recorder& self, const Recorder& other) { return self.Disagreement(other); })
       .def("compile", [](const Recorder& self) { return std::make_shared<Replayer>(self.Finished()); })

@@ -133,7 +133,6 @@ void Recorder::EndBackward(List<Array> gradients) {
     if (view && program_.slots[view.slot].kind == Slot::kConstant)
       Fail("a gradient is computed outside the core's kernels");
   }
-  given_.clear();
 }
 
 const Program& Recorder::Finished() const {
@@ -151,11 +150,11 @@ std::string Recorder::Disagreement(const Recorder& other) const {
   const auto same_slot = [](const Slot& x, const Slot& y) {
     return x.kind == y.kind && x.index == y.index && x.bytes == y.bytes && x.device == y.device;
   };
-  if (!std::ranges::equal(a.slots, b.slots, same_slot) || !SameSteps(a.forward, b.forward) ||
-      !SameSteps(a.backward, b.backward) || a.outputs != b.outputs || a.gradients != b.gradients) {
+  if (a.slots.size() < b.slots.size() || !std::equal(b.slots.begin(), b.slots.end(), a.slots.begin(), same_slot) ||
+      !SameSteps(a.forward, b.forward) || a.outputs != b.outputs) {
     return "its operations, or the numbers given to them, differ from call to call";
   }
-  for (size_t i = 0; i < constants_.size(); ++i) {
+  for (size_t i = 0; i < other.constants_.size(); ++i) {
     const auto& [slot, x] = constants_[i];
     // The same memory may change: a replay will read it afresh, as the function would.
     if (a.slots[slot].held->data != b.slots[slot].held->data &&

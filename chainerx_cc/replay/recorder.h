@@ -27,7 +27,10 @@ class Recorder : public Observer {
   const std::string& problem() const { return problem_; }
   void Fail(const std::string& problem);
 
-  // Why two recordings of what should be the same work cannot be trusted; empty if they agree.
+  // Lets go of the externals and seeds.
+  void ForgetArrays() { given_.clear(); }
+
+  // Why this recording cannot be trusted, given another of the same forward pass alone; empty if they agree.
   std::string Disagreement(const Recorder& other) const;
 
   // Throws unless the recording is complete and has no problem.

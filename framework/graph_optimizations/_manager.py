@@ -22,8 +22,8 @@ _NOVELTY_LIMIT = 8
 class _Kind:
     """Calls that agree in every shape, setting and attribute."""
 
-    title: str
     held: list[Any]  # The key knows these by address, which nothing else may then take.
+    title: str = "a call seen once"
     calls: int = 0
     recording: Recording | None = None  # The first of two that must agree.
     program: Program | None = None
@@ -78,7 +78,7 @@ class ScheduleManager:
         call = Call(method, link, args, kwargs, arrays, links)
         kind = self._kinds.pop(key, None)
         if kind is None:
-            kind = _Kind(_title(call), held)
+            kind = _Kind(held)
             self._note_novelty(method)
             if len(self._kinds) >= capacity:
                 self._kinds.pop(next(iter(self._kinds)), None)
@@ -89,9 +89,13 @@ class ScheduleManager:
             return kind.program.replay(call)
 
         kind.calls += 1
+        if kind.calls == 2:
+            kind.title = _title(call)
         if kind.is_eager or (kind.calls == 1 and self._novelties > _NOVELTY_LIMIT):
             return method(link, *args, **kwargs)
-        recording = Recording(call, lambda: _core.survey(roots, Link, self._ignored)[0], self._ignored)
+        recording = Recording(
+            call, lambda: _core.survey(roots, Link, self._ignored)[0], self._ignored, kind.recording is None
+        )
         result = recording.run()
         self._consider(kind, recording, call)
         if verbosity > 0 and kind.program is not None:

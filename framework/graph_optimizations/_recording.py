@@ -62,20 +62,18 @@ def _unwatched() -> Iterator[None]:
         recordings.current = recording
 
 
-def _random_state() -> Any:
-    _, words, *rest = numpy.random.get_state()  # type: ignore[misc]
-    return numpy.asarray(words).tobytes(), rest, random.getstate()
-
-
 def _snapshot(value: Any) -> bytes:
     return backend.CpuDevice().send(as_array(value)).tobytes()
 
 
 class Recording:
-    """One eager call. ``problem`` says why it cannot be replayed, if it cannot."""
+    """One eager call. ``problem`` says why it cannot be replayed, if it cannot.
 
-    def __init__(self, call: Call, describe: Callable[[], bytes], ignored: set[str]) -> None:
-        self._call, self._describe, self._ignored = call, describe, ignored
+    A draft is only for comparing with the next recording, so it has no backward pass and skips the costly checks.
+    """
+
+    def __init__(self, call: Call, describe: Callable[[], bytes], ignored: set[str], is_draft: bool) -> None:
+        self._call, self._describe, self._ignored, self._is_draft = call, describe, ignored, is_draft
         self._recorder = _core.Recorder()
         self._problem = ""
         self._calls: list[Any] = []
@@ -130,7 +128,7 @@ class Recording:
         attributes = [vars(link) for link in self._call.links]
         for own in attributes:
             own.update({name: watched(value) for name, value in own.items()})
-        self._random_state = _random_state()
+        self._random_state = self._current_random_state()
         recordings.current, keys.source = self, self._draw_key
         variable.array_watchers.append(on_array_access)
         try:
@@ -142,14 +140,20 @@ class Recording:
                 own.update({name: plain(value) for name, value in own.items()})
         self._check_randomness()
 
+    def _current_random_state(self) -> Any:
+        if self._is_draft:
+            return None
+        _, words, *rest = numpy.random.get_state()  # type: ignore[misc]
+        return numpy.asarray(words).tobytes(), rest, random.getstate()
+
     def _check_randomness(self) -> None:
-        if _random_state() != self._random_state:
+        if self._current_random_state() != self._random_state:
             self.fail("it draws random numbers outside chainer.functions")
 
     def _draw_key(self, device: chainerx.Device) -> chainerx.ndarray:
         self._check_randomness()
         key = fresh_key(device)
-        self._random_state = _random_state()
+        self._random_state = self._current_random_state()
         self._key_devices.append(device)
         self._recorder.add_external(key)
         return key
@@ -170,7 +174,7 @@ class Recording:
         self._check_randomness()
         with _unwatched():
             result = _core.observe(None, run)
-        self._random_state = _random_state()
+        self._random_state = self._current_random_state()
         # What static code keeps, such as a count, changes in every call and has no part in the program.
         for link, old in zip(self._call.links, before):
             self._ignored.update(key for key, value in vars(link).items() if old.get(key, _MISSING) is not value)
@@ -236,16 +240,17 @@ class Recording:
             self.fail("it takes part in a graph other than the default one")
         elif any(raw(y).dtype not in chainerx.all_dtypes for y in outputs):
             self.fail("it returns an array of a dtype that the core lacks")
-        elif self._reaches_outside(nodes, marker):
+        elif not self._is_draft and self._reaches_outside(nodes, marker):
             self.fail("it uses a Variable that is neither an argument nor an attribute of its links")
         if not self.problem:
             self._recorder.end_forward([backend.to_chx(raw(y)) for y in outputs])
-        if not self.problem:
+        if not (self.problem or self._is_draft):
             seeds = [_seed_for(y) for y in outputs]
             for seed in seeds:
                 self._recorder.add_seed(seed)
             gradients = _core.observe(self._recorder, lambda: differentiate(outputs, seeds, arrays, False))
             self._recorder.end_backward([raw(gx) for gx in gradients] + [None] * len(self._key_devices))
+        self._recorder.forget_arrays()
         self._outputs = self._calls = []
         del self._call, self._describe
 

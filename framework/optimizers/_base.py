@@ -1,15 +1,23 @@
 """What the built-in rules and optimizers share, so that each has only its formula to state."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy
 
 from chainer import backend
+from chainer._fused_step import fused_step
 from chainer.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule
 from chainer.types import NdArray, Xp
-from chainer.variable import Variable
+from chainer.variable import Parameter, Variable
 from chainerx import _core
+
+# The name of a kernel of the core, and its hyperparameters.
+Kernel = tuple[str, tuple[float, ...]]
+
+# A rule with one of these among its own attributes needs the general path.
+_EXTRAS = frozenset(["_hooks", "_use_fp32_update", "update", "update_core", "update_core_cpu", "update_core_chainerx"])
 
 
 class Rule(UpdateRule):
@@ -59,13 +67,21 @@ class Rule(UpdateRule):
 
     def _step(self, param: Variable) -> None:
         array = param._data[0]
-        if array is not None and (grad := param.grad) is not None:
+        if array is None or (grad := param.grad) is None:
+            return
+        if (kernel := self._kernel()) is None:
             self._advance(array, grad)
+        else:
+            fused_step(kernel[0], array, grad, [self._state[name] for name in self._state_names], *kernel[1])
 
     update_core_cpu = update_core_gpu = update_core_chainerx = _step
 
+    def _kernel(self) -> Kernel | None:
+        """The core's kernel for this step, if it has one."""
+        return None
+
     def _advance(self, array: NdArray, grad: NdArray) -> None:
-        """Runs ``_formula``, on float32 copies of float16 arrays. A rule with a kernel overrides this."""
+        """Runs ``_formula``, on float32 copies of float16 arrays."""
         if isinstance(array, _core.ndarray):
             array = array.as_grad_stopped()
             grad = grad.as_grad_stopped()
@@ -106,3 +122,30 @@ class Method(GradientMethod):
 
     def create_update_rule(self) -> UpdateRule:
         return self._rule(self.hyperparam)
+
+    def _update_parameters(self, params: Iterable[Parameter]) -> None:
+        # In a small model, the ten calls between `param.update` and the kernel would cost more than the kernel. Rules
+        # that only follow the optimizer skip them, and share one set of arguments.
+        rule_type, hyperparam = self._rule, self.hyperparam
+        t, kernel, names = None, None, ()
+        for param in params:
+            rule, array = param.update_rule, param._data[0]
+            if (
+                type(rule) is rule_type
+                and rule.enabled
+                and rule._state_device is (None if type(array) is numpy.ndarray else getattr(array, "device", 0))
+                and rule.hyperparam._parent is hyperparam
+                and not rule.hyperparam._own
+                and _EXTRAS.isdisjoint(rule.__dict__)
+                and param._loss_scale is None
+                and (grad := param.grad) is not None
+            ):
+                rule.t += 1
+                if rule.t != t:
+                    t, kernel, names = rule.t, rule._kernel(), rule._state_names
+                if kernel is not None:
+                    fused_step(kernel[0], array, grad, tuple(map(rule._state.__getitem__, names)), *kernel[1])
+                else:
+                    rule.update_core(param)
+            else:
+                super()._update_parameters([param])

@@ -3,9 +3,8 @@
 import math
 import warnings
 
-from chainer._fused_step import fused_step
 from chainer.optimizer import Hyperparameter
-from chainer.optimizers._base import Method, Rule, blend
+from chainer.optimizers._base import Kernel, Method, Rule, blend
 from chainer.types import NdArray, Xp
 
 __all__ = ["AMSBound", "AMSGrad", "AdaBound", "Adam", "AdamRule", "AdamW"]
@@ -78,15 +77,11 @@ class AdamRule(_CorrectedRate, Rule):
         final_lr = hp.final_lr * hp.alpha / self.initial_alpha
         return final_lr * (1 - 1 / (hp.gamma * t + 1)), final_lr * (1 + 1 / (hp.gamma * t))
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
-        hp, state = self.hyperparam, self._state
+    def _kernel(self) -> Kernel | None:
+        hp = self.hyperparam
         if hp.amsgrad or hp.adabound:
-            super()._advance(array, grad)
-        else:
-            moments = state["m"], state["v"]
-            fused_step(
-                "adam", array, grad, moments, self.alpha_t, hp.beta1, hp.beta2, hp.eps, hp.eta, hp.weight_decay_rate
-            )
+            return None
+        return "adam", (self.alpha_t, hp.beta1, hp.beta2, hp.eps, hp.eta, hp.weight_decay_rate)
 
     def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, m, v, *_ = arrays

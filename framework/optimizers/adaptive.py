@@ -1,8 +1,7 @@
 """Methods that scale each element's step by the history of its gradient."""
 
-from chainer._fused_step import fused_step
 from chainer.optimizer import Hyperparameter
-from chainer.optimizers._base import Method, Rule, blend
+from chainer.optimizers._base import Kernel, Method, Rule, blend
 from chainer.types import NdArray, Xp
 from chainer.variable import Variable
 
@@ -32,9 +31,8 @@ class AdaGradRule(Rule):
     ) -> None:
         self._configure(parent_hyperparam, lr=lr, eps=eps)
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
-        hp = self.hyperparam
-        fused_step("adagrad", array, grad, (self._state["h"],), hp.lr, hp.eps)
+    def _kernel(self) -> Kernel | None:
+        return "adagrad", (self.hyperparam.lr, self.hyperparam.eps)
 
 
 class AdaGrad(Method, rule=AdaGradRule):
@@ -84,12 +82,9 @@ class RMSpropRule(Rule):
     ) -> None:
         self._configure(parent_hyperparam, lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
+    def _kernel(self) -> Kernel | None:
         hp = self.hyperparam
-        if hp.eps_inside_sqrt:
-            super()._advance(array, grad)
-        else:
-            fused_step("rmsprop", array, grad, (self._state["ms"],), hp.lr, hp.alpha, hp.eps)
+        return None if hp.eps_inside_sqrt else ("rmsprop", (hp.lr, hp.alpha, hp.eps))
 
     def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, mean_square = arrays

@@ -1,8 +1,7 @@
 """Stochastic gradient descent, plain and with momentum."""
 
-from chainer._fused_step import fused_step
 from chainer.optimizer import Hyperparameter
-from chainer.optimizers._base import Method, Rule
+from chainer.optimizers._base import Kernel, Method, Rule
 from chainer.types import NdArray, Xp
 
 __all__ = [
@@ -23,8 +22,8 @@ class SGDRule(Rule):
     def __init__(self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None) -> None:
         self._configure(parent_hyperparam, lr=lr)
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
-        fused_step("sgd", array, grad, (), self.hyperparam.lr)
+    def _kernel(self) -> Kernel | None:
+        return "sgd", (self.hyperparam.lr,)
 
 
 class SGD(Method, rule=SGDRule):
@@ -44,9 +43,8 @@ class MomentumSGDRule(Rule):
     ) -> None:
         self._configure(parent_hyperparam, lr=lr, momentum=momentum)
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
-        hp = self.hyperparam
-        fused_step("momentum", array, grad, (self._state["v"],), hp.lr, hp.momentum)
+    def _kernel(self) -> Kernel | None:
+        return "momentum", (self.hyperparam.lr, self.hyperparam.momentum)
 
 
 class MomentumSGD(Method, rule=MomentumSGDRule):
@@ -90,9 +88,8 @@ class NesterovAGRule(Rule):
     ) -> None:
         self._configure(parent_hyperparam, lr=lr, momentum=momentum)
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
-        hp = self.hyperparam
-        fused_step("nesterov", array, grad, (self._state["v"],), hp.lr, hp.momentum)
+    def _kernel(self) -> Kernel | None:
+        return "nesterov", (self.hyperparam.lr, self.hyperparam.momentum)
 
 
 class NesterovAG(Method, rule=NesterovAGRule):
