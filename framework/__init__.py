@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from chainer import backend, backends, configuration, cuda, functions, initializers, links, optimizer, utils, variable
+from chainer import backend, backends, configuration, cuda, functions, initializers, optimizer, utils, variable
 from chainer._backprop import backward, grad
 from chainer._core_nodes import Fallback
 from chainer._runtime_info import print_runtime_info
