@@ -279,9 +279,10 @@ class Recording:
         if not program.inputs:
             return "its results depend on none of its inputs or parameters"
         arguments = {id(item) for item in leaves(call[2:4])}
-        unread = [x for x, used in zip(call.arrays, program.facts["used"]) if not used and id(x) in arguments]
-        if unread and program.facts["has_constants"]:
-            return "an argument is not used by any function, so arrays that it makes itself may come from that"
+        unread = [x for x, used in zip(call.arrays, program.facts["used"]) if not used]
+        # A watcher does not see numpy.asarray, which may have turned one of these into a constant.
+        if program.facts["has_constants"] and any(id(x) in arguments or type(x) is numpy.ndarray for x in unread):
+            return "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
         return program
 
 

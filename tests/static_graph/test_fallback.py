@@ -170,3 +170,15 @@ def test_only_links_can_be_static():
 
     with pytest.raises(TypeError, match="method of a Link"):
         Plain()(floats(1))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("select", [lambda x, i: x[i], lambda x, i: x[i, i], lambda x, i: F.permutate(x, i)])
+@pytest.mark.parametrize("as_attribute", [False, True])
+@pytest.mark.filterwarnings("ignore:static_graph")
+def test_indices_that_change_only_later(device, select, as_attribute):
+    pair = Pair(lambda c, x, i: select(x, c.order if as_attribute else i) * 2, device, order=np.arange(3, dtype="i"))
+    for order in [[0, 1, 2]] * 4 + [[2, 0, 1]]:
+        for model in pair.models:
+            model.order[...] = order
+        pair.step(floats(3, 3), np.array(order, "i"))
