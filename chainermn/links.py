@@ -114,6 +114,7 @@ class MultiNodeChainList(ChainList):
         self._routes.append((_as_list(rank_in), _as_list(rank_out)))
 
     def forward(self, *inputs: Any) -> Any:
+        """Runs this rank's links in order, receiving and sending between them."""
         comm, result = self._comm, None
         local: collections.deque[Any] = collections.deque()
         # Each transfer depends on the last, so backward makes them in reverse order on every rank and cannot deadlock.

@@ -21,38 +21,53 @@ void BindDevices(py::module_& m) {
   auto id = Sealed(py::class_<BackpropId>(m, "BackpropId", "Names one of several graphs."));
 
   context.def(py::init([] { return &Context::New(); }))
-      .def("get_backend", &Context::GetBackend, kReference)
-      .def("get_device", &Context::GetDevice, kReference)
+      .def("get_backend", &Context::GetBackend, kReference, "The backend of that name.")
+      .def("get_device", &Context::GetDevice, kReference, "The device of that name, or of that backend and index.")
       .def(
           "get_device",
           [](Context& self, const std::string& name, int index) -> Device& {
             return self.GetBackend(name).GetDevice(index);
           },
           kReference)
-      .def("make_backprop_id", MakeBackpropId, "backprop_name"_a)
-      .def("release_backprop_id", ReleaseBackpropId, "backprop_id"_a)
+      .def("make_backprop_id", MakeBackpropId, "backprop_name"_a, "Opens a graph.")
+      .def("release_backprop_id", ReleaseBackpropId, "backprop_id"_a, "Closes a graph; its id expires.")
       .def("_check_valid_backprop_id", CheckBackpropId, "backprop_id"_a);
 
-  backend.def(
-             "get_device", [](Backend& self, int index) -> Device& { return self.GetDevice(index); }, kReference)
-      .def("get_device_count", [](const Backend& self) { return self.DeviceCount(); })
-      .def_property_readonly("name", [](const Backend& self) { return self.name(); })
-      .def_property_readonly("context", [](const Backend& self) { return &self.context(); }, kReference);
-
-  device.def("synchronize", [](Device& self) { self.backend().Synchronize(self); })
-      .def("__repr__", [](const Device& self) { return self.name(); })
-      .def_property_readonly("name", [](const Device& self) { return self.name(); })
-      .def_property_readonly("index", [](const Device& self) { return self.index(); })
+  backend
+      .def(
+          "get_device", [](Backend& self, int index) -> Device& { return self.GetDevice(index); }, kReference,
+          "The device of that index.")
+      .def(
+          "get_device_count", [](const Backend& self) { return self.DeviceCount(); }, "How many devices there are.")
       .def_property_readonly(
-          "backend", [](const Device& self) { return &self.backend(); }, kReference)
-      .def_property_readonly("context", [](const Device& self) { return &self.context(); }, kReference);
+          "name", [](const Backend& self) { return self.name(); }, "Such as native or cuda.")
+      .def_property_readonly(
+          "context", [](const Backend& self) { return &self.context(); }, kReference,
+          "The context that it belongs to.");
+
+  device
+      .def(
+          "synchronize", [](Device& self) { self.backend().Synchronize(self); },
+          "Waits for the work that is queued on the device.")
+      .def("__repr__", [](const Device& self) { return self.name(); })
+      .def_property_readonly(
+          "name", [](const Device& self) { return self.name(); }, "Such as native:0.")
+      .def_property_readonly(
+          "index", [](const Device& self) { return self.index(); }, "Its number among the backend's devices.")
+      .def_property_readonly(
+          "backend", [](const Device& self) { return &self.backend(); }, kReference, "The backend that it belongs to.")
+      .def_property_readonly(
+          "context", [](const Device& self) { return &self.context(); }, kReference, "The context that it belongs to.");
 
   id.def(
         "__eq__", [](const BackpropId& a, const BackpropId& b) { return a == b; }, py::is_operator())
       .def("__hash__", [](const BackpropId& self) { return self.graph; })
       .def("__repr__", [](const BackpropId& self) { return GraphName(self.graph); })
-      .def_property_readonly("name", [](const BackpropId& self) { return GraphName(self.graph); })
-      .def_property_readonly("context", [](const BackpropId& self) { return self.context; }, kReference);
+      .def_property_readonly(
+          "name", [](const BackpropId& self) { return GraphName(self.graph); }, "The name that the graph was given.")
+      .def_property_readonly(
+          "context", [](const BackpropId& self) { return self.context; }, kReference,
+          "The context that it belongs to.");
 
   m.def("get_global_default_context", GlobalDefaultContext, kReference, "The context of threads that have set none.");
   m.def("set_global_default_context", SetGlobalDefaultContext, "Sets the context of threads that have set none.");

@@ -66,6 +66,7 @@ class ScheduleManager:
     def call(
         self, method: Callable[..., Any], link: Link, args: Any, kwargs: Any, capacity: int, verbosity: int
     ) -> Any:
+        """Calls the method, or replays the program recorded for such a call."""
         settings, defaults = vars(config), vars(global_config)
         if not settings.get("use_static_graph", defaults["use_static_graph"]):
             return method(link, *args, **kwargs)

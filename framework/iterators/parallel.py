@@ -62,6 +62,7 @@ class _PrefetchingIterator(OrderedIterator):
         self._pending = collections.deque()
 
     def __next__(self) -> list[Any]:
+        """The next batch."""
         self._prefetch(1 + self.n_prefetch)
         if not self._pending:
             raise StopIteration

@@ -23,6 +23,7 @@ class SerialIterator(OrderedIterator):
         super().__init__(dataset, batch_size, repeat, shuffle, order_sampler)
 
     def __next__(self) -> list[Any]:
+        """The next batch."""
         step = self._advance(self._state)
         if step is None:
             raise StopIteration

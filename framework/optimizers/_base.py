@@ -66,6 +66,7 @@ class Rule(UpdateRule):
             self.state[name] = self.state[name].astype(param.dtype, copy=False)
 
     def _step(self, param: Variable) -> None:
+        """Updates the parameter in place, if it has a gradient."""
         array = param._data[0]
         if array is None or (grad := param.grad) is None:
             return

@@ -70,11 +70,17 @@ def gpu(f: Any) -> Any:
     return multi_gpu(1)(f)
 
 
-def _with_optional_call(decorator: _Decorator) -> Callable[..., Any]:
-    return lambda f=None: decorator if f is None else decorator(f)
+def _optionally_called(name: str, skip_reason: str | None = None) -> Callable[..., Any]:
+    decorate = marking(name, skip_reason)
+
+    def mark(f: Any = None) -> Any:
+        return decorate if f is None else decorate(f)
+
+    mark.__doc__ = f"Marks a test as ``{name}``" + (f", and skips it: {skip_reason}." if skip_reason else ".")
+    return mark
 
 
-slow = _with_optional_call(marking("slow"))
-chainerx = _with_optional_call(marking("chainerx"))
-cudnn = _with_optional_call(marking("cudnn", "cuDNN is not used"))
-ideep = _with_optional_call(marking("ideep", "iDeep is retired"))
+slow = _optionally_called("slow")
+chainerx = _optionally_called("chainerx")
+cudnn = _optionally_called("cudnn", "cuDNN is not used")
+ideep = _optionally_called("ideep", "iDeep is retired")

@@ -107,49 +107,64 @@ class distribution_unittest(unittest.TestCase):
         assert_allclose(actual.array, expected)
 
     def check_batch_shape(self, is_gpu: bool) -> None:
+        """Compares ``batch_shape`` with this case's ``shape``."""
         self.assertEqual(self._dist(is_gpu).batch_shape, self.shape)
 
     def check_event_shape(self, is_gpu: bool) -> None:
+        """Compares ``event_shape`` with this case's."""
         self.assertEqual(self._dist(is_gpu).event_shape, self.event_shape)
 
     def check_support(self, is_gpu: bool) -> None:
+        """Compares ``support`` with this case's."""
         self.assertEqual(self._dist(is_gpu).support, self.support)
 
     def check_entropy(self, is_gpu: bool) -> None:
+        """Compares the entropy with SciPy's."""
         self._check_statistic(is_gpu, "entropy", "entropy")
 
     def check_mean(self, is_gpu: bool) -> None:
+        """Compares the mean with SciPy's."""
         self._check_statistic(is_gpu, "mean", "mean")
 
     def check_stddev(self, is_gpu: bool) -> None:
+        """Compares the standard deviation with SciPy's."""
         self._check_statistic(is_gpu, "stddev", "std")
 
     def check_variance(self, is_gpu: bool) -> None:
+        """Compares the variance with SciPy's."""
         self._check_statistic(is_gpu, "variance", "var")
 
     def check_cdf(self, is_gpu: bool) -> None:
+        """Compares the CDF with SciPy's."""
         self._check_at(is_gpu, "cdf", "cdf")
 
     def check_log_cdf(self, is_gpu: bool) -> None:
+        """Compares the CDF's logarithm with SciPy's."""
         self._check_at(is_gpu, "log_cdf", "logcdf")
 
     def check_survival(self, is_gpu: bool) -> None:
+        """Compares the survival function with SciPy's."""
         self._check_at(is_gpu, "survival_function", "sf")
 
     def check_log_survival(self, is_gpu: bool) -> None:
+        """Compares the survival function's logarithm with SciPy's."""
         self._check_at(is_gpu, "log_survival_function", "logsf")
 
     def check_prob(self, is_gpu: bool) -> None:
+        """Compares the density or mass with SciPy's."""
         self._check_at(is_gpu, "prob", "pdf" if self.continuous else "pmf")
 
     def check_log_prob(self, is_gpu: bool) -> None:
+        """Compares the log density or mass with SciPy's."""
         self._check_at(is_gpu, "log_prob", "logpdf" if self.continuous else "logpmf")
 
     def check_icdf(self, is_gpu: bool) -> None:
+        """Compares the inverse CDF with SciPy's."""
         levels = numpy.random.uniform(1e-5, 1 - 1e-5, self.sample_shape + self.shape).astype(numpy.float32)
         self._check_at(is_gpu, "icdf", "ppf", levels)
 
     def check_sample(self, is_gpu: bool) -> None:
+        """Compares the statistics of many draws with SciPy's."""
         outer = (_DRAWS, *self.sample_shape)
         actual = cuda.to_cpu(self._dist(is_gpu).sample(sample_shape=outer).array)
         if self.scipy_onebyone:
