@@ -39,7 +39,8 @@ available = not _import_problem
 def _cupy_type(path: str) -> Any:
     if available:
         return functools.reduce(getattr, path.split("."), cupy)
-    return type(path.rpartition(".")[2], (_Placeholder,), {"__module__": "chainer.backends.cuda"})
+    attributes = {"__module__": "chainer.backends.cuda", "__doc__": f"Stands in for ``cupy.{path}`` without CuPy."}
+    return type(path.rpartition(".")[2], (_Placeholder,), attributes)
 
 
 ndarray = _cupy_type("ndarray")
