@@ -8,7 +8,7 @@ CXX_SOURCES := $(shell find chainerx_cc examples -name '*.cc' -o -name '*.h')
 CMAKE := cmake -G Ninja -DCHAINERX_WERROR=ON -S .
 BLAS = $(shell $(BIN)/python -c "from chainerx import _blas; print(_blas.library_path())")
 
-.PHONY: mnist test lint format benchmark cpp-example sanitize aarch64 clean
+.PHONY: mnist test lint format benchmark reference cpp-example sanitize aarch64 clean
 
 mnist: $(VENV)/.installed $(VENV)/.extra-plot
 	$(BIN)/python examples/mnist/train_mnist.py $(ARGS)
@@ -30,6 +30,9 @@ format: $(VENV)/.extra-lint
 
 benchmark: $(VENV)/.installed $(VENV)/.extra-benchmark
 	$(BIN)/python benchmarks/steps.py $(ARGS)
+
+reference: $(VENV)/.installed $(VENV)/.extra-reference
+	$(BIN)/python tools/reference.py
 
 # Trains an MLP on the core with no Python. It reuses the extension's object files.
 cpp-example: FOLDER = build/cmake-$(shell $(BIN)/python -c "import sys; print(sys.implementation.cache_tag)")
