@@ -116,6 +116,8 @@ def main() -> None:
             shapes = ["x".join(map(str, shape)) for shape in layer[:2]]
             figures = [f"{1e3 * mine:.2f} | {peer / mine:.2f}" for mine, peer in zip(ours, theirs)]
             print(f"| {' | '.join([name, *shapes, *figures])} |", flush=True)
+    for pipe in pipes:
+        pipe.send(None)
 
 
 if __name__ == "__main__":

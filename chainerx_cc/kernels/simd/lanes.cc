@@ -68,7 +68,11 @@ void FromLanes(LaneRows from, const float* bias, Planes<float> to) {
 
 void Copy(Planes<const float> from, float* to, int64_t to_stride) {
   for (int64_t i = 0; i < from.count; ++i, from.data += from.stride, to += to_stride) {
-    ForEachVector<float>(from.length, [&](auto at) { at.store(to, at.load(from.data)); });
+    ForEachVector<float>(from.length, [&](auto at) {
+      // The caller copies what lies to the right next, and there are too many rows for the processor to follow.
+      if (from.stride > from.length) __builtin_prefetch(from.data + from.length + at.index, 0, 2);
+      at.store(to, at.load(from.data));
+    });
   }
 }
 
@@ -88,8 +92,6 @@ void MultiplyRows(const GatherProduct product, int64_t first, int64_t end) {
     const float* b_row = product.b;
     for (int64_t k = 0; k < product.depth.count; ++k, b_row += product.b_stride) {
       const int64_t offset = product.depth.data[k] * kItem;
-      // Rows tend to advance along planes, which are too many streams for the processor to follow.
-      if (!kByLane && kVectors > 1) __builtin_prefetch(a[kRows - 1] + offset + 32);
       Floats b[kVectors];
       CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = Load(b_row + j * kWidth);
       CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
