@@ -44,12 +44,11 @@ def _hosted(
 ) -> Array:
     """``y = compute(*parameters, x)``, whose derivative in x is ``slope(x, y)``."""
     require_float(x=x)
-    wide = widen(x)
+    wide, shape = x.astype("float64", copy=False), x.shape  # some slopes are differences that nearly cancel
 
     def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
         return [cx.sum_to(gys[0] * slope(saved.inputs[0], saved.outputs[0]), shape)]
 
-    shape = x.shape
     y = on_host(compute, *parameters, wide).astype(wide.dtype, copy=False)
     return narrow(_core.define(name, [wide], [y], gradient)[0], x)
 
@@ -151,7 +150,7 @@ def zeta(x: Any, q: Array) -> Array:
     """The Hurwitz zeta function: the sum of ``(k + q) ** -x`` over k from 0. Only q has a gradient. Needs SciPy."""
     require_float(q=q)
     exponent = constant(numpy.array(x) if numpy.isscalar(x) else x, q)
-    return _zeta(exponent.astype(widen(q).dtype), q)
+    return _zeta(exponent.astype("float64"), q)
 
 
 def _fourier(transform: Callable[..., Any], real: Array, imag: Array) -> list[Array]:
