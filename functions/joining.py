@@ -48,7 +48,7 @@ def _alike(xs: Sequence[Array]) -> Sequence[Array]:
         fail("xs is empty")
     dtype, ndim = xs[0].dtype, xs[0].ndim
     for i, x in enumerate(xs):
-        if x.dtype is not dtype:
+        if x.dtype is not dtype and config.type_check:
             fail(f"the dtypes must be the same, but xs[0] has {dtype} and xs[{i}] has {x.dtype}")
         if x.ndim != ndim:
             fail(f"the numbers of dimensions must be the same, but xs[0] has shape {xs[0].shape} and xs[{i}] {x.shape}")

@@ -41,7 +41,8 @@ def _with_constant(template: str, name: str) -> Callable[[Callable[..., Array]],
         value = getattr(node, "value", next(iter(node._arguments[0]), None))
         if value is None or not numpy.isscalar(value):
             return template.format("constant" if value is None else "constant array")
-        return template.format(f"({value})" if str(value).startswith("-") else value)
+        text = str(value)
+        return template.format(f"({text})" if text.startswith("-") else text)
 
     def declare(body: Callable[..., Array]) -> Any:
         declared: Any = function(template.format("constant"), "x", name=name)(body)
@@ -128,7 +129,8 @@ def _raise_constant(x: Array, value: float) -> Array:
 
 
 @function("__neg__", "x", name="Neg")
-def _negate(x: Array) -> Array:
+def neg(x: Array) -> Array:
+    """``-x``."""
     return -x
 
 
@@ -230,23 +232,34 @@ def _getitem(x: Variable, slices: Any) -> Variable:
     return get_item(x, slices)
 
 
-_times = _operator(_multiply, _multiply_constant)
+# Chainer's basic_math module offers these by name.
+sub = _operator(_subtract, lambda x, value: _add_constant(x, -value))
+rsub = _operator(_reflected(_subtract), _subtract_from_constant)
+mul = _operator(_multiply, _multiply_constant)
+div = _operator(_divide, lambda x, value: _multiply_constant(x, 1.0 / value))
+rdiv = _operator(_reflected(_divide), _divide_constant)
+floordiv = _operator(_floor_divide, _floor_divide)
+rfloordiv = _operator(_reflected(_floor_divide), _reflected(_floor_divide))
+pow = _operator(_power, _raise_to_constant)
+rpow = _operator(_reflected(_power), _raise_constant)
+rmatmul = _operator(_reflected(matmul), lambda x, value: NotImplemented)
+
 _METHODS = {
     "__add__": _plus,
     "__radd__": _plus,
-    "__sub__": _operator(_subtract, lambda x, value: _add_constant(x, -value)),
-    "__rsub__": _operator(_reflected(_subtract), _subtract_from_constant),
-    "__mul__": _times,
-    "__rmul__": _times,
-    "__truediv__": _operator(_divide, lambda x, value: _multiply_constant(x, 1.0 / value)),
-    "__rtruediv__": _operator(_reflected(_divide), _divide_constant),
-    "__floordiv__": _operator(_floor_divide, _floor_divide),
-    "__rfloordiv__": _operator(_reflected(_floor_divide), _reflected(_floor_divide)),
-    "__pow__": _operator(_power, _raise_to_constant),
-    "__rpow__": _operator(_reflected(_power), _raise_constant),
+    "__sub__": sub,
+    "__rsub__": rsub,
+    "__mul__": mul,
+    "__rmul__": mul,
+    "__truediv__": div,
+    "__rtruediv__": rdiv,
+    "__floordiv__": floordiv,
+    "__rfloordiv__": rfloordiv,
+    "__pow__": pow,
+    "__rpow__": rpow,
     "__matmul__": _operator(matmul, lambda x, value: NotImplemented),
-    "__rmatmul__": _operator(_reflected(matmul), lambda x, value: NotImplemented),
-    "__neg__": lambda self: _negate(self),
+    "__rmatmul__": rmatmul,
+    "__neg__": lambda self: neg(self),
     "__pos__": lambda self: self,
     "__abs__": lambda self: absolute(self),
     "__getitem__": _getitem,

@@ -9,7 +9,7 @@ import numpy
 import chainerx as cx
 from chainerx import _core
 from chainerx.tensor._graph import FLOATS, Trace, Vertex, clock, core_dtype, run, to_core
-from chainerx.tensor._guard import lock
+from chainerx.tensor._guard import Lock, lock
 from chainerx.tensor._modes import modes
 from chainerx.tensor.tensor_base import Tensor, is_constant, tensor_of, unwrap
 
@@ -96,7 +96,7 @@ def apply(
         if view and isinstance(base := data.base, numpy.ndarray) and (base is source or base is source.base):
             is_view = isinstance(operands[0], (Tensor, numpy.ndarray))
 
-    locks = [] if modes.guard else None
+    locks: list[Lock | None] | None = [] if modes.guard else None
     for vertex in inputs:
         vertex.used = True
         if not is_view:

@@ -195,7 +195,7 @@ def _positive_ints(name: str, value: Any, count: int) -> tuple[int, ...]:
         raise TypeError(f"{name} must hold ints, not {value!r}")
     if len(values) != count or any(v <= 0 for v in values):
         raise ValueError(f"{name} must be {count} positive ints, not {value!r}")
-    return values
+    return tuple(map(int, values))
 
 
 def sliding_window_view(arr: Any, window_shape: Sequence[int], step: Any, dilation: Any = None) -> numpy.ndarray:
@@ -211,5 +211,5 @@ def sliding_window_view(arr: Any, window_shape: Sequence[int], step: Any, dilati
         raise ValueError(f"a window of shape {window} with dilation {gaps} does not fit shape {array.shape}")
     spans = [(size - 1) * gap + 1 for size, gap in zip(window, gaps)]
     windows = numpy.lib.stride_tricks.sliding_window_view(array, spans, tuple(range(lead, array.ndim)))  # type: ignore[call-overload]
-    windows = windows[(..., *(slice(None, None, s) for s in (*steps, *gaps)))]
-    return numpy.moveaxis(windows, range(lead, array.ndim), range(count))
+    thinned: Any = (..., *(slice(None, None, s) for s in (*steps, *gaps)))
+    return numpy.moveaxis(windows[thinned], range(lead, array.ndim), range(count))

@@ -78,7 +78,8 @@ def _advance(root: Tensor, vertex: Vertex) -> None:
         children = _children(parent._vertex)
         parent._become(vertex)
         for child in children:
-            pending.append((child, apply(*child._view, (parent,), child.constant, view=True)._vertex))
+            name, compute, trace = child._view
+            pending.append((child, apply(name, compute, trace, (parent,), child.constant, view=True)._vertex))
             attach(child, parent, child._view)
 
 

@@ -8,7 +8,7 @@ import numpy
 from chainerx.tensor._apply import apply_rule
 from chainerx.tensor._updates import store
 from chainerx.tensor.errors import InvalidGradient
-from chainerx.tensor.tensor_base import Tensor, astensor
+from chainerx.tensor.tensor_base import Creator, Tensor, astensor
 
 __all__ = ["Operation", "execute_op"]
 
@@ -25,6 +25,9 @@ class Operation(abc.ABC):
     @abc.abstractmethod
     def backward_var(self, grad: numpy.ndarray, index: int, **kwargs: Any) -> numpy.ndarray:
         """The gradient of ``self.variables[index]``, given that of the result. Broadcast axes are summed for you."""
+
+
+Operation.register(Creator)
 
 
 def execute_op(
