@@ -83,7 +83,9 @@ def run(mg, seed):
 @pytest.mark.parametrize("block", range(6))
 def test_random_programs(block):
     for seed in range(50 * block, 50 * block + 50):
-        for line, (ours, theirs) in enumerate(zip(run(chainerx.tensor, seed), run(mygrad, seed), strict=True)):
+        with mygrad.mem_guard_off:  # its guard sometimes leaves an array locked, depending on addresses
+            reference = list(run(mygrad, seed))
+        for line, (ours, theirs) in enumerate(zip(run(chainerx.tensor, seed), reference, strict=True)):
             for i, (a, b) in enumerate(zip(ours, theirs, strict=True)):
                 place = f"seed {seed}, statement {line}, tensor {i}"
                 assert a[2:] == b[2:] and (a[1] is None) == (b[1] is None), place

@@ -15,6 +15,8 @@ from chainerx.tensor.tensor_base import Tensor, is_constant, tensor_of, unwrap
 
 Compute = Callable[..., Any]
 View = tuple[str, Compute, Trace]
+_ARRAY = numpy.ndarray  # NumPy's module has a __getattr__, which makes every look-up in it slow
+_new = object.__new__
 _SCALARS = frozenset((float, int, bool))
 
 
@@ -76,7 +78,7 @@ def apply(
         inputs.append(vertex)
         if vertex.dtype is not dtype:
             mixed, dtype = dtype is not None, vertex.dtype
-        if not (exact or any_order) and type(stored := vertex.stored) is numpy.ndarray:
+        if not (exact or any_order) and type(stored := vertex.stored) is _ARRAY:
             exact = not (stored.flags.c_contiguous or _in_c_order(stored))
     if mixed:
         dtype = numpy.result_type(*[vertex.data for vertex in inputs])
@@ -93,18 +95,19 @@ def apply(
         output = Vertex(data, data.dtype, is_constant(data, constant) or (constant is None and not variable))
         if variable and not output.constant:
             value = output.value = run(trace, inputs, core_dtype(data.dtype))
-        if view and isinstance(base := data.base, numpy.ndarray) and (base is source or base is source.base):
-            is_view = isinstance(operands[0], (Tensor, numpy.ndarray))
+        if view and isinstance(base := data.base, _ARRAY) and (base is source or base is source.base):
+            is_view = isinstance(operands[0], (Tensor, _ARRAY))
 
     locks: list[Lock | None] | None = [] if modes.guard else None
     for vertex in inputs:
         vertex.used = True
         if not is_view:
             vertex.grad = None
-        if vertex.inputs is None and vertex.tensor and (x := vertex.tensor()) is not None and x._base is not None:
-            x._leave_base()
-        if locks is not None and type(vertex.stored) is numpy.ndarray:
-            locks.append(lock(vertex.stored))
+        if type(vertex.stored) is _ARRAY:  # as every view's is
+            if vertex.inputs is None and vertex.tensor and (x := vertex.tensor()) is not None and x._base is not None:
+                x._leave_base()
+            if locks is not None:
+                locks.append(lock(vertex.stored))
     if locks is None:
         output.stored = output.data  # a later operation may want to lock it
     elif output.stored is not value:
@@ -112,7 +115,7 @@ def apply(
     output.inputs, output.locks, output.operation = inputs, locks, name
     output.trace, output.time = None if value is None else trace, next(clock)
 
-    result = Tensor.__new__(Tensor)
+    result = _new(Tensor)
     result._vertex, output.tensor = output, weakref.ref(result)
     if is_view:
         attach(result, tensor_of(inputs[0]), (name, compute, trace))

@@ -46,18 +46,15 @@ def _can_restore(owner: ndarray) -> bool:
 
 def lock(array: ndarray) -> Lock | None:
     """Locks an array and its owner, unless that was read-only already."""
+    if (reference := _locks.get(id(array))) is not None:
+        return reference()
     owner = array.base
-    if not isinstance(owner, ndarray):
-        owner = array
-    reference = _locks.get(id(owner))
-    held = None if reference is None else reference()
+    if owner is None or not isinstance(owner, ndarray):
+        return Lock(array) if _can_restore(array) else None
     # A view taken from a locked array has inherited its flag.
-    restore = array is not owner and (array.flags.writeable or (held is not None and not _is_broadcast(array)))
-    if held is None:
-        if not _can_restore(owner):
-            return None
-        held = Lock(owner)
-    if restore:
+    restore = array.flags.writeable or (id(owner) in _locks and not _is_broadcast(array))
+    held = lock(owner)
+    if held is not None and restore:
         held.views[id(array)] = weakref.ref(array)
         array.setflags(write=False)
     return held

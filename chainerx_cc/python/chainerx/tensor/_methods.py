@@ -7,7 +7,6 @@ from typing import Any
 import numpy
 
 from chainerx.tensor import _creation, _reductions, _shapes, _ufuncs, _updates, linalg
-from chainerx.tensor._apply import apply
 from chainerx.tensor.errors import Unsupported
 from chainerx.tensor.tensor_base import Tensor, unwrap
 
@@ -51,8 +50,9 @@ def _on_data(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
 
 
 def _array_ufunc(self: Tensor, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    if ufunc in _ufuncs.DIFFERENTIABLE:
-        ours = _ufuncs.DIFFERENTIABLE[ufunc]
+    if (ours := _ufuncs.DIFFERENTIABLE.get(ufunc)) is not None:
+        if method == "__call__" and not kwargs:
+            return ours._plain(*inputs)
         return (ours if method == "__call__" else getattr(ours, method))(*inputs, **kwargs)
     if ufunc in _STEPS:
         if any(isinstance(x, Tensor) and not x.constant for x in (*inputs, *kwargs.get("out", ()))):
@@ -68,11 +68,6 @@ def _array_function(self: Tensor, func: Any, types: Any, args: tuple[Any, ...], 
     return _on_data(func, args, kwargs) if func in _QUERIES else NotImplemented
 
 
-def _forward(ufunc: Any) -> Callable[[Tensor, Any], Tensor]:
-    name, compute, trace = ufunc.__name__, ufunc._numpy, ufunc._trace
-    return lambda self, other: apply(name, compute, trace, (self, other), None, True)
-
-
 def _reflected(function: Any) -> Callable[[Tensor, Any], Any]:
     return lambda self, other: function(other, self)
 
@@ -83,7 +78,7 @@ def _in_place(function: Any) -> Callable[[Tensor, Any], Tensor]:
 
 def _power(base: Any, exponent: Any) -> Tensor:
     if type(exponent) in (int, float) and exponent in (1, 2) and (type(exponent) is int or base.dtype.kind == "f"):
-        return _ufuncs.square(base) if exponent == 2 else _ufuncs.positive(base)
+        return _ufuncs.square._plain(base) if exponent == 2 else _ufuncs.positive(base)
     return _ufuncs.power(base, exponent)
 
 
@@ -103,9 +98,9 @@ def attach() -> None:
         "__array_function__": _array_function,
         "__getitem__": _updates.get_item,
         "__setitem__": _updates.set_item,
-        "__neg__": lambda self: _ufuncs.negative(self),
-        "__pos__": lambda self: _ufuncs.positive(self),
-        "__abs__": lambda self: _ufuncs.absolute(self),
+        "__neg__": _ufuncs.negative._plain,
+        "__pos__": _ufuncs.positive._plain,
+        "__abs__": _ufuncs.absolute._plain,
         "__floordiv__": lambda self, other: numpy.floor_divide(self, other),
         "__rfloordiv__": _reflected(numpy.floor_divide),
         "data": property(operator.attrgetter("_vertex.data"), _updates.set_data, doc="The NumPy array. It can be set."),
@@ -115,11 +110,11 @@ def attach() -> None:
         "clip": _ufuncs.clip,
     }
     for name, function in {
-        "add": _forward(_ufuncs.add),
-        "sub": _forward(_ufuncs.subtract),
-        "mul": _forward(_ufuncs.multiply),
-        "truediv": _forward(_ufuncs.divide),
-        "matmul": lambda a, b: _ufuncs.matmul(a, b),
+        "add": _ufuncs.add._plain,
+        "sub": _ufuncs.subtract._plain,
+        "mul": _ufuncs.multiply._plain,
+        "truediv": _ufuncs.divide._plain,
+        "matmul": _ufuncs.matmul._plain,
         "pow": _power,
     }.items():
         members |= {f"__{name}__": function, f"__r{name}__": _reflected(function), f"__i{name}__": _in_place(function)}

@@ -26,12 +26,7 @@ class _UfuncType(type):
     _numpy: Any
     _trace: Trace
 
-    def __call__(cls, *args: Any, **options: Any) -> Tensor:
-        if options or len(args) != cls.nin:
-            return cls._with_options(*args, **options)
-        return apply(cls.__name__, cls._numpy, cls._trace, args, None, cls is not matmul, cls is matmul)
-
-    def _with_options(
+    def __call__(
         cls, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, constant: Any = None, **options: Any
     ) -> Tensor:
         if len(args) == cls.nin + 1 and out is None:
@@ -75,7 +70,13 @@ DIFFERENTIABLE: dict[numpy.ufunc, Any] = {}
 def _ufunc(name: str, trace: Trace | None = None) -> Any:
     original = getattr(numpy, name)
     members = {attribute: getattr(original, attribute) for attribute in _MIRRORED}
-    members.update(_numpy=original, _trace=staticmethod(trace or getattr(cx, name)))
+    trace, product = trace or getattr(cx, name), original is numpy.matmul
+
+    def plain(*operands: Any) -> Tensor:
+        """The call without options, which the operators use."""
+        return apply(name, original, trace, operands, None, not product, product)
+
+    members.update(_numpy=original, _trace=staticmethod(trace), _plain=staticmethod(plain))
     members["__doc__"] = f"``numpy.{name}`` with a gradient. ``constant=True`` makes a result without one."
     DIFFERENTIABLE[original] = _UfuncType(name, (ufunc,), members)
     return DIFFERENTIABLE[original]
