@@ -1,4 +1,4 @@
-"""Model-agnostic meta-learning (Finn et al., 2017) on the core's arrays, with nested backprop scopes.
+"""Model-agnostic meta-learning (MAML) on the core's arrays, with nested backprop scopes.
 
 It looks for initial weights from which one gradient step on ten points fits any sine wave. That step is taken on an
 inner graph. It stays differentiable on the outer one, which trains the initial weights.

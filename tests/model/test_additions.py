@@ -134,6 +134,6 @@ def test_a_variable_serves_as_a_number_and_as_an_array(device):
     loss.backward()
     np.testing.assert_allclose(np.asarray(x.grad), [data.mean(0) / 3] * 2, 1e-6)
 
-    for view in (np.asarray(x), np.from_dlpack(x), torch.from_dlpack(x), x.detach().array):
-        view += 1
-    np.testing.assert_array_equal(np.asarray(x), data + 4)
+    views = np.asarray(x), np.from_dlpack(x), torch.from_dlpack(x), x.detach().array
+    x.array += 1
+    assert [view.tolist() for view in views] == [(data + 1).tolist()] * 4
