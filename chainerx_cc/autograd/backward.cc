@@ -39,14 +39,23 @@ class Pass : public Backprop {
     BeginBackprop(options.graph);
   }
 
-  void Start(const Array& output, const Array& gradient) {
+  // Returns whether the output starts from its stored gradient.
+  bool Start(const Array& output, Array gradient) {
     if (!IsInGraph(output, options_.graph)) {
       // A plain constant has nothing to differentiate, but another graph's array suggests the wrong id.
       if (output.body()->vertex || options_.graph != kDefaultGraph) RequireInGraph(output, options_.graph);
-      return;
+      return false;
     }
-    if (!gradient) return Seed(output.body()->vertex, FullLike(output, options_.loss_scale.value_or(1)));
-    Seed(output.body()->vertex, options_.loss_scale ? Scale(gradient, *options_.loss_scale) : gradient);
+    const Array* stored = gradient ? nullptr : FindGrad(*output.body(), options_.graph);
+    if (stored != nullptr) gradient = *stored;
+    const bool from_stored = stored != nullptr && gradient;
+    if (!gradient) {
+      gradient = FullLike(output, options_.loss_scale.value_or(1));
+    } else if (options_.loss_scale) {
+      gradient = Scale(gradient, *options_.loss_scale);
+    }
+    Seed(output.body()->vertex, std::move(gradient));
+    return from_stored;
   }
 
   // A gradient as users should get it: unscaled, added to `base`, and sharing no memory.
@@ -108,12 +117,8 @@ void Backward(List<Array> outputs, const BackwardOptions& options, List<Array> g
   // The stored gradient of these outputs enters the pass, and must not be added to the result a second time.
   std::unordered_set<const Vertex*> started_from_stored;
   for (int i = 0; i < outputs.size(); ++i) {
-    Array gradient = gys.empty() ? Array() : gys[i];
-    if (const Array* stored = FindGrad(*outputs[i].body(), options.graph); !gradient && stored != nullptr && *stored) {
-      gradient = *stored;
+    if (pass.Start(outputs[i], gys.empty() ? Array() : gys[i]))
       started_from_stored.insert(outputs[i].body()->vertex.get());
-    }
-    pass.Start(outputs[i], gradient);
   }
   pass.Run(options.keep_graph || options.differentiable, [&](const Vertex& vertex, Array gradient) {
     const std::shared_ptr<ArrayBody> owner = vertex.owner.lock();

@@ -292,3 +292,11 @@ def test_a_long_chain_does_not_overflow_the_stack(differentiate):
         y.backward()
         assert x.grad.item() == 1
     del y
+
+
+def test_grad_starts_from_an_outputs_stored_gradient():
+    x = cx.full((2,), 3.0).require_grad()
+    y = x * x
+    y.set_grad(cx.full((2,), 5.0))
+    assert cx.grad([y], [x])[0].tolist() == [30, 30]
+    assert x.grad is None and y.grad.tolist() == [5, 5]

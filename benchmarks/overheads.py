@@ -1,0 +1,67 @@
+"""Three costs that a step's time does not show: importing, long graphs, and recording a static graph."""
+
+import functools
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import numpy
+import workloads
+from contenders import rechain
+
+import chainerx
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def ratio(first: Callable[[], float], second: Callable[[], float], rounds: int) -> str:
+    a, b = map(statistics.median, zip(*[(first(), second()) for _ in range(rounds)]))
+    return f"{a * 1e3:.3g} ms / {b * 1e3:.3g} ms = {a / b:.2f}"
+
+
+def import_time(module: str) -> float:
+    program = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+    return float(subprocess.check_output([sys.executable, "-c", program]))
+
+
+def chain(length: int) -> None:
+    y = chainerx.zeros(1).require_grad()
+    for _ in range(length):
+        y = y + 1
+    y.backward()
+
+
+def chain_time(length: int) -> float:
+    """In a fresh process, so that neither length finds memory that the other has touched."""
+    program = f"import overheads as o; print(o.seconds(lambda: o.chain({length})))"
+    return float(subprocess.check_output([sys.executable, "-c", program], cwd=sys.path[0]))
+
+
+def recording_cost(workload: workloads.Workload) -> str:
+    """What a static model's first two steps cost beyond an eager model's, in eager steps."""
+    make = functools.partial(rechain, workload, workload.batch(numpy.random.default_rng(0), workload.batch_size))
+
+    def first_two(static: bool) -> float:
+        step = make("native:0", core=True, static=static)
+        return seconds(step) + seconds(step)
+
+    extra = statistics.median(first_two(True) - first_two(False) for _ in range(9))
+    step = make("native:0", core=True)
+    return f"{extra / statistics.median(seconds(step) for _ in range(15)):.1f}"
+
+
+def main() -> None:
+    print("import chainer / import numpy:", ratio(lambda: import_time("chainer"), lambda: import_time("numpy"), 11))
+    print("chain of 10^6 / 10^5 operations:", ratio(lambda: chain_time(10**6), lambda: chain_time(10**5), 5))
+    for workload in workloads.load().values():
+        print(f"recording, in eager steps, {workload.title}: {recording_cost(workload)}")
+
+
+if __name__ == "__main__":
+    main()
