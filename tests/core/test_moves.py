@@ -61,3 +61,13 @@ def test_along_an_axis(three_threads, shape, axis):
     expected = a.copy()
     np.add.at(expected, (slice(None),) * axis + (indices,), a)
     assert np.array_equal(cx.to_numpy(_core.add_at(x, cx.array(indices), axis, x)), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_large_copies_from_numpy_start_on_a_cache_line(dtype):
+    for rows in range(60, 70):
+        a = values((rows, 67), dtype)
+        x = cx.array(a)
+        assert (x.data_ptr % 64, x.offset, x.data_size) == (0, 0, a.nbytes)
+        assert np.array_equal(cx.to_numpy(x), a)
+        assert not np.shares_memory(cx.to_numpy(x, copy=False), a)

@@ -13,6 +13,17 @@ from chainerx._core import ChainerxError, Device, DimensionError, DtypeError, nd
 from chainerx._scopes import get_device
 
 
+def _host_copy(source: Any, dtype: numpy.dtype[Any] | None) -> numpy.ndarray:
+    """NumPy aligns memory to 16 bytes. Large copies start on a cache line instead, so that no vector straddles two."""
+    large = type(source) is numpy.ndarray and source.nbytes >= 4096 and source.flags.c_contiguous
+    if not large or source.dtype.kind != "f" or (dtype is not None and dtype != source.dtype):
+        return numpy.array(source, dtype)
+    memory = numpy.empty(source.size + 64 // source.itemsize, source.dtype)
+    copy = memory[-memory.ctypes.data % 64 // source.itemsize :][: source.size].reshape(source.shape)
+    copy[...] = source
+    return copy
+
+
 def array(object: Any, dtype: DtypeLike = None, copy: bool = True, device: DeviceLike = None) -> ndarray:
     """An array with the values of a sequence, a scalar or another array.
 
@@ -25,7 +36,7 @@ def array(object: Any, dtype: DtypeLike = None, copy: bool = True, device: Devic
         if object.device is not target:
             object = object.to_device(target)
         return object.astype(object.dtype if dtype is None else dtype, copy=copy)
-    host = numpy.array(object, dtype) if copy else numpy.asarray(object, dtype)
+    host = _host_copy(object, dtype) if copy else numpy.asarray(object, dtype)
     if not host.dtype.isnative:
         host = host.astype(host.dtype.newbyteorder("="))
     return _core.from_numpy(host, device)
