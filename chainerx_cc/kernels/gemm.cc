@@ -8,6 +8,7 @@
 
 #include "base/parallel.h"
 #include "kernels/copy.h"
+#include "kernels/elementwise.h"
 #include "kernels/isa.h"
 
 namespace chainerx {
@@ -30,8 +31,12 @@ F FindSymbol(void* library, const char* name) {
   return reinterpret_cast<F>(symbol);
 }
 
-// Where every side is longer than this, OpenBLAS's packing pays for itself.
-constexpr int64_t kLargeSide = 768;
+// OpenBLAS copies both operands first, which pays if every side is long. It pays sooner where our panels are narrow:
+// they make many passes over a, which are slow if it is transposed.
+bool SuitsBlas(const MatrixProduct<float>& p) {
+  const bool sooner = active_isa == Isa::kPortable || (active_isa == Isa::kAvx2 && p.a.transposed);
+  return std::min({p.m, p.n, p.k}) > (sooner ? 96 : 768);
+}
 
 template <class T>
 void MultiplyPlainly(const MatrixProduct<T>& p) {
@@ -47,7 +52,7 @@ template <class T>
 void Multiply(const MatrixProduct<T>& p) {
   if (p.m == 0 || p.n == 0) return;
   if constexpr (std::is_same_v<T, float>) {
-    if (p.k > 0 && std::min({p.m, p.n, p.k}) <= kLargeSide) return Loops<GemmLoops>().multiply(p);
+    if (p.k > 0 && !SuitsBlas(p)) return Loops<GemmLoops>().multiply(p);
   }
   if (p.start != nullptr && p.start != p.c) {
     for (int64_t i = 0; i < p.m; ++i) std::copy_n(p.start + i * p.start_stride, p.n, p.c + i * p.c_stride);
@@ -73,9 +78,35 @@ void ShareSide(int64_t side, int64_t unit, int64_t work, const Body& body) {
               [&](int64_t first, int64_t end) { body(first * unit, std::min(end * unit, side) - first * unit); });
 }
 
+// A weight's gradient sums over the batch. Each thread has just made its share of the batch's rows, so it is cheaper to
+// exchange partial results than the operands.
+template <class T>
+void MultiplyInParts(const MatrixProduct<T>& p, int64_t parts) {
+  const int64_t size = p.m * p.n;
+  const Scratch<T> partial((parts - 1) * size);
+  ParallelTasks(parts, [&](int64_t i) {
+    const int64_t first = p.k * i / parts, terms = p.k * (i + 1) / parts - first;
+    if (i == 0) return Multiply<T>({p.m, p.n, terms, p.a, p.b, p.c, p.c_stride, p.start, p.start_stride});
+    Multiply<T>({p.m, p.n, terms, p.a.From(0, first), p.b.From(first, 0), &partial[(i - 1) * size], p.n});
+  });
+  const Loop add = LoopOf(Elementwise::kAdd, std::is_same_v<T, float> ? Dtype::kFloat32 : Dtype::kFloat64);
+  ParallelFor(p.m, GrainFor(2 * parts * p.n), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t i = 0; i + 1 < parts; ++i) {
+        const void* operands[] = {p.c + row * p.c_stride, &partial[i * size + row * p.n]};
+        add(p.n, p.c + row * p.c_stride, operands);
+      }
+    }
+  });
+}
+
 // Dividing the longer side leaves each thread the least to read. Columns are divided at whole cache lines.
 template <class T>
 void MultiplyInParallel(const MatrixProduct<T>& p) {
+  if (std::is_floating_point_v<T> && p.a.transposed && !p.b.transposed) {
+    const int64_t parts = std::min<int64_t>(ThreadCount(), p.m * p.n * p.k / kThreadWork);
+    if (parts > 1 && p.k * (p.m + p.n) >= 2 * parts * p.m * p.n) return MultiplyInParts(p, parts);
+  }
   if (p.m >= p.n) {
     ShareSide(p.m, 2, p.n * p.k, [&](int64_t row, int64_t rows) { Multiply(p.Block(row, rows, 0, p.n)); });
   } else {

@@ -34,7 +34,9 @@ def test_every_tile(instruction_set):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1201, 20, 30), (9, 530, 531), (2, 700, 700), (900, 1, 900), (100, 100, 257)], ids=str
+    "shape",
+    [(1201, 20, 30), (9, 530, 531), (2, 700, 700), (900, 1, 900), (100, 100, 257), (90, 200, 257), (37, 21, 3001)],
+    ids=str,
 )
 def test_blocks_and_threads(instruction_set, three_threads, shape):
     check(np.random.default_rng(0), *shape)
