@@ -1,4 +1,8 @@
-"""Differentiable functions of Variables, grouped by topic."""
+"""Differentiable functions of Variables, grouped by topic.
+
+Most signatures show the core arrays that a function's body sees. Its caller passes Variables, or arrays of any device,
+and gets Variables back.
+"""
 
 from chainer import _old_paths
 from chainer.functions.activations import *

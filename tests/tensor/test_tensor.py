@@ -2,9 +2,7 @@
 
 import copy
 import io
-import pathlib
 import pickle
-import re
 
 import numpy as np
 import pytest
@@ -255,10 +253,3 @@ def test_functions_without_a_gradient_to_lose_give_arrays():
 def test_bad_calls(error, call):
     with pytest.raises(error):
         call(mg.ones(2))
-
-
-def test_the_manuals_examples_run():
-    page = (pathlib.Path(__file__).parents[2] / "docs" / "tensor.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})

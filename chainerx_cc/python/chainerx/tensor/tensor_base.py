@@ -116,14 +116,17 @@ class Tensor:
 
     @property
     def dtype(self) -> numpy.dtype[Any]:
+        """The type of the items."""
         return self._vertex.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._vertex.stored.ndim
 
     @property
     def size(self) -> int:
+        """The number of items."""
         return self._vertex.stored.size
 
     def backward(self, grad: Any = None) -> None:
