@@ -21,7 +21,7 @@ from chainerx import _core
 from chainerx._host import fresh_key, keys
 
 _MISSING = object()
-_HOLDERS = (Variable, *backend.get_array_types())
+_HOLDERS: tuple[type, ...] = (Variable, *backend.get_array_types())
 
 
 class _NodeSpy(FunctionHook):

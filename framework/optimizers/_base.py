@@ -128,7 +128,8 @@ class Method(GradientMethod):
         # In a small model, the ten calls between `param.update` and the kernel would cost more than the kernel. Rules
         # that only follow the optimizer skip them, and share one set of arguments.
         rule_type, hyperparam = self._rule, self.hyperparam
-        t, kernel, names = None, None, ()
+        t, kernel = None, None
+        names: tuple[str, ...] = ()
         for param in params:
             rule, array = param.update_rule, param._data[0]
             if (
