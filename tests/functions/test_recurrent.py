@@ -200,3 +200,10 @@ def test_layers_refuse(change, error, message):
 def test_cells_refuse_shapes(function, shapes):
     with pytest.raises(InvalidType):
         function(*map(np.ones, shapes))
+
+
+def test_routines_refuse_numpy_arrays():
+    with pytest.raises(TypeError, match="numpy"):
+        cx.n_step_gru(2, *arguments("gru", np.ones))
+    with pytest.raises(TypeError, match="numpy"):
+        cx.tree_lstm(np.ones((3, 2)), np.ones((3, 8)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from chainerx import _core
+from chainerx._arguments import require_arrays
 from chainerx._core import DimensionError
 from chainerx._core import ndarray as Array
 
@@ -25,6 +26,7 @@ def _narrow(y: Array, *inputs: Array) -> Array:
 
 
 def _check_cell(name: str, cs: Sequence[Array], xs: Sequence[Array], gates: int) -> None:
+    require_arrays(name, *cs, *xs)
     shape = cs[0].shape
     if len(shape) < 2 or any(c.shape != shape for c in cs):
         raise DimensionError(f"{name}: the cells need one shape of at least 2 axes, not {[c.shape for c in cs]}")
@@ -77,6 +79,7 @@ def _check_layer(index: int, gates: int, inputs: int, units: int, ws: Sequence[A
         ("ws", ws, [(units, inputs)] * gates + [(units, units)] * gates),
         ("bs", bs, [(units,)] * (2 * gates)),
     ]:
+        require_arrays("n_step", *arrays)
         if (shapes := [a.shape for a in arrays]) != expected:
             raise DimensionError(
                 f"with {inputs} inputs and {units} units, {name}[{index}] must have the shapes {expected}, not {shapes}"
@@ -106,6 +109,7 @@ def run_layers(
     dropout: Callable[[Array], Array] | None = None,
 ) -> tuple[list[Array], list[Array]]:
     """The last states and each step's output, for every kind of cell. ``dropout`` acts between the layers."""
+    require_arrays("n_step", *states, *xs)
     _check_stack(n_layers, directions, states, ws, bs)
     if len(xs) == 0:
         return [state[: n_layers * directions] for state in states], []
