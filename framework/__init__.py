@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+import chainerx  # isort: split  (before anything imports NumPy: see there)
 from chainer import backend, backends, configuration, cuda, functions, initializers, optimizer, utils, variable
 from chainer._backprop import backward, grad
 from chainer._core_nodes import Fallback

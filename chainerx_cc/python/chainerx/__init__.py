@@ -1,8 +1,12 @@
 """NumPy-like arrays with devices and automatic differentiation built in."""
 
 import importlib as _importlib
+import os as _os
 import types as _types
 from builtins import bool, float, int  # noqa: UP029
+
+# The BLAS threads of NumPy and SciPy would spin on our cores after each product. They read this as they load.
+_os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 from numpy import (
     bool_,

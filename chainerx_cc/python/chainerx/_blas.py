@@ -1,7 +1,6 @@
 """Finds the OpenBLAS that the core multiplies matrices with."""
 
 import importlib.util
-import os
 from pathlib import Path
 
 from chainerx import _core
@@ -18,5 +17,3 @@ def library_path() -> Path:
 
 def load() -> None:
     _core.load_blas(str(library_path()))
-    # An OpenBLAS loaded later, such as SciPy's, would otherwise spin on our cores after each of its calls.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
