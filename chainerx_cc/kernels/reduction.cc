@@ -126,28 +126,12 @@ void RunCumsum(const KernelCall& call) {
   const DenseOutput out(call.out[0], x.dtype());
   const AroundAxis axis(x.shape(), call.attrs[0].as_int());
   VisitCompute(x.dtype(), [&]<class T>(T) {
-    using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
-    if (axis.inner == 1) {
-      return ParallelFor(axis.outer, GrainFor(4 * axis.n), [&](int64_t begin, int64_t end) {
-        const T* from = x.data<T>() + begin * axis.n;
-        for (T *to = out.data<T>() + begin * axis.n, *last = out.data<T>() + end * axis.n; to < last;) {
-          Total total = 0;
-          for (const T* row_end = to + axis.n; to < row_end;) *to++ = static_cast<T>(total += *from++);
-        }
-      });
-    }
-    constexpr int64_t kStrip = 256;
-    const int64_t strips = CeilDiv(axis.inner, kStrip);
+    const int64_t strips = CeilDiv(axis.inner, kRunningColumns);
     ParallelFor(axis.outer * strips, GrainFor(4 * axis.n * axis.inner / strips), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t column = i % strips * kStrip, width = std::min(kStrip, axis.inner - column);
-        const T* from = x.data<T>() + i / strips * axis.n * axis.inner + column;
-        T* to = out.data<T>() + (from - x.data<T>());
-        Total totals[kStrip];
-        std::fill_n(totals, width, Total{0});
-        for (int64_t step = 0; step < axis.n; ++step, from += axis.inner, to += axis.inner) {
-          for (int64_t j = 0; j < width; ++j) to[j] = static_cast<T>(totals[j] += from[j]);
-        }
+        const int64_t column = i % strips * kRunningColumns, first = i / strips * axis.n * axis.inner + column;
+        Loops<ReductionLoops<T>>().cumsum(x.data<T>() + first, axis.n, axis.inner,
+                                          std::min(kRunningColumns, axis.inner - column), out.data<T>() + first);
       }
     });
   });

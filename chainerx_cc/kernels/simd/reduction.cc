@@ -75,9 +75,24 @@ void Columns(const T* x, int64_t n, int64_t stride, int64_t width, T* out) {
 }
 
 template <class T>
+void Cumsum(const T* __restrict x, int64_t n, int64_t stride, int64_t width, T* __restrict out) {
+  if (width == 1) {
+    RunningTotal<T> total = 0;
+    for (int64_t i = 0; i < n; ++i) out[i * stride] = static_cast<T>(total += x[i * stride]);
+    return;
+  }
+  RunningTotal<T> totals[kRunningColumns];
+  for (int64_t j = 0; j < width; ++j) totals[j] = 0;
+  for (int64_t i = 0; i < n; ++i, x += stride, out += stride) {
+    for (int64_t j = 0; j < width; ++j) out[j] = static_cast<T>(totals[j] += x[j]);
+  }
+}
+
+template <class T>
 ReductionLoops<T> MakeLoops() {
   using enum Reduction;
-  return {{Rows<kSum, T>, Rows<kMax, T>, Rows<kMin, T>}, {Columns<kSum, T>, Columns<kMax, T>, Columns<kMin, T>}};
+  return {
+      {Rows<kSum, T>, Rows<kMax, T>, Rows<kMin, T>}, {Columns<kSum, T>, Columns<kMax, T>, Columns<kMin, T>}, Cumsum<T>};
 }
 
 }  // namespace
