@@ -43,6 +43,13 @@ def _norms(arrays: list[NdArray]) -> list[float]:
     return [math.sqrt(total) for total in squares]
 
 
+def _gpu_of(arrays: list[NdArray]) -> backend.Device | None:
+    """The GPU that holds all the arrays, if one does. Their norms then stay on it, so that the host need not wait."""
+    device = backend.get_device_from_array(*arrays[:1])
+    on_gpu = device.name.startswith(("cuda", "@cupy"))
+    return device if on_gpu and all(map(device.is_array_supported, arrays)) else None
+
+
 def is_built_in(hook: object) -> bool:
     """Whether calling the hook runs this module's code, which allows for the loss scale and clears no gradient."""
     return getattr(type(hook).__call__, "__module__", None) == __name__
@@ -120,8 +127,13 @@ class GradientLARS(_ParameterHook):
         self.eps = eps
 
     def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
-        size, grad_size = _norms([weights, grad])
-        rate = size / (grad_size + self.weight_decay * size + self.eps) if size > self.threshold else 1.0
+        rate: Any
+        if _gpu_of([weights, grad]):
+            size, grad_size = (xp.sqrt(_sum_of_squares(array.astype("float64"))) for array in (weights, grad))
+            rate = xp.where(size > self.threshold, size / (grad_size + self.weight_decay * size + self.eps), 1.0)
+        else:
+            size, grad_size = _norms([weights, grad])
+            rate = size / (grad_size + self.weight_decay * size + self.eps) if size > self.threshold else 1.0
         grad += weights * self.weight_decay
         grad *= rate
 
@@ -157,7 +169,12 @@ class GradientClipping:
     def __call__(self, opt: Any) -> None:
         params = {id(param): param for param in opt.target.params(False) if param.grad is not None}.values()
         grads = [param.grad for param in params]
-        norm = math.hypot(*(size / (param._loss_scale or 1) for size, param in zip(_norms(grads), params)))
+        scales = [param._loss_scale or 1 for param in params]
+        if gpu := _gpu_of(grads):
+            with gpu.create_context():
+                self._clip_on_gpu(gpu.xp, grads, scales)
+            return
+        norm = math.hypot(*(size / scale for size, scale in zip(_norms(grads), scales)))
         if norm > self.threshold:
             for grad in grads:
                 with _on_device_of(grad):
@@ -165,3 +182,9 @@ class GradientClipping:
                         grad[...] = _widen(grad) * (self.threshold / norm)
                     else:
                         grad *= self.threshold / norm
+
+    def _clip_on_gpu(self, xp: Xp, grads: list[NdArray], scales: list[float]) -> None:
+        norm = xp.sqrt(sum(_sum_of_squares(grad.astype("float64")) / scale**2 for grad, scale in zip(grads, scales)))
+        factor = xp.where(norm > self.threshold, self.threshold / norm, 1.0)
+        for grad in grads:
+            grad *= factor
