@@ -54,7 +54,7 @@ setup(
         for name, folder in FOLDERS.items()
         for package in (name, *(f"{name}.{inner}" for inner in find_packages(folder)))
     ],
-    package_data={"": ["py.typed", "*.pyi", "*.npz", "*.md"]},
+    package_data={"": ["py.typed", "*.pyi", "*.npz", "*.md", "kernels/*.cu", "kernels/*.cuh"]},
     ext_modules=[Extension("chainerx._core", sources=[])],
     cmdclass={"build_ext": BuildWithCMake},
 )

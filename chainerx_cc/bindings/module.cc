@@ -60,6 +60,7 @@ PYBIND11_MODULE(_core, m) {
   BindErrors(m);
   BindArrayType(m);
   BindDevices(m);
+  BindForeignBackend(m);
   BindMemory(m);
   BindAutograd(m);
   BindRoutines(m);

@@ -15,8 +15,12 @@ def array_to_cpu(array: Any) -> numpy.ndarray:
     if isinstance(array, chainerx.ndarray):
         return chainerx.to_numpy(array, copy=False)
     if isinstance(array, _cupy.ndarray):
+        from chainerx.cuda import _faults
+
         with array.device:
-            return array.get()
+            host = array.get()
+            _faults.check(array.device.id)
+            return host
     if numpy.isscalar(array):
         return numpy.asarray(array)
     raise TypeError(f"expected an array or a scalar, not {type(array)}")

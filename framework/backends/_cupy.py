@@ -3,8 +3,7 @@
 import functools
 from typing import Any
 
-_INSTALL = 'pip install ".[cuda12]" or ".[cuda13]", to match the driver'
-_NO_DEVICE = 100  # cudaErrorNoDevice
+from chainerx.cuda import count_devices, describe_import_error
 
 
 class _Absent:
@@ -25,10 +24,7 @@ try:
     import cupy  # type: ignore[no-redef]
     import cupyx  # type: ignore[no-redef]
 except Exception as error:  # a broken installation raises more than ImportError
-    if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-        _import_problem = f"CuPy is not installed ({_INSTALL})"
-    else:
-        _import_problem = f"CuPy is installed but cannot be imported ({type(error).__name__}: {error})"
+    _import_problem = describe_import_error(error)
     cupy = cupyx = _Absent()
 else:
     _import_problem = ""
@@ -52,16 +48,10 @@ Stream = _cupy_type("cuda.Stream")
 @functools.cache
 def device_count() -> int:
     """The number of GPUs. If there is none to use, RuntimeError says what is missing."""
-    problem = _import_problem
-    if available:
-        problem = "the driver found no GPU"
-        try:
-            if count := cupy.cuda.runtime.getDeviceCount():
-                return int(count)
-        except RuntimeError as error:
-            if getattr(error, "status", None) != _NO_DEVICE:
-                problem = f"the NVIDIA driver is missing or too old for this CuPy ({error})"
-    raise RuntimeError(f"CUDA environment is not correctly set up: {problem}")
+    count, problem = count_devices(cupy) if available else (0, _import_problem)
+    if not count:
+        raise RuntimeError(f"CUDA environment is not correctly set up: {problem}")
+    return count
 
 
 def check_cuda_available() -> None:

@@ -162,6 +162,7 @@ from chainerx._core import (
     where,
 )
 from chainerx._creation import (
+    _from_cupy,
     arange,
     array,
     asanyarray,

@@ -168,6 +168,12 @@ def to_numpy(array: ndarray, copy: bool = True) -> numpy.ndarray:
 def strided_view(a: ndarray, shape: _Ints, strides: _Ints, offset: int) -> ndarray:
     """Any view of a's storage, in bytes from its start. One that leaves the storage is refused."""
 
+def from_foreign(owner: object, address: int, shape: _Ints, strides: _Ints, dtype: Any, device: Device) -> ndarray:
+    """A view of device memory that the owner keeps alive. If that is an array, its storage is shared."""
+
+def kernels() -> dict[str, bool]:
+    """Each kernel's name, and whether it is fused, in which case a backend may lack it."""
+
 def assign(dst: ndarray, src: _Operand) -> None:
     """Writes src into dst, broadcasting and casting, as if from a copy. Refused if dst is in a graph."""
 

@@ -10,7 +10,9 @@ import numpy
 from chainerx import _core
 from chainerx._arguments import DeviceLike, DtypeLike, Ints, Scalar, as_dtype, require_arrays
 from chainerx._core import ChainerxError, Device, DimensionError, DtypeError, ndarray
-from chainerx._scopes import get_device
+from chainerx._scopes import get_backend, get_device
+
+_DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 def _host_copy(source: Any, dtype: numpy.dtype[Any] | None) -> numpy.ndarray:
@@ -31,6 +33,8 @@ def array(object: Any, dtype: DtypeLike = None, copy: bool = True, device: Devic
     """
     if dtype is not None:
         dtype = as_dtype(dtype)
+    if is_cupy_array(object):
+        object = _from_cupy(object)
     if isinstance(object, ndarray):
         target = get_device(device)
         if object.device is not target:
@@ -188,12 +192,33 @@ def frombuffer(
     return _core.from_numpy(host, device)
 
 
-def from_dlpack(x: Any, device: DeviceLike = None) -> ndarray:
-    """An array over the host memory of any object with ``__dlpack__``, such as a PyTorch tensor.
+def is_cupy_array(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] == "cupy" and hasattr(value, "strides")
 
-    It is read-only where ``numpy.from_dlpack``'s result is, which under NumPy 1.26 is always.
+
+def _from_cupy(array: Any) -> ndarray:
+    """An array on a cuda device over the memory of a CuPy array."""
+    get_backend("cuda")  # says what is missing
+    from chainerx.cuda._memory import from_cupy
+
+    return from_cupy(array)
+
+
+def from_dlpack(x: Any, device: DeviceLike = None) -> ndarray:
+    """An array over the memory of any object with ``__dlpack__``, such as a PyTorch tensor.
+
+    One on a GPU stays there unless ``device`` says otherwise. One on the host is read-only where
+    ``numpy.from_dlpack``'s result is, which under NumPy 1.26 is always.
     """
-    return _core.from_numpy(numpy.from_dlpack(x), device)
+    kind, index = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (None, 0)
+    if kind not in _DLPACK_CUDA:
+        return _core.from_numpy(numpy.from_dlpack(x), device)
+    get_device("cuda", index)  # says what is missing
+    import cupy
+
+    with cupy.cuda.Device(index):
+        shared = _from_cupy(cupy.from_dlpack(x))
+    return shared if device is None else shared.to_device(device)
 
 
 def fromfile(file: Any, dtype: DtypeLike = float, count: int = -1, sep: str = "", device: DeviceLike = None) -> ndarray:

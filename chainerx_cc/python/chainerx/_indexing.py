@@ -8,7 +8,7 @@ import numpy
 from chainerx import _core
 from chainerx._arguments import as_axis, require_arrays
 from chainerx._core import Device, DimensionError, DtypeError, ndarray
-from chainerx._creation import arange, asarray
+from chainerx._creation import arange, asarray, is_cupy_array
 from chainerx._host import on_host
 from chainerx._manipulation import broadcast_arrays
 
@@ -23,6 +23,8 @@ def _index_array(index: Any, device: Device) -> ndarray:
     """The index as an array on the device: bool or integer, if it is valid."""
     if isinstance(index, ndarray):
         return index if index.device is device else index.to_device(device)
+    if is_cupy_array(index):
+        return asarray(index, device=device)
     host = numpy.asarray(index)
     if host.dtype.kind == "u" and host.max(initial=0) >= 2**63:
         raise IndexError(f"index {host.max()} is out of range")
@@ -74,7 +76,7 @@ def take_along_axis(a: ndarray, indices: ndarray, axis: int | None = -1) -> ndar
 
 
 def _is_basic(item: Any) -> bool:
-    if isinstance(item, bool | numpy.bool_ | numpy.ndarray | ndarray):
+    if isinstance(item, bool | numpy.bool_ | numpy.ndarray | ndarray) or is_cupy_array(item):
         return False
     return item is None or item is ... or isinstance(item, slice) or hasattr(item, "__index__")
 
@@ -221,7 +223,8 @@ def setitem(a: ndarray, key: Any, value: Any) -> None:
         return
     value = _fitted(value, _Selection(a, key).shape)
     host = _core.to_numpy(a, copy=False)
-    host[tuple(_core.to_numpy(i) if isinstance(i, ndarray) else i for i in _items(key))] = _core.to_numpy(value)
+    items = [asarray(i, device=a.device) if is_cupy_array(i) else i for i in _items(key)]
+    host[tuple(_core.to_numpy(i) if isinstance(i, ndarray) else i for i in items)] = _core.to_numpy(value)
     if a.device.backend.name != "native":
         _core.assign(a, _core.from_numpy(host, a.device))
 

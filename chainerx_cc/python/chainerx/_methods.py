@@ -32,10 +32,8 @@ def _as_numpy(a: ndarray, dtype: Any = None, copy: bool | None = None) -> numpy.
     return host if dtype is None else host.astype(dtype, copy=False)
 
 
-def _host_view(a: ndarray) -> numpy.ndarray:
-    if a.device.backend.name != "native":
-        raise BufferError(f"only native arrays are exported through DLPack, and this one is on {a.device.name}")
-    return _core.to_numpy(a, copy=False)
+def _exported(a: ndarray) -> Any:
+    return _core.to_numpy(a, copy=False) if a.device.backend.name == "native" else _to_cupy(a)
 
 
 def _to_cupy(array: ndarray) -> Any:
@@ -43,10 +41,9 @@ def _to_cupy(array: ndarray) -> Any:
     require_arrays("_to_cupy", array)
     if array.device.backend.name != "cuda":
         raise ChainerxError(f"only an array on a cuda device can be viewed by CuPy; this one is on {array.device.name}")
-    import cupy
+    from chainerx.cuda._memory import to_cupy
 
-    memory = cupy.cuda.UnownedMemory(array.data_ptr, array.data_size, array.as_grad_stopped(), array.device.index)
-    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, array.offset), array.strides)
+    return to_cupy(array)
 
 
 def _detached_copy(a: ndarray, memo: object = None) -> ndarray:
@@ -59,8 +56,8 @@ def _unpickle(host: numpy.ndarray, device: Device) -> ndarray:
 
 _ARRAY_METHODS = {
     "__array__": _as_numpy,
-    "__dlpack__": lambda a, **options: _host_view(a).__dlpack__(**options),
-    "__dlpack_device__": lambda a: _host_view(a).__dlpack_device__(),
+    "__dlpack__": lambda a, **options: _exported(a).__dlpack__(**options),
+    "__dlpack_device__": lambda a: _exported(a).__dlpack_device__(),
     # Copies and pickles hold the values and the device, but no graph.
     "__copy__": _detached_copy,
     "__deepcopy__": _detached_copy,

@@ -1,0 +1,46 @@
+"""What bindings/foreign_backend.cc calls. All work goes to CuPy's current stream, and only reading waits for it."""
+
+from typing import Any
+
+import cupy
+import numpy
+
+from chainerx._core import ndarray
+from chainerx.cuda import _faults
+from chainerx.cuda._entries import ENTRIES
+from chainerx.cuda._memory import byte_view, on_device
+
+
+class Driver:
+    """Memory is a ``cupy.cuda.MemoryPointer``, and devices are given by number."""
+
+    entries = ENTRIES
+
+    def __init__(self, device_count: int) -> None:
+        self.device_count = device_count
+
+    def allocate(self, device: int, size: int) -> Any:
+        with on_device(device):
+            return cupy.cuda.alloc(size)
+
+    def upload(self, memory: Any, address: int, host: memoryview) -> None:
+        with on_device(memory.device_id):
+            # asarray stages the bytes in pinned memory, so the host need not wait for the kernels queued before it.
+            staged = cupy.asarray(numpy.frombuffer(host, numpy.uint8))
+            cupy.copyto(byte_view(memory, address, len(host)), staged)
+
+    def download(self, memory: Any, address: int, host: memoryview) -> None:
+        with on_device(memory.device_id):
+            byte_view(memory, address, len(host)).get(out=numpy.frombuffer(host, numpy.uint8))
+            _faults.check(memory.device_id)
+
+    def synchronize(self, device: int) -> None:
+        with on_device(device):
+            cupy.cuda.runtime.deviceSynchronize()
+            _faults.check(device)
+
+    def run(self, name: str, inputs: tuple[Any, ...], outputs: tuple[ndarray, ...], attrs: tuple[Any, ...]) -> None:
+        device = outputs[0].device.index
+        with on_device(device):
+            self.entries[name](inputs, outputs, attrs)
+            _faults.check(device)
