@@ -37,6 +37,8 @@ class _NodeSpy(FunctionHook):
         self.nodes.add(function)
         if not (isinstance(function, BuiltinNode) and type(function).backward is BuiltinNode.backward):
             self.recording.fail(f"it applies {function.label}, a function written in Python")
+        if any(map(self.recording.is_made_by_cupy, in_data)):
+            self.recording.fail("it uses a CuPy array that was made outside chainer.functions")
 
 
 class _ReportSpy(reporter.Reporter):
@@ -87,6 +89,16 @@ class Recording:
     def fail(self, problem: str) -> None:
         self._problem = self._problem or problem
         self._recorder.fail(problem)  # Spares it further work.
+
+    def is_made_by_cupy(self, array: Any) -> bool:
+        """CuPy's work cannot be watched as NumPy's is, so any array that may be its result is suspect."""
+        if not isinstance(array, backend.cuda.ndarray) or array.size == 0:
+            return False
+        from chainerx.cuda._memory import CoreMemory
+
+        memory = array.data.mem
+        given = (x.data.mem for x in map(raw, self._call.arrays) if isinstance(x, backend.cuda.ndarray))
+        return not isinstance(memory, CoreMemory) and all(memory is not other for other in given)
 
     def run(self) -> Any:
         call = self._call
