@@ -6,6 +6,14 @@ from chainerx import _core
 pytest.register_assert_rewrite("table")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            _core.get_default_context().get_backend("cuda")
+        except _core.BackendError as error:
+            pytest.skip(str(error))
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     """Every test starts from the same global random state, whatever ran before it."""

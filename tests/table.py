@@ -15,7 +15,7 @@
 Each record is one pytest item, which checks that
 
 - the outputs have the reference's values and shapes, and the inputs' float dtype, in every dtype of ``dtypes``, on
-  contiguous, reversed and transposed inputs, on every device of ``DEVICES`` (functions: on NumPy Variables too);
+  contiguous, reversed and transposed inputs, on every device of ``DEVICES`` (routines: on the core's only);
 - the gradients in all those cases agree with the float64 ones, and those with finite differences, up to ``order``;
 - the inputs are left as they were.
 
@@ -24,6 +24,7 @@ Each record is one pytest item, which checks that
 
 import dataclasses
 import itertools
+import os
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +34,7 @@ import pytest
 
 import chainerx as cx
 
-DEVICES = ["native:0"]
+DEVICES = os.environ.get("TABLE_DEVICES", "@numpy native:0").split()
 FLOATS = ("float16", "float32", "float64")
 
 # As a share of the largest expected magnitude, or of 1 if that is smaller.
@@ -125,21 +126,23 @@ class Op:
 def routine_tests(ops):
     """A test function that checks each record on core arrays. Names are looked up in ``chainerx``."""
 
+    @pytest.mark.table
     @pytest.mark.parametrize("op", ops, ids=str)
     def test(op):
-        check(op, cx, [CoreArrays(device) for device in DEVICES])
+        check(op, cx, [CoreArrays(device) for device in DEVICES if not device.startswith("@")])
 
     return test
 
 
 def function_tests(ops):
-    """A test function that checks each record on NumPy and core Variables. Names are ``chainer.functions``'."""
+    """A test function that checks each record on Variables. Names are ``chainer.functions``'."""
 
+    @pytest.mark.table
     @pytest.mark.parametrize("op", ops, ids=str)
     def test(op):
         import chainer.functions
 
-        check(op, chainer.functions, [Variables(None), *(Variables(device) for device in DEVICES)])
+        check(op, chainer.functions, [Variables(device) for device in DEVICES])
 
     return test
 
@@ -149,12 +152,18 @@ class CoreArrays:
 
     def __init__(self, device):
         self.device = device
+        self.on_gpu = device.startswith(("cuda", "@cupy"))
 
     def __str__(self):
-        return f"{type(self).__name__} on {self.device or 'NumPy'}"
+        return f"{type(self).__name__} on {self.device}"
 
     def constant(self, array):
-        return array if self.device is None else cx._core.from_numpy(array, self.device)
+        if self.device == "@numpy":
+            return array
+        if self.device.startswith("native"):
+            return cx._core.from_numpy(array, self.device)
+        moved = _with_strides(array, self.device.replace("@cupy", "cuda"))
+        return cx._to_cupy(moved) if self.device.startswith("@cupy") else moved
 
     def leaf(self, array):
         return self.constant(array).require_grad()
@@ -173,7 +182,7 @@ class CoreArrays:
 
 
 class Variables(CoreArrays):
-    """The same for Variables, which hold NumPy arrays if the device is None."""
+    """The same for Variables, which may also hold NumPy or CuPy arrays."""
 
     def leaf(self, array):
         import chainer
@@ -184,10 +193,9 @@ class Variables(CoreArrays):
         import chainer
 
         assert isinstance(value, chainer.Variable)
-        if self.device is not None:
-            return super().read(value.array)
-        assert isinstance(value.array, np.ndarray)
-        return value.array
+        assert value.device.name == self.device
+        assert isinstance(value.array, value.device.supported_array_types)
+        return _on_host(value.array)
 
     def grad(self, ys, xs, gys, again):
         import chainer
@@ -212,6 +220,20 @@ def _noting(note, function, *args):
     except Exception as error:
         error.add_note(f"with {note}")
         raise
+
+
+def _with_strides(array, device):
+    """A copy on a GPU that is reversed or transposed if the array is."""
+    if array.flags.c_contiguous:
+        return cx._core.from_numpy(array, device)
+    if array.flags.f_contiguous:
+        return cx._core.from_numpy(array.T, device).T
+    return cx._core.from_numpy(np.flip(array), device)[(slice(None, None, -1),) * array.ndim]
+
+
+def _on_host(value):
+    array = getattr(value, "array", value)
+    return cx.to_numpy(array) if isinstance(array, cx.ndarray) else array.get() if hasattr(array, "get") else array
 
 
 def _as_input(value):
@@ -285,7 +307,7 @@ class _Case:
 
     def run(self, kind, arrays):
         """The differentiable inputs and the outputs of one call."""
-        values = [kind.leaf(a) if i in self.leaves else kind.constant(a) for i, a in enumerate(arrays)]
+        self.given = values = [kind.leaf(a) if i in self.leaves else kind.constant(a) for i, a in enumerate(arrays)]
         return [values[i] for i in self.leaves], self.call(self.function, values)
 
     def expected(self, kind, arrays):
@@ -300,9 +322,11 @@ class _Case:
         assert expected, "the operation has no outputs"
         seeds = gradients = None
         if self.op.order and self.leaves:
-            seeds, gradients = self.check_derivatives(kind)
+            seeds, gradients = (self.compare_derivatives if kind.on_gpu else self.check_derivatives)(kind)
         dtypes = self.op.dtypes if any(map(_is_float, self.arrays)) else [None]
-        for dtype, layout in itertools.product(dtypes, LAYOUTS):
+        runs = list(itertools.product(dtypes, LAYOUTS))
+        # CuPy's arrays run the kernels of "cuda", so only their conversion is new: each dtype and layout once will do.
+        for dtype, layout in runs[:: len(LAYOUTS) + 1] if kind.device.startswith("@cupy") else runs:
             _noting(f"{layout} {dtype} inputs", self.check_run, kind, dtype, layout, expected, seeds, gradients)
         for dtype in self.op.dtypes if len(self.op.edges) else ():
             _noting(f"{dtype} edges", self.check_edges, kind, dtype)
@@ -332,10 +356,9 @@ class _Case:
                 assert gx.dtype == dtype
                 _assert_close(gx, wanted, tolerance, f"the gradient of input {i}")
             for seed, gy in zip(seeds, gys):
-                gy = gy if isinstance(gy, np.ndarray) else cx.to_numpy(gy)
-                assert np.array_equal(gy, seed.astype(gy.dtype)), "an output's gradient was overwritten"
-        for i, (after, before) in enumerate(zip(arrays, self.arrays)):
-            assert np.array_equal(after, before, equal_nan=True), f"input {i} was overwritten"
+                assert np.array_equal(_on_host(gy), seed.astype(gy.dtype)), "an output's gradient was overwritten"
+        for i, (after, before) in enumerate(zip(self.given, self.arrays)):
+            assert np.array_equal(_on_host(after), before, equal_nan=True), f"input {i} was overwritten"
 
     def check_edges(self, kind, dtype):
         rows = np.array(self.op.edges, "float64").reshape(len(self.op.edges), -1)
@@ -366,6 +389,18 @@ class _Case:
             shapes = [x.shape for x in xs]
             xs = xs + gys
         return [np.zeros(shape) if y is None else kind.read(y) for y, shape in zip(ys, shapes)]
+
+    def compare_derivatives(self, kind):
+        """Compares the highest order with the CPU's, whose own run takes the differences. Returns as below."""
+        cpu, points = type(kind)("native:0"), [self.arrays[i] for i in self.leaves]
+        seeds, results = [], [self.derivative(cpu, points, [])]
+        for _ in range(self.op.order):
+            seeds.append([self.noise(y) for y in results[-1]])
+            results.append(self.derivative(cpu, points, seeds))
+        tolerance = TOLERANCE["float64"] * GRADIENT_FACTOR * self.op.condition
+        for actual, expected in zip(self.derivative(kind, points, seeds), results[-1], strict=True):
+            _assert_close(actual, expected, tolerance, f"a derivative of order {self.op.order}")
+        return seeds[0], results[1]
 
     def check_derivatives(self, kind):
         """Compares each order with central differences of the order below. Returns the first's seeds and results."""

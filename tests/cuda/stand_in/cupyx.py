@@ -1,0 +1,1 @@
+"""Empty: chainer imports it beside cupy."""
