@@ -1,5 +1,6 @@
 """Variable, an array that remembers how it was computed, and Parameter, one that an optimizer updates."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -9,6 +10,7 @@ import numpy
 import chainerx
 from chainer import _variable_text, backend
 from chainer._engine import backprop
+from chainer._numpy_reductions import as_objects, is_numpy_reduction
 from chainer._variable_node import VariableNode
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
 from chainer.configuration import config, using_config
@@ -497,6 +499,8 @@ class Variable:
         return format(self.item(), specification) if specification else str(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
+        if dtype is None and is_numpy_reduction(sys._getframe(1)):
+            return as_objects(self)
         array = CpuDevice().send(self.array)
         if array_watchers:
             array.any()  # A watcher does not see numpy.asarray.

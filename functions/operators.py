@@ -217,8 +217,10 @@ def _mean(self: Variable, axis: Any = None, *, weights: Any = None, keepdims: bo
     return average(self, axis, weights, keepdims)
 
 
-def _sum(self: Variable, axis: Any = None, *, keepdims: bool = False) -> Variable:
-    """The sum over the given axes, or over all."""
+def _sum(self: Variable, axis: Any = None, *, keepdims: bool = False, out: None = None) -> Variable:
+    """The sum over the given axes, or over all. ``out`` is there for ``numpy.sum``, which passes None."""
+    if out is not None:
+        raise TypeError("the sum of a Variable cannot be written to out")
     return sum(self, axis, keepdims)
 
 
