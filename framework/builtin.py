@@ -16,7 +16,7 @@ from chainer import _foreign_dtypes, backend
 from chainer._nested import leaves
 from chainer._variable_node import VariableNode
 from chainer.backends import cuda
-from chainer.configuration import config, global_config
+from chainer.configuration import config, global_config, using_config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.function_node import FunctionNode
 from chainer.utils.type_check import InvalidType
@@ -60,7 +60,24 @@ class BuiltinNode(FunctionNode):
         super().unchain()
         self._pullback = None
 
+    def forward_cpu(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The function on arrays, for those who call it or extend it. ``apply`` does without."""
+        with using_config("enable_backprop", False):
+            result = _core.apply(type(self), self._body, self._parameters, *self._call_with(list(inputs)), None)
+        outputs = tuple(y.array for y in leaves(result) if isinstance(y, Variable))
+        self.retain_inputs(range(len(inputs)))
+        self.retain_outputs(range(len(outputs)))
+        return outputs
+
+    forward_gpu = forward_cpu
+
+    def _has_own_forward(self) -> bool:
+        names = "forward", "forward_cpu", "forward_gpu"
+        return any(getattr(type(self), name) is not getattr(BuiltinNode, name) for name in names)
+
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
+        if self._has_own_forward():
+            return super().apply(inputs)
         variables = [as_variable(x) for x in inputs]
         result = _core.apply(type(self), self._body, self._parameters, *self._call_with(variables), self)
         outputs = tuple(y for y in leaves(result) if isinstance(y, Variable))
@@ -86,6 +103,8 @@ class BuiltinNode(FunctionNode):
         return tuple(args), keywords
 
     def backward(self, target_input_indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
+        if self._pullback is None and self._has_own_forward():
+            raise NotImplementedError(f"{self.label} has a forward of its own, so it must define backward too")
         pullback = _core.pullback_of(self)
         needed = [i in target_input_indexes for i in range(len(self.inputs))]
         gys = [None if gy is None else _core_view(gy.array) for gy in grad_outputs]
