@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,29 @@ __all__ = [
 ]  # fmt: skip
 
 
+class _ByLayer:
+    """A list of lists of the children's parameters, which keeps a user's changes until a child gets new ones."""
+
+    def __init__(self, letter: str) -> None:
+        self._letter, self._key = letter, f"_{letter}s"
+
+    def _parameters(self, link: "NStepRNNBase") -> list[Parameter]:
+        return [getattr(layer, f"{self._letter}{j}") for layer in link for j in range(link.n_weights)]
+
+    def __get__(self, link: Any, owner: type) -> Any:
+        if link is None:
+            return self
+        current = self._parameters(link)
+        known, table = vars(link).get(self._key, ([], []))
+        if len(known) != len(current) or any(map(operator.is_not, known, current)):
+            table = [current[i : i + link.n_weights] for i in range(0, len(current), link.n_weights)]
+            vars(link)[self._key] = current, table
+        return table
+
+    def __set__(self, link: Any, table: list[list[Any]]) -> None:
+        vars(link)[self._key] = self._parameters(link), table
+
+
 class NStepRNNBase(ChainList):
     """``n_layers`` recurrent layers of ``out_size`` units, with ``dropout`` between them while training.
 
@@ -29,6 +53,11 @@ class NStepRNNBase(ChainList):
     n_weights = 2
     n_cells = 1
     use_bi_direction = False
+
+    ws = _ByLayer("w")
+    """Each child's weights, as the n_step functions take them. Replacing one changes what ``forward`` uses."""
+    bs = _ByLayer("b")
+    """The same for the biases."""
 
     def __init__(
         self,
@@ -55,19 +84,6 @@ class NStepRNNBase(ChainList):
                     setattr(layer, f"b{j}", bias(initial_bias, out_size))
             self.append(layer)
 
-    def _by_layer(self, letter: str) -> list[list[Parameter]]:
-        return [[getattr(layer, f"{letter}{j}") for j in range(self.n_weights)] for layer in self]
-
-    @property
-    def ws(self) -> list[list[Parameter]]:
-        """Each child's weights, as the n_step functions take them."""
-        return self._by_layer("w")
-
-    @property
-    def bs(self) -> list[list[Parameter]]:
-        """Each child's biases, as the n_step functions take them."""
-        return self._by_layer("b")
-
     def init_hx(self, xs: Sequence[Any]) -> Variable:
         """A state of zeros for these sequences."""
         return zeros(self, (self.n_layers * self.direction, len(xs), self.out_size), xs[0].dtype)
@@ -89,7 +105,7 @@ class NStepRNNBase(ChainList):
         if not isinstance(xs, list | tuple) or not xs:
             raise TypeError(f"xs must be a list with an array for each sequence, not {type(xs)} of length {len(xs)}")
         ws, order = self.ws, LongestFirst(xs)
-        if not ws[0][0].is_initialized:
+        if isinstance(ws[0][0], Parameter) and not ws[0][0].is_initialized:
             for w in (w for layer in ws for w in layer if not w.is_initialized):
                 w.initialize((self.out_size, math.prod(xs[0].shape[1:])))
         states = [self.init_hx(xs) if state is None else order.sort(state, 1) for state in states]
