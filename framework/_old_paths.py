@@ -87,6 +87,12 @@ def _is_listed(path: str) -> bool:
     return name in CHILDREN.get(package, ())
 
 
+def _old_names(home: ModuleType) -> ModuleType | None:
+    """The module with the helpers that a package keeps only for its old paths."""
+    has_one = home.__name__ in ("chainer.functions", "chainer.links")
+    return importlib.import_module(f"{home.__name__}._old_names") if has_one else None
+
+
 def _definitions(home: ModuleType) -> Iterator[tuple[str, Any]]:
     """What the modules in a package define but it may not export, and the node classes of their functions."""
     for path, module in list(sys.modules.items()):
@@ -112,11 +118,13 @@ class _OldModule(ModuleType):
             return [name for name in dir(self) if not name.startswith("_")]
         if name == "__version__" or not name.startswith("__"):
             home = self._home()
-            found = getattr(home, name, None)
-            if found is None or isinstance(found, ModuleType):
-                found = next((value for key, value in _definitions(home) if key == name), None)
-            if found is not None:
-                return found
+            for source in (home, _old_names(home)):
+                found = getattr(source, name, None)
+                if found is not None and not isinstance(found, ModuleType):
+                    return found
+            for key, value in _definitions(home):
+                if key == name:
+                    return value
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
 
     def __dir__(self) -> list[str]:

@@ -47,7 +47,12 @@ def _require_images(x: Array) -> None:
 
 @function("MaxPoolingND", "x")
 def _max_pooling(
-    x: Array, ksize: PerAxis, stride: PerAxis | None, pad: Pad, cover_all: bool, return_indices: bool
+    x: Array,
+    ksize: PerAxis,
+    stride: PerAxis | None = None,
+    pad: Pad = 0,
+    cover_all: bool = True,
+    return_indices: bool = False,
 ) -> Array | tuple[Array, Array]:
     _require_images(x)
     y, indices = _core.max_pool_with_indices(x, ksize, stride, pad, cover_all)

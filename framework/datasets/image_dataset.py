@@ -34,6 +34,23 @@ def _read_image(source: Any, name: Any, dtype: numpy.dtype[Any]) -> numpy.ndarra
         if error.filename is not None:
             raise
         raise type(error)(f"{name} cannot be read as an image: {error}") from error
+    return _postprocess_image(pixels)
+
+
+# Subclasses written for Chainer import these three.
+
+
+def _check_pillow_availability() -> None:
+    require("PIL.Image", "image")
+
+
+def _read_image_as_array(path: Any, dtype: Any) -> numpy.ndarray:
+    """The pixels as the file has them: (height, width) or (height, width, channels)."""
+    with require("PIL.Image", "image").open(path) as image:
+        return numpy.array(image, dtype)
+
+
+def _postprocess_image(pixels: numpy.ndarray) -> numpy.ndarray:
     return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
 
 

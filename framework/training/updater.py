@@ -160,3 +160,12 @@ class StandardUpdater(Updater):
             optimizer.target.serialize(serializer[f"model:{name}"])
             optimizer.serialize(serializer[f"optimizer:{name}"])
         self.iteration = serializer("iteration", self.iteration)
+
+
+def __getattr__(name: str) -> Any:
+    """ParallelUpdater used to be here. It is imported late, as its module imports this one."""
+    if name == "ParallelUpdater":
+        from chainer.training.updaters import ParallelUpdater
+
+        return ParallelUpdater
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
