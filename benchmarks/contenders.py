@@ -14,6 +14,7 @@ Batch = tuple[numpy.ndarray, ...]
 
 def rechain(workload: Workload, batch: Batch, device: str, core: bool, static: bool = False) -> Step:
     import chainer
+    import chainerx
 
     target = chainer.get_device(device if core else "@numpy" if device.startswith("native") else device.split(":")[1])
     model = workload.chainer()
@@ -33,7 +34,7 @@ def rechain(workload: Workload, batch: Batch, device: str, core: bool, static: b
             model(*inputs)
 
     step = train if workload.training else predict
-    return step if device.startswith("native") else lambda: (step(), chainer.cuda.Device().synchronize())
+    return step if device.startswith("native") else lambda: (step(), chainerx.get_device(device).synchronize())
 
 
 def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = False) -> Step:
@@ -60,7 +61,7 @@ def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = Fals
             forward(*inputs)
 
     step = train if workload.training else predict
-    return step if target == "cpu" else lambda: (step(), torch.cuda.synchronize())
+    return step if target == "cpu" else lambda: (step(), torch.cuda.synchronize(target))
 
 
 def jax_jit(workload: Workload, batch: Batch, device: str) -> Step:
@@ -68,7 +69,8 @@ def jax_jit(workload: Workload, batch: Batch, device: str) -> Step:
 
     assert workload.jax is not None
     params, function = workload.jax()
-    params, inputs = jax.device_put((params, batch))
+    platform, _, index = ("cpu" if device.startswith("native") else device).partition(":")
+    params, inputs = jax.device_put((params, batch), jax.devices(platform)[int(index or 0)])
     if not workload.training:
         predict = jax.jit(function)
         return lambda: predict(params, *inputs).block_until_ready()

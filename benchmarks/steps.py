@@ -68,15 +68,16 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str,
     return {c: {"seconds": statistics.median(t for t, _ in r), "megabytes": r[-1][1]} for c, r in rounds.items()}
 
 
-def gemm_peak() -> float:
+def gemm_peak(device: str) -> float:
     """The best rate of a large float32 product, in FLOP/s."""
     import chainerx
 
-    a = chainerx.ones((2048, 2048), "float32")
+    a = chainerx.ones((2048, 2048), "float32", device)
     times = []
     for _ in range(5):
         start = time.perf_counter()
         a @ a
+        a.device.synchronize()
         times.append(time.perf_counter() - start)
     return 2 * 2048**3 / min(times)
 
@@ -89,7 +90,9 @@ def main() -> None:
     parser.add_argument(
         "--all", dest="contenders", action="store_const", const=list(CONTENDERS), help="every contender"
     )
-    parser.add_argument("--device", default="native:0", help="native:0, or cuda:N")
+    parser.add_argument(
+        "--device", default="native:0", help="native:0, or cuda:N; the memory shown is always the host's"
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.15, help="the length of one turn")
@@ -102,7 +105,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(args.threads)
     if hasattr(os, "sched_setaffinity"):  # JAX has no thread setting.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
-    peak = gemm_peak()
+    peak = gemm_peak(args.device)
     print(f"{args.threads} threads; GEMM peak {peak / 1e9:.0f} GFLOP/s")
 
     results: dict[str, Any] = {}
