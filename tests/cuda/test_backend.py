@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import json
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -110,7 +111,8 @@ def signature_of(function):
     """CuPy's compiled functions give theirs in the docstring's first line, with C types."""
     if hasattr(function, "nin"):
         return inspect.signature(eval(f"lambda {', '.join('abc'[: function.nin])}, out=None, **options: 0"))
-    found = re.match(r"(?:__init__\(\.\.\.\)\s*)?[\w.]+\((.*?)\)(?: ->.*)?$", function.__doc__ or "", re.MULTILINE)
+    text = (function.__doc__ or "").replace("\\", "")
+    found = re.match(r"[\w.]+\((.*?)\)(?: ->.*)?$", text, re.MULTILINE)
     if inspect.isfunction(function) or not found:
         return inspect.signature(function)
     parameters = []
@@ -121,20 +123,18 @@ def signature_of(function):
 
 
 def test_calls_fit_the_installed_cupy(calls_of):
-    cupy = pytest.importorskip("cupy")
+    pytest.importorskip("cupy")
     calls = [*written_calls(), *(call for suite in SUITES for call in calls_of(suite))]
     assert len(calls) > 50
     problems = set()
     for name, count, keywords in calls:
         try:
-            function = cupy
-            for part in name.split("."):
-                function = getattr(function, part)
+            function = pkgutil.resolve_name(f"cupy.{name}")
             if count is not None:
                 signature_of(function).bind(*range(count), **dict.fromkeys(keywords))
         except (AttributeError, TypeError, ValueError) as error:
             problems.add(f"cupy.{name} with {count} arguments and {keywords}: {error}")
-    assert not problems
+    assert not problems, "\n".join(sorted(problems))
 
 
 def test_the_kernels_compile(tmp_path):
