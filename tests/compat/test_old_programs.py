@@ -1,6 +1,7 @@
 """What programs written for Chainer do beyond its documented interface."""
 
 import copy
+import io
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import pytest
 import chainer
 import chainer.functions as F
 import chainer.links as L
-from chainer import Variable
+from chainer import Variable, training
+from chainer.training import extensions
 
 rng = np.random.default_rng(0)
 
@@ -132,3 +134,31 @@ def test_replacing_the_weights_of_a_recurrent_stack():
     link[0].w0 = chainer.Parameter(normal(2, 3))
     for other in link, link.copy(), link.copy("copy"), copy.deepcopy(link):
         assert other.ws[0][0] is other[0].w0
+
+
+def test_subclasses_of_extensions_use_their_old_private_methods(tmp_path):
+    class Harmonic(extensions.ExponentialShift):
+        def __call__(self, trainer):
+            self._t += 1
+            self._update_value(self._get_optimizer(trainer), self._init / (1 + self._t))
+
+    class Terse(extensions.PrintReport):
+        def _print(self, observation):
+            self._out.write(f"[{observation['lr']}]")
+
+    class Never(training.triggers.MinValueTrigger):
+        def __call__(self, trainer):
+            self._init_summary()
+            return False
+
+    link, out = L.Linear(2, 1), io.StringIO()
+    iterator = chainer.iterators.SerialIterator(normal(2, 2), 2)
+    updater = training.StandardUpdater(
+        iterator, chainer.optimizers.SGD(6).setup(link), loss_func=lambda x: link(x).sum()
+    )
+    trainer = training.Trainer(updater, (3, "epoch"), tmp_path)
+    for extension in extensions.observe_lr(), Harmonic("lr", 1), extensions.LogReport(), Terse(["lr"], out=out):
+        trainer.extend(extension)
+    trainer.extend(extensions.snapshot(), trigger=Never("lr"))
+    trainer.run()
+    assert out.getvalue().split() == ["lr", "[6.0][3.0][2.0]"]

@@ -50,12 +50,16 @@ class PrintReport(Extension):
             raise TypeError(f"log_report must be a LogReport or the name of one, not {report!r}")
         if not self._header and len(report.log) <= self._log_len:
             return
-        rows = [self._row([_cell(line.get(key)) for key in self._entries]) for line in report.log[self._log_len :]]
         erase = "\033[J" if util.is_terminal(self._out) else ""
         with util.above_progress():
-            self._out.write(erase + (self._header or "") + "".join(f"{row}  \n" for row in rows))
+            self._out.write(erase + (self._header or ""))
+            for line in report.log[self._log_len :]:
+                self._print(line)
             util.flush(self._out)
         self._header, self._log_len = None, len(report.log)
+
+    def _print(self, observation: dict[str, Any]) -> None:
+        self._out.write(self._row([_cell(observation.get(key)) for key in self._entries]) + "  \n")
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the log, if it is this extension's own."""

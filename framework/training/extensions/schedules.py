@@ -34,24 +34,29 @@ class _Schedule(Extension):
         ratio = value / self._target
         return self._target if (ratio > 1 if growing else ratio < 1) else value
 
-    def _bind(self, trainer: "Trainer") -> Any:
+    # Subclasses written for Chainer call these two.
+
+    def _get_optimizer(self, trainer: "Trainer") -> Any:
         self._bound = trainer.updater.get_optimizer("main") if self._optimizer is None else self._optimizer
         return self._bound
 
+    def _update_value(self, optimizer: Any, value: float) -> None:
+        setattr(optimizer, self._attr, value)
+
     def initialize(self, trainer: "Trainer") -> None:
         """Sets the first value or, in a resumed run, the one that was in use."""
-        optimizer = self._bind(trainer)
+        optimizer = self._get_optimizer(trainer)
         # In a resumed run, an earlier schedule on the same attribute has already replaced the starting value.
         starts = vars(trainer).setdefault("_schedule_starts", {})
         key = id(optimizer), self._attr
         if self._init is None:
             self._init = starts[key] if key in starts else getattr(optimizer, self._attr)
         starts[key] = self._value(0)
-        setattr(optimizer, self._attr, self._value(self._t) if self._last_value is None else self._last_value)
+        self._update_value(optimizer, self._value(self._t) if self._last_value is None else self._last_value)
 
     def __call__(self, trainer: "Trainer") -> None:
         self._t += 1
-        setattr(self._bind(trainer), self._attr, self._value(self._t))
+        self._update_value(self._get_optimizer(trainer), self._value(self._t))
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the number of calls, and the attribute's value."""

@@ -25,6 +25,9 @@ class BestValueTrigger:
         self._compare = compare
         self._interval_trigger = get_trigger(trigger)
         self._best_value: float | None = None
+        self._init_summary()
+
+    def _init_summary(self) -> None:
         self._summary = DictSummary()
 
     def __call__(self, trainer: "Trainer") -> bool:
