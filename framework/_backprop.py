@@ -7,11 +7,11 @@ from typing import Any
 
 from chainer._engine import backprop
 from chainer._variable_node import VariableNode
-from chainer.configuration import using_config
 from chainer.variable import Variable, _check_gradient, as_variable
 from chainerx import _core
 
 _Gradients = Sequence[Any] | None
+_Starts = list[tuple[Variable, Any]]
 
 
 def _check_list(name: str, values: object) -> None:
@@ -33,6 +33,9 @@ def _gradients_for(name: str, gradients: _Gradients, variables: Sequence[Any]) -
 
 
 def _on_core(variables: Sequence[Variable | None]) -> bool:
+    for x in variables:
+        if not isinstance(x, Variable | None):
+            raise TypeError(f"expected a Variable, not {type(x)}")
     kinds = {x._has_chainerx_array for x in variables if x is not None and x.array is not None}
     if len(kinds) > 1:
         raise TypeError("Mixing chainerx and non-chainerx variables is not allowed")
@@ -52,15 +55,15 @@ def backward(
         if not isinstance(y, Variable):
             raise TypeError(f"each output must be a Variable, not {type(y)}")
     gys = _gradients_for("outputs", grad_outputs, outputs)
-    if grad_outputs is None:
-        gys = [y.grad_var for y in outputs]
-        if any(gy is None for gy in gys):
-            warnings.warn("an output has no gradient, and so contributes nothing", RuntimeWarning, stacklevel=2)
-    started = [(y, gy) for y, gy in zip(outputs, gys) if gy is not None]
     on_core = _on_core(outputs)
     if grad_outputs is None:
-        for y, _ in started:
+        for i, y in enumerate(outputs):
+            gys[i] = y.grad_var
             y.cleargrad()
+        if any(gy is None for gy in gys):
+            message = "an output has no gradient or is given twice, and so contributes nothing"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    started = [(y, gy) for y, gy in zip(outputs, gys) if gy is not None]
     if on_core:
         ys, seeds = _raw([y for y, _ in started]), _raw([gy for _, gy in started])
         _core.backward_with(ys, seeds, bool(enable_double_backprop), False, False, None)
@@ -76,8 +79,10 @@ def _between(outputs: Sequence[Variable], targets: set[VariableNode]) -> set[Var
         function = pending.pop()
         if function is None or function in seen:
             continue
+        if not function._differentiable:
+            function.backward((), ())  # Raises.
         seen.add(function)
-        for node in function.inputs:
+        for node in function.inputs or ():
             if node.requires_grad:
                 users[node].append(function)
                 pending.append(node.creator_node)
@@ -105,9 +110,9 @@ def grad(
 ) -> list[Any]:
     """The gradient of the outputs for each input, or None where there is no path. Only those paths are computed.
 
-    An output starts from its item of ``grad_outputs``, or else from ones times ``loss_scale``. ``grad_inputs`` are
-    added to the results. ``set_grad`` stores the results in the inputs, and ``retain_grad`` stores the gradients of the
-    Variables between. With ``enable_double_backprop`` the results can be differentiated.
+    An output starts from its item of ``grad_outputs``, or else from ones times ``loss_scale``. An input's gradient
+    starts from its item of ``grad_inputs``. ``set_grad`` stores the results in the inputs, and ``retain_grad`` stores
+    the gradients of the Variables between. With ``enable_double_backprop`` the results can be differentiated.
     """
     _check_list("outputs", outputs)
     _check_list("inputs", inputs)
@@ -119,20 +124,32 @@ def grad(
             with y.device.create_context():
                 gys[i] = as_variable(y.xp.full_like(y.array, 1 if loss_scale is None else loss_scale))
 
-    if on_core:
-        arrays = _core.grad(
-            _raw(outputs), _raw(inputs), None, bool(enable_double_backprop), bool(set_grad), bool(retain_grad),
-            _raw(gys), grad_inputs=_raw(gxs),
-        )  # fmt: skip
-        return [None if array is None else as_variable(array) for array in arrays]
+    # An input's starting gradient enters like an output's, since it flows on to any inputs behind that one.
+    extras = {id(x): (x, gx) for x, gx in zip(inputs, gxs) if x is not None and gx is not None}
+    starts = [*zip(outputs, gys), *extras.values()]
+    present = [x for x in inputs if x is not None and x.array is not None]
+    run = _grad_in_core if on_core else _grad_in_python
+    found = dict(zip(map(id, present), run(starts, present, retain_grad, enable_double_backprop)))
 
+    results = {}
+    for x in present:
+        gx = found[id(x)]
+        results[id(x)] = extras[id(x)][1] if gx is None and id(x) in extras else gx
+        if set_grad and not on_core:
+            x.grad_var, x._loss_scale = results[id(x)], loss_scale
+        elif set_grad and x.requires_grad:
+            x.grad_var = results[id(x)]
+    return [results.get(id(x)) for x in inputs]
+
+
+def _grad_in_core(starts: _Starts, inputs: list[Variable], retain_grad: bool, differentiable: bool) -> list[Any]:
+    ys, gys = _raw([y for y, _ in starts]), _raw([gy for _, gy in starts])
+    arrays = _core.grad(ys, _raw(inputs), None, bool(differentiable), False, bool(retain_grad), gys)
+    return [None if array is None else as_variable(array) for array in arrays]
+
+
+def _grad_in_python(starts: _Starts, inputs: list[Variable], retain_grad: bool, differentiable: bool) -> list[Any]:
     targets = {x.node for x in inputs}
-    seeds = [(y.node, gy) for y, gy in zip(outputs, gys)]
-    found = backprop(seeds, enable_double_backprop, retain_grad, loss_scale, targets, _between(outputs, targets))
-    results = [found.get(x.node) for x in inputs]
-    with using_config("enable_backprop", enable_double_backprop):
-        results = [g if extra is None else extra if g is None else g + extra for g, extra in zip(results, gxs)]
-    for x, g in zip(inputs, results):
-        if set_grad and g is not None:
-            x.grad_var, x._loss_scale = g, loss_scale
-    return results
+    wanted = _between([y for y, _ in starts], targets)
+    found = backprop([(y.node, gy) for y, gy in starts], differentiable, retain_grad, None, targets, wanted)
+    return [as_variable(found[x.node]) if x.node in found else None for x in inputs]

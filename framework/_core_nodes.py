@@ -1,6 +1,7 @@
 """Runs a user's FunctionNode on core arrays, as a node of the core's graph."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
@@ -32,10 +33,21 @@ class _InputInfo(NamedTuple):
     data: None = None
 
 
-def _convert_attributes(node: "FunctionNode", kinds: Any, convert: Callable[[Any], Any]) -> None:
-    for name, value in vars(node).items():
-        if isinstance(value, kinds):
-            vars(node)[name] = convert(value)
+@contextlib.contextmanager
+def _attributes_outside_core(node: "FunctionNode", device: backend.ChainerxDevice) -> Iterator[None]:
+    """Shows the node's core arrays as NumPy's or CuPy's, and afterwards turns those that were set into core arrays."""
+    attributes = vars(node)
+    original = dict(attributes)
+    shown = {name: backend.from_chx(a) if type(a) is chainerx.ndarray else a for name, a in original.items()}
+    attributes.update(shown)
+    try:
+        yield
+    finally:
+        for name, value in attributes.items():
+            if name in shown and value is shown[name]:
+                attributes[name] = original[name]
+            elif isinstance(value, numpy.ndarray | cuda.ndarray) and value.dtype in chainerx.all_dtypes:
+                attributes[name] = device.send(value)
 
 
 def _variables(arrays: Any) -> tuple[Variable | None, ...]:
@@ -57,14 +69,10 @@ def _fall_back(node: "FunctionNode", arrays: tuple[Any, ...]) -> list[Any]:
     device = backend.ChainerxDevice(next(array for array in arrays if array is not None).device)
     node.chainerx_device = device.device
 
-    # Forward sees NumPy or CuPy arrays and backward core ones, also among the node's attributes.
-    _convert_attributes(node, chainerx.ndarray, backend.from_chx)
-    try:
+    with _attributes_outside_core(node, device):
         results = device.send(node._checked_forward(backend.from_chx(arrays)))
-    finally:
-        _convert_attributes(node, (numpy.ndarray, cuda.ndarray), lambda a: _send_if_possible(device, a))
 
-    node.inputs = tuple(_InputInfo(None, None) if x is None else _InputInfo(x.shape, x.dtype) for x in arrays)
+    node.inputs = infos = tuple(_InputInfo(None, None) if x is None else _InputInfo(x.shape, x.dtype) for x in arrays)
     node.outputs = (lambda: None,) * len(results)
     kept_inputs = [i % len(arrays) for i in node._input_indexes_to_retain or ()]
     kept_outputs = [i % len(results) for i in node._output_indexes_to_retain or ()]
@@ -73,16 +81,27 @@ def _fall_back(node: "FunctionNode", arrays: tuple[Any, ...]) -> list[Any]:
         inputs, outputs = saved.inputs, saved.outputs
         node._core_retained = _variables(inputs[i] for i in kept_inputs), _variables(outputs[i] for i in kept_outputs)
         indexes = tuple(i for i, needed in enumerate(saved.needed) if needed)
+        totals = (None,) * len(indexes) if node._overrides("backward_accumulate") else None
         try:
             # The core's own modes decide whether the pass is recorded.
             with using_config("enable_backprop", True):
-                gxs = dict(zip(indexes, node._observed_backward(indexes, _variables(gys))))
+                gxs = dict(zip(indexes, node._observed_backward(indexes, _variables(gys), totals)))
         finally:
             node._core_retained = None
-        return [None if (gx := gxs.get(i)) is None else gx._data[0] for i in range(len(inputs))]
+        return [_checked(node, infos[i], gxs.get(i)) for i in range(len(inputs))]
 
     return _core.define(node.label, arrays, results, gradient, kept_inputs, kept_outputs)
 
 
-def _send_if_possible(device: backend.ChainerxDevice, array: Any) -> Any:
-    return device.send(array) if array.dtype in chainerx.all_dtypes else array
+def _checked(node: "FunctionNode", x: _InputInfo, gx: Variable | None) -> chainerx.ndarray | None:
+    """The gradient's array. The core would silently sum one that is too large, as it does after broadcasting."""
+    if gx is None or gx.array is None:
+        return None
+    wrong = f"backward of {node.label} returned a wrong gradient."
+    if not gx._has_chainerx_array:
+        raise TypeError(f"{wrong} It is {type(gx.array)}, but the input is a chainerx array")
+    if gx.shape != x.shape:
+        raise ValueError(f"{wrong} It has shape {gx.shape}, but the input {x.shape}")
+    if gx.dtype != x.dtype and config.debug:
+        raise TypeError(f"{wrong} It is {gx.dtype}, but the input {x.dtype}")
+    return gx._data[0]

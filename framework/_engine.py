@@ -22,7 +22,7 @@ def backprop(
     With ``targets``, it returns the gradients of those instead, and visits only the nodes in ``wanted``.
     """
     direct = not (differentiable or hook_state.hooks or vars(config).get("debug", global_config.debug))
-    engine = _core.VariableBackprop(direct, bool(retain_grad), wanted, targets, loss_scale)
+    engine = _core.variable_backprop(direct, bool(retain_grad), wanted, targets, loss_scale)
     with using_config("enable_backprop", differentiable):
         for node, gradient in seeds:
             engine.add(node, gradient)

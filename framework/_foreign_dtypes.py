@@ -17,6 +17,10 @@ _MOVES = {
     "reshape", "rollaxis", "select_item", "separate", "space2depth", "split_axis", "squeeze", "stack", "swapaxes",
     "tile", "transpose", "transpose_sequence", "vstack", "where",
 }  # fmt: skip
+# Of those, the ones that join several arrays. The others take their items from the first input alone.
+_JOINS = {"concat", "dstack", "hstack", "stack", "transpose_sequence", "vstack", "where"}
+# Arithmetic that gives the same bits for signed and unsigned integers.
+_MODULAR = {"add", "add_constant", "add_many", "multiply_constant", "negate", "subtract", "subtract_from_constant"}
 
 
 def supported(array: numpy.ndarray) -> numpy.ndarray:
@@ -38,6 +42,14 @@ def apply(name: str, call: Callable[..., Any], args: tuple[Any, ...], kwargs: di
     as_numbers = all(supported(a[..., :0] if a.ndim else a).dtype in chainerx.all_dtypes for a in foreign)
     if not as_numbers and (name not in _MOVES or any(a.dtype != dtype for a in foreign)):
         raise InvalidType(None, None, f"{name}: arrays of dtype {dtype} can only be moved and reshaped")
+
+    arrays = [array for x in leaves((args, kwargs)) if isinstance(array := as_array(x), numpy.ndarray)]
+    sources = arrays[1:] if name == "where" else arrays if name in _JOINS | _MODULAR else arrays[:1]
+    if len(kinds := {array.dtype.name for array in sources}) > 1:
+        raise InvalidType(None, None, f"{name}: the inputs must have one dtype, not {' and '.join(sorted(kinds))}")
+    if name not in _MOVES | _MODULAR and any(a.dtype.name == "uint64" and (a >= 2**63).any() for a in foreign):
+        raise InvalidType(None, None, f"{name}: uint64 values from 2**63 on can only be moved, added and subtracted")
+    dtype = sources[0].dtype
 
     items: list[numpy.ndarray] = []
 

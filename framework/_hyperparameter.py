@@ -20,7 +20,9 @@ class Hyperparameter:
     def __getstate__(self) -> tuple["Hyperparameter | None", dict[str, Any]]:
         return self._parent, self._own
 
-    def __setstate__(self, state: tuple["Hyperparameter | None", dict[str, Any]]) -> None:
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):  # Pickled by Chainer 7.
+            state = state["_parent"], {name: value for name, value in state.items() if name != "_parent"}
         parent, own = state
         for slot, value in ("_parent", parent), ("_own", dict(own)), ("_heirs", weakref.WeakSet()):
             object.__setattr__(self, slot, value)

@@ -58,6 +58,11 @@ class Link(DeviceResident):
         later_bases = cls.__mro__[cls.__mro__.index(Link) + 1 :]
         cls._inherits_call = any("__call__" in vars(base) for base in later_bases)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if vars(self).pop("_Link__init_done", False):  # Pickled by Chainer 7.
+            self._constructed = True
+
     @classmethod
     def from_params(cls, *args: Any, **kwargs: Any) -> Self:
         """Makes a link around given weights, in the classes that support it."""

@@ -25,6 +25,12 @@ class Hooks:
     def __init__(self) -> None:
         self._entries: dict[str, tuple[str, Hook]] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Chainer 7 pickled a dictionary for each timing.
+        old = ((when, state.get(f"_{when}_update_hooks", {})) for when in ("pre", "post"))
+        entries = {name: (when, hook) for when, hooks in old for name, hook in hooks.items()}
+        self._entries = state.get("_entries", entries)
+
     def add(self, hook: Hook, name: str | None, timing: str) -> None:
         if not callable(hook):
             raise TypeError(f"a hook must be callable, not {type(hook)}")
@@ -47,6 +53,14 @@ class Hooks:
         if timing not in ("pre", "post"):
             raise ValueError(f"timing must be 'pre' or 'post', not {timing!r}")
         return [hook for when, hook in self._entries.values() if when == timing]
+
+
+def restore_state(owner: Any, state: dict[str, Any]) -> None:
+    """Unpickles an optimizer or an update rule. Chainer 7 kept the hooks under another name, even if there were none."""
+    vars(owner).update(state)
+    hooks = vars(owner).pop("_hookable", None)
+    if hooks is not None and hooks._entries:
+        owner._hooks = hooks
 
 
 def undo_loss_scale(param: Variable) -> None:
@@ -89,6 +103,8 @@ class UpdateRule:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_state_device": _UNCHECKED}
+
+    __setstate__ = restore_state
 
     @property
     def state(self) -> Any:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from chainer.utils import argument
 
 if TYPE_CHECKING:
+    from chainer._graph_member import GraphMember
     from chainer.function_node import FunctionNode
     from chainer.variable import Variable
 
@@ -19,9 +20,9 @@ class VariableNode:
         "shape",
     )  # fmt: skip
 
-    def __init__(self, variable: "Variable", name: str | None, **kwargs: Any) -> None:
+    def __init__(self, variable: "GraphMember", name: str | None, **kwargs: Any) -> None:
         argument.parse_kwargs(kwargs, grad='a VariableNode has no gradient of its own: pass "grad" to Variable')
-        self._variable: weakref.ref[Variable] | None = weakref.ref(variable)
+        self._variable: weakref.ref[Any] | None = weakref.ref(variable)
         self._creator_node: FunctionNode | None = None
         self._data: Any = None
         self._rank = 0
@@ -39,7 +40,9 @@ class VariableNode:
         return self._creator_node
 
     @creator_node.setter
-    def creator_node(self, node: "FunctionNode | None") -> None:
+    def creator_node(self, node: Any) -> None:
+        if getattr(type(node), "_is_old_style", False):
+            node = node.node
         if node is not None:
             self._rank = node.rank + 1
         self._creator_node = node
@@ -47,11 +50,12 @@ class VariableNode:
     @property
     def creator(self) -> Any:
         """Like ``creator_node``, but an old-style Function is given as itself and not as its adapter."""
-        return None if self._creator_node is None else self._creator_node._as_creator
+        node: Any = self._creator_node
+        return node.function if getattr(type(node), "_is_adapter", False) else node
 
     @creator.setter
     def creator(self, function: Any) -> None:
-        self.creator_node = function if function is None or hasattr(function, "apply") else function.node
+        self.creator_node = function
 
     @property
     def data(self) -> Any:
@@ -101,7 +105,7 @@ class VariableNode:
             from chainer.variable import Variable
 
             variable = Variable(self._data, requires_grad=self._requires_grad)
-            variable._node = self
+            variable._graph_node = self
         return variable
 
     def set_creator(self, creator: Any) -> None:

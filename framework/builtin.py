@@ -31,13 +31,16 @@ class BuiltinNode(FunctionNode):
     """The node of a built-in function. Each function has a subclass, whose constructor takes its other arguments."""
 
     # The extension fills these in directly. `_direct` lets the engine run the pullback without calling `backward`.
-    __slots__ = ("_direct", "_pullback", "inputs", "outputs", "rank")
+    # `_options` and `_keywords` are the arguments of a call, with None for the inputs.
+    __slots__ = ("_direct", "_keywords", "_options", "_pullback", "inputs", "outputs", "rank")
 
+    _needs_gradient = True
+    _function: Any
     _function_name = "builtin"
     _label = "builtin"
-    _body: Any
+    _body: Any = None
     _parameters: tuple[tuple[int, str | None], ...]  # The inputs' positions and names; a var-positional has no name.
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})  # Those of the constructor.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "BuiltinNode":
         node = super().__new__(cls)
@@ -47,6 +50,24 @@ class BuiltinNode(FunctionNode):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._arguments = args, kwargs
+
+    def __getattr__(self, name: str) -> Any:
+        """The function's argument of this name, such as ``axis``, unless it is an input."""
+        if not name.startswith("_") and self._body is not None and name not in dict(self._parameters).values():
+            parameters = inspect.signature(self._body).parameters
+            options, keywords = getattr(self, "_options", None), getattr(self, "_keywords", self._arguments[1])
+            if options is None:
+                options = self._call_with([None] * len(self._parameters))[0]
+            positional = [key for key, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+            defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
+            arguments = defaults | dict(zip(positional, options)) | keywords
+            if name in arguments:
+                return arguments[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle cannot find a class that `function` made by its name, but it can find the function.
+        return _new_node, (vars(type(self)).get("_function", type(self)),), self.__getstate__()
 
     @property
     def label(self) -> str:
@@ -62,43 +83,63 @@ class BuiltinNode(FunctionNode):
 
     def forward_cpu(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """The function on arrays, for those who call it or extend it. ``apply`` does without."""
+        args, keywords = self._call_with(list(inputs))
         with using_config("enable_backprop", False):
-            result = _core.apply(type(self), self._body, self._parameters, *self._call_with(list(inputs)), None)
-        outputs = tuple(y.array for y in leaves(result) if isinstance(y, Variable))
+            outputs = _variables_in(_core.apply(type(self), self._body, self._parameters, args, keywords, None))
         self.retain_inputs(range(len(inputs)))
         self.retain_outputs(range(len(outputs)))
-        return outputs
+        return tuple(y.array for y in outputs)
 
     forward_gpu = forward_cpu
 
     def _has_own_forward(self) -> bool:
-        names = "forward", "forward_cpu", "forward_gpu"
-        return any(getattr(type(self), name) is not getattr(BuiltinNode, name) for name in names)
+        return any(self._overrides(name, BuiltinNode) for name in ("forward", "forward_cpu", "forward_gpu"))
 
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
-        if self._has_own_forward():
-            return super().apply(inputs)
         variables = [as_variable(x) for x in inputs]
-        result = _core.apply(type(self), self._body, self._parameters, *self._call_with(variables), self)
-        outputs = tuple(y for y in leaves(result) if isinstance(y, Variable))
+        on_core = any(x._has_chainerx_array for x in variables)
+        if self._has_own_forward() or (on_core and self._overrides("backward", BuiltinNode)):
+            return super().apply(variables)
+        self._check_count(len(variables))
+        if config.type_check and self._overrides("check_type_forward"):
+            self._check_types(tuple(x.array for x in variables))
+        given = [None if x._data[0] is None else x for x in variables]
+        outputs = _variables_in(_core.apply(type(self), self._body, self._parameters, *self._call_with(given), self))
         if self.inputs is not None:
             # A user's subclass may have a backward of its own.
-            self.retain_inputs(range(len(variables)))
+            present = [x for x in given if x is not None]
+            self.retain_inputs(range(len(present)))
             self.retain_outputs(range(len(outputs)))
-            self._retain(variables, outputs)
+            self._retain(present, outputs)
         return outputs
 
-    def _call_with(self, inputs: list[Variable]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _takes_any_number(self) -> bool:
+        name = self._parameters[-1][1]
+        return name is None or (len(self._parameters) == 1 and self._takes_list(name))
+
+    def _takes_list(self, name: str | None) -> bool:
+        return name is not None and "Sequence" in str(inspect.get_annotations(self._body).get(name))
+
+    def _check_count(self, count: int) -> None:
+        if not self._takes_any_number():
+            parameters = inspect.signature(self._body).parameters
+            least = sum(parameters[str(name)].default is inspect.Parameter.empty for _, name in self._parameters)
+            if not least <= count <= len(self._parameters):
+                names = ", ".join(str(name) for _, name in self._parameters)
+                raise InvalidType(None, None, f"{self._function_name}: {count} inputs were given, but it takes {names}")
+
+    def _call_with(self, inputs: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Puts the inputs and the constructor's arguments in the order of the body's parameters."""
         options, keywords = self._arguments
         args = list(options)
         if len(self._parameters) == 1:
             position, name = self._parameters[0]
-            as_list = name is not None and "Sequence" in str(inspect.get_annotations(self._body).get(name))
-            args[position:position] = [inputs] if as_list else inputs
+            args[position:position] = [inputs] if self._takes_list(name) else inputs
         else:
-            for index, (position, _) in enumerate(self._parameters):
-                if index < len(inputs) or position < len(args):
+            for index, (position, name) in enumerate(self._parameters):
+                if name is None:
+                    args[position:position] = inputs[index:]
+                elif index < len(inputs) or position < len(args):
                     args.insert(position, inputs[index] if index < len(inputs) else None)
         return tuple(args), keywords
 
@@ -109,13 +150,24 @@ class BuiltinNode(FunctionNode):
         needed = [i in target_input_indexes for i in range(len(self.inputs))]
         gys = [None if gy is None else _core_view(gy.array) for gy in grad_outputs]
         if not config.enable_backprop:
-            return [None if gx is None else as_variable(backend.from_chx(gx)) for gx in pullback(gys, needed)]
+            gxs = pullback(gys, needed)
+            return tuple(
+                None if gxs[i] is None else as_variable(backend.from_chx(gxs[i])) for i in target_input_indexes
+            )
 
         gxs, second = pullback.differentiate(gys, needed)
         outputs = [Variable(backend.from_chx(gx)) for gx in gxs]
         node = _GradientNode(f"{self.label}Grad", second)
         node._link([*self.inputs, *(as_variable(gy).node for gy in grad_outputs)], outputs)
-        return [None if gx.array is None else gx for gx in outputs]
+        return tuple(None if outputs[i].array is None else outputs[i] for i in target_input_indexes)
+
+
+def _variables_in(result: Any) -> tuple[Variable, ...]:
+    return tuple(y for y in leaves(result) if isinstance(y, Variable))
+
+
+def _new_node(source: Any) -> BuiltinNode:
+    return BuiltinNode.__new__(getattr(source, "node_type", source))
 
 
 class _GradientNode(BuiltinNode):
@@ -169,6 +221,7 @@ def function(label: str, *inputs: str, name: str | None = None) -> Callable[[Cal
             return apply(node_type, body, parameters, args, kwargs, None)
 
         vars(call)["node_type"] = node_type
+        node_type._function = call  # type: ignore[attr-defined]
         return cast(Builtin, call)
 
     return decorate

@@ -34,6 +34,8 @@ def force_backprop_mode() -> Iterator[None]:
 class _DeadEnd(FunctionNode):
     """The creator of an old-style gradient. Without it, a second derivative would silently lack a term."""
 
+    _differentiable = False
+
     def __init__(self, culprit: str) -> None:
         self.culprit = culprit
 
@@ -43,6 +45,8 @@ class _DeadEnd(FunctionNode):
 
 class FunctionAdapter(FunctionNode):
     """The FunctionNode that stands for an old-style Function in the graph."""
+
+    _is_adapter = True
 
     def __init__(self, function: "Function") -> None:
         self._function: Function | None = function
@@ -62,10 +66,6 @@ class FunctionAdapter(FunctionNode):
     def _impl_name(self) -> str:
         return type(self.function).__name__
 
-    @property
-    def _as_creator(self) -> Any:
-        return self.function
-
     def check_type_forward(self, in_types: Any) -> None:
         self.function.check_type_forward(in_types)
 
@@ -83,7 +83,7 @@ class FunctionAdapter(FunctionNode):
         arrays = backend.from_chx(tuple(in_data)), backend.from_chx(tuple(out_grad))
         with backend.get_device_from_array(*arrays[0], *arrays[1]).create_context():
             gxs = self.function.backward(*arrays)
-        if len(gxs) != len(in_data):
+        if len(gxs) <= max(target_input_indexes, default=-1):
             raise ValueError(f"backward of {self.label} returned {len(gxs)} gradients for {len(in_data)} inputs")
         gxs = [gxs[i] for i in target_input_indexes]
         if not backend.is_arrays_compatible([*gxs, *arrays[1]]):
@@ -109,6 +109,7 @@ class Function:
     All inputs are kept for backward, unless forward calls ``retain_inputs``. For second derivatives, use FunctionNode.
     """
 
+    _is_old_style = True
     # In the graph the node owns the Function. Before the first call it is the other way round.
     _node: Any = None
     _owned_node: FunctionAdapter | None = None

@@ -42,6 +42,8 @@ class FunctionNode:
     _retained_output_data: Any = None
     _core_retained: Any = None  # The retained inputs and outputs, during a backward pass of the core.
     _local_function_hooks: Any = None
+    _needs_gradient = False  # Whether backward fails if no output has a gradient.
+    _differentiable = True
 
     # What a subclass writes
 
@@ -103,7 +105,7 @@ class FunctionNode:
         """The retained outputs, as Variables in the graph, even if those that ``apply`` returned have been freed."""
         if self._core_retained is not None:
             return self._core_retained[1]
-        if self._retained_output_data is None:
+        if self._retained_output_data is None or self.outputs is None:
             return ()
         outputs, variables = list(self.outputs), []
         for i, array in zip(self._output_indexes_to_retain, self._retained_output_data):
@@ -136,10 +138,6 @@ class FunctionNode:
     @property
     def _impl_name(self) -> str:
         return type(self).__name__
-
-    @property
-    def _as_creator(self) -> Any:
-        return self
 
     @property
     def input_layouts(self) -> tuple[None, ...]:
@@ -200,6 +198,7 @@ class FunctionNode:
         if config.enable_backprop:
             self._link([x.node for x in variables], outputs)
             self._retain(variables, outputs)
+            self.lazy_grad_sum = config.lazy_grad_sum
         return outputs
 
     def _checked_forward(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -273,11 +272,13 @@ class FunctionNode:
     def _backprop(self, indexes: tuple[int, ...], gys: tuple[Variable | None, ...], engine: Any) -> None:
         """One step of the backward pass, which the engine calls."""
         nodes = [self.inputs[i] for i in indexes]
-        accumulates = getattr(self.backward_accumulate, "__func__", None) is not FunctionNode.backward_accumulate
-        totals = tuple(engine.take(node) for node in nodes) if accumulates else None
+        totals = tuple(engine.take(node) for node in nodes) if self._overrides("backward_accumulate") else None
         for node, gx in zip(nodes, self._observed_backward(indexes, gys, totals)):
             if gx is not None and gx.array is not None:
                 engine.add(node, self._fitted(gx, node))
+
+    def _overrides(self, method: str, base: type | None = None) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(base or FunctionNode, method)
 
     def _observed_backward(
         self, indexes: tuple[int, ...], gys: tuple[Variable | None, ...], totals: _Gradients | None = None

@@ -6,12 +6,14 @@ from typing import Any, Self
 
 from chainer import optimizer_hooks
 from chainer._hyperparameter import Hyperparameter, HyperparameterProxy
-from chainer._update_rule import Hook, Hooks, UpdateRule, undo_loss_scale
+from chainer._update_rule import Hook, Hooks, UpdateRule, restore_state, undo_loss_scale
 from chainer.link import Link
 from chainer.optimizer_hooks.gradients import is_built_in
 from chainer.variable import Parameter
 
 __all__ = ["GradientMethod", "Hyperparameter", "HyperparameterProxy", "Optimizer", "UpdateRule"]
+
+_Hookable = _OptimizerHookable = Hooks  # Its names in Chainer 7's pickles.
 
 
 def _distinct_params(link: Link) -> Any:
@@ -52,6 +54,8 @@ class Optimizer:
     _loss_scaling_is_dynamic = False
     _loss_scaling_isnan = False
     _loss_scaling_isnan_ever = False
+
+    __setstate__ = restore_state
 
     def setup(self, link: Link) -> Self:
         """Starts afresh on a link, with no hooks."""

@@ -1,26 +1,22 @@
 """Variable, an array that remembers how it was computed, and Parameter, one that an optimizer updates."""
 
-import sys
 import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy
 
 import chainerx
 from chainer import _variable_text, backend
+from chainer._array_holder import array_watchers
 from chainer._engine import backprop
-from chainer._numpy_reductions import as_objects, is_numpy_reduction
+from chainer._graph_member import GraphMember
 from chainer._variable_node import VariableNode
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
-from chainer.configuration import config, using_config
+from chainer.configuration import config, get_dtype, using_config
 from chainer.utils import argument
 from chainerx import _core
 
-if TYPE_CHECKING:
-    from chainer.function_node import FunctionNode
-
-__all__ = ["Parameter", "Variable", "VariableNode", "as_array", "as_variable"]
+__all__ = ["Parameter", "Variable", "VariableNode", "array_watchers", "as_array", "as_variable"]
 
 _Core = chainerx.ndarray
 _ARRAY_TYPES = backend.get_array_types()
@@ -28,9 +24,6 @@ _ARRAY_TYPES = backend.get_array_types()
 # States of a Parameter's gradient before anything has set or cleared it. Backward treats both as no gradient.
 _INVALID = "invalid"  # Reading it is an error.
 _UNSET = "unset"  # It reads as NaN.
-
-# While static_graph records, it sees the NumPy and CuPy arrays that Variables give out.
-array_watchers: list[Callable[[Any], Any]] = []
 
 
 def _check_gradient(array: Any, gradient: Any) -> None:
@@ -44,23 +37,22 @@ def _check_gradient(array: Any, gradient: Any) -> None:
         raise ValueError(f"Shape of data and grad mismatch: the gradient has {gradient.shape}, the array {array.shape}")
 
 
-class Variable:
+def _in_core_graph(array: Any) -> bool:
+    return type(array) is _Core and array.is_backprop_required()
+
+
+class Variable(GraphMember):
     """An array that records the functions applied to it, so that ``backward`` can differentiate them.
 
     The array may be NumPy's, CuPy's or the core's. With a core array the graph is the core's own, and the attributes
     that expose the Python graph, such as ``creator``, raise RuntimeError.
     """
 
-    # The extension fills these in directly. `_data` is a list of one array, which shallow copies share. `_node` is made
-    # when first needed. `_grad` is None, an array or a Variable; the gradient of an array in a core graph is not here.
-    __slots__ = ("__dict__", "__weakref__", "_data", "_grad", "_loss_scale", "_node", "_requires_grad")
+    # The extension fills in these slots and the inherited ones directly. `_grad` is None, a state, an array or a
+    # Variable. An array in a core graph keeps its own gradient; a Variable in `_grad` then only wraps that.
+    __slots__ = ("_grad", "_loss_scale")
 
-    __array_priority__ = 200
-    __hash__ = None  # type: ignore[assignment]
-
-    _name: str | None = None
-    _idle_device: Device = CpuDevice()  # The device while there is no array.
-    _detached: Any = (None, None)  # A core array, and the view of it that `array` gives.
+    _may_leave_core_graph = False
 
     def __init__(
         self, data: Any = None, *, name: str | None = None, grad: Any = None, requires_grad: bool = True, **kwargs: Any
@@ -74,13 +66,15 @@ class Variable:
                 volatile="volatile argument is not supported anymore. Use chainer.no_backprop_mode",
             )
         self._requires_grad = bool(requires_grad)
-        self._node: VariableNode | None = None
+        self._graph_node = None
         self._loss_scale: float | None = None
         self._data = [data if type(data) is numpy.ndarray else self._adopt(data)]
         self._grad: Any = grad if valid else _INVALID
         if name is not None:
             self._name = name
         if grad is not None and type(data) is _Core:
+            if not requires_grad:
+                raise ValueError("a gradient was given for a chainerx array, but requires_grad is False")
             self.grad = grad
 
     def _adopt(self, array: Any) -> Any:
@@ -98,105 +92,33 @@ class Variable:
 
     # The array
 
-    @property
-    def array(self) -> Any:
-        """The values, outside any graph. Writing to them changes the Variable."""
-        array = self._data[0]
-        if type(array) is not _Core:
-            return array_watchers[-1](array) if array_watchers else array
-        if self._detached[0] is not array:
-            self._detached = (array, array.as_grad_stopped())
-        return self._detached[1]
-
-    @array.setter
-    def array(self, array: Any) -> None:
+    def _replace_array(self, array: Any) -> None:
         old = self._data[0]
-        if type(old) is _Core:
-            if array is self._detached[1] and old is self._detached[0]:
-                return  # After `v.array += 1`.
-            self._grad = self.grad_var
-        if array is None and old is not None:
-            self._idle_device = self.device
+        if _in_core_graph(array) or (_in_core_graph(old) and not self._may_leave_core_graph):
+            raise ValueError(
+                "cannot replace a Variable's array if the old or the new one is in a core graph: "
+                "write to it in place, or make a new Variable"
+            )
+        changes_keeper = type(array) is _Core or type(old) is _Core
+        grad = self._movable_grad() if changes_keeper else None
+        if array is None:
+            self._initial_device = self.device
+        self._set_array(array)
+        if changes_keeper:
+            fits = array is not None and hasattr(grad, "shape") and (grad.shape, grad.dtype) == (self.shape, self.dtype)
+            self._put_grad(grad if fits or type(grad) is str else None)
+
+    def _set_array(self, array: Any) -> None:
         self._data[0] = self._adopt(array)
-        if self._node is not None:
-            self._node._describe(array)
-        if type(array) is _Core or type(old) is _Core:
-            grad, self._grad = self._grad, None
-            grad = as_variable(grad) if isinstance(grad, (Variable, *_ARRAY_TYPES)) else None
-            if grad is not None and array is not None and (grad.shape, grad.dtype) == (array.shape, array.dtype):
-                self.grad_var = grad if grad.device == self.device else as_variable(self.device.send(grad.array))
-
-    data = array
-
-    @property
-    def raw_array(self) -> Any:
-        """The array as it is stored: a core array is connected to its graph."""
-        return self._data[0]
-
-    @property
-    def chx_array(self) -> chainerx.ndarray:
-        """A view of the core array that is connected to its graph."""
-        if not self._has_chainerx_array:
-            raise ValueError("chx_array needs a Variable that holds a chainerx array")
-        return self._data[0].view()
-
-    @property
-    def _has_chainerx_array(self) -> bool:
-        return type(self._data[0]) is _Core
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The array's shape."""
-        return self._data[0].shape
-
-    @property
-    def ndim(self) -> int:
-        """The array's number of axes."""
-        return self._data[0].ndim
-
-    @property
-    def size(self) -> int:
-        """The array's number of items."""
-        return self._data[0].size
-
-    @property
-    def dtype(self) -> numpy.dtype[Any]:
-        """The array's dtype."""
-        return self._data[0].dtype
-
-    @property
-    def device(self) -> Device:
-        """Where the array is, or will be made."""
-        array = self._data[0]
-        return self._idle_device if array is None else backend.get_device_from_array(array)
-
-    @property
-    def xp(self) -> Any:
-        """The array's module: numpy, cupy or chainerx."""
-        return self.device.xp
-
-    @property
-    def layout(self) -> None:
-        """Always None: arrays have the standard layout."""
-
-    def as_layout(self, layout: object) -> Self:
-        """The Variable itself, since layouts change nothing."""
-        return self
-
-    @property
-    def name(self) -> str | None:
-        """A name for printing and for graphs."""
-        return self._name if self._node is None else self._node.name
-
-    @name.setter
-    def name(self, name: str | None) -> None:
-        self._name = name
-        if self._node is not None:
-            self._node.name = name
-
-    def item(self) -> Any:
-        """The one item, as a Python number."""
-        return self.array.item()
+        node = self._graph_node
+        if node is None:
+            return
+        if type(array) is _Core:
+            self._name, self._graph_node = node.name, None
+        elif node.data is None:
+            node._describe(array)
+        else:
+            node.data = array
 
     def detach(self) -> "Variable":
         """A Variable over the same memory that is in no graph and needs no gradient."""
@@ -214,20 +136,38 @@ class Variable:
 
     # The gradient
 
-    @property
-    def requires_grad(self) -> bool:
-        """Whether backward computes a gradient for this Variable."""
-        return self._requires_grad
-
     def _stored_grad(self) -> Any:
         array = self._data[0]
         if type(array) is _Core and array.is_grad_required():
-            return array.grad
-        if type(self._grad) is str:
-            if self._grad == _INVALID:
-                raise RuntimeError("the gradient has never been set: call cleargrads() before backward")
-            self._grad = None if array is None else self.xp.full_like(array, numpy.nan)
-        return self._grad
+            grad = array.grad
+            if grad is not None or type(self._grad) is not str:
+                return grad
+        if type(self._grad) is not str:
+            return self._grad
+        if self._grad == _INVALID:
+            raise RuntimeError("the gradient has never been set: call cleargrads() before backward")
+        if array is None:
+            return None
+        with self.device.create_context():
+            self.grad = grad = self.xp.full_like(self.array, numpy.nan)
+        return grad
+
+    def _grad_is_unset(self) -> bool:
+        array = self._data[0]
+        return type(self._grad) is str and not (
+            type(array) is _Core and array.is_grad_required() and array.grad is not None
+        )
+
+    def _movable_grad(self) -> Any:
+        """The gradient as an array or None, or else its state."""
+        return self._grad if self._grad_is_unset() else self.grad
+
+    def _put_grad(self, grad: Any) -> None:
+        """Stores what ``_movable_grad`` gave, on this Variable's device."""
+        if grad is None or type(grad) is str:
+            self._grad = grad
+        else:
+            self.grad = self.device.send(grad) if self._requires_grad or not self._has_chainerx_array else None
 
     @property
     def grad(self) -> Any:
@@ -248,12 +188,16 @@ class Variable:
     @property
     def grad_var(self) -> "Variable | None":
         """The gradient as a Variable, which is in a graph after a double backprop; or None."""
+        if self._grad_is_unset() and self._grad == _INVALID:
+            return None
         grad = self._stored_grad()
         if grad is None or isinstance(grad, Variable):
             return grad
-        if type(grad) is _Core:
-            return as_variable(grad)
-        self._grad = Variable(grad)
+        if not (isinstance(self._grad, Variable) and self._grad._data[0] is grad):
+            wrapped = Variable(grad)
+            if type(grad) is _Core:
+                self.grad_var = wrapped
+            self._grad = wrapped
         return self._grad
 
     @grad_var.setter
@@ -264,9 +208,12 @@ class Variable:
         array = self._data[0]
         if array is not None and values is not None:
             _check_gradient(array, values)
-        if type(array) is _Core and array.is_backprop_required():
-            array.set_grad(values)
-            grad = None
+        if type(array) is _Core:
+            if array.is_backprop_required():
+                array.set_grad(values)
+                grad = None if grad is values else grad
+            elif values is not None and not self._requires_grad:
+                raise RuntimeError("a Variable that holds a chainerx array and needs no gradient cannot be given one")
         self._grad = grad
 
     def cleargrad(self) -> None:
@@ -281,89 +228,36 @@ class Variable:
         warnings.warn("Variable.zerograd is deprecated: use cleargrad", DeprecationWarning, stacklevel=2)
         if self.array is None:
             return
-        grad = None if type(self._grad) is str else self.grad
-        if grad is None:
+        grad = None if self._grad_is_unset() else self.grad
+        if grad is None or type(grad) is _Core:
             with self.device.create_context():
-                grad = self.xp.empty_like(self.array)
+                self.grad = self.xp.zeros_like(self.array)
+            return
+        if isinstance(self._grad, Variable):
+            self._grad.unchain()
         grad.fill(0)
-        self.grad = grad
 
     def addgrad(self, var: "Variable") -> None:
-        """Adds another Variable's gradient, from any device, to this one's."""
-        addend = var.grad_var
-        if addend is None:
+        """Adds another Variable's gradient to this one's. Both or neither must hold a core array, on any devices."""
+        if var.grad is None:
             return
+        if self._has_chainerx_array != var._has_chainerx_array:
+            raise RuntimeError(f"addgrad cannot add a gradient on {var.device} to one on {self.device}")
         if self.array is None:
             self.initialize(var.shape)
-        if addend.device != self.device or addend.array is None or type(addend.array) is _Core:
-            addend = as_variable(self.device.send(addend.array))
+        # A gradient that is in a graph stays connected to it.
+        stored = var._stored_grad()
+        addend = as_variable(stored)
+        if addend.device != self.device:
+            addend = as_variable(self.device.send(addend._data[0]))
         _check_gradient(self.array, addend.array)
+        total = None if self._grad_is_unset() else self._stored_grad()
         # Multiplying makes a copy, so that the two Variables do not share a gradient.
-        self.grad_var = addend * 1 if type(self._grad) is str or self.grad is None else self.grad_var + addend
-
-    # The graph
-
-    @property
-    def node(self) -> VariableNode:
-        """This Variable's place in the Python graph."""
-        if self._has_chainerx_array:
-            raise RuntimeError("a Variable that holds a chainerx array has no Python graph: its graph is the core's")
-        if self._node is None:
-            self._node = VariableNode(self, self._name)
-        return self._node
-
-    @property
-    def creator(self) -> Any:
-        """The FunctionNode or old-style Function that made this Variable, or None for a leaf."""
-        return self.node.creator
-
-    @creator.setter
-    def creator(self, function: Any) -> None:
-        self.node.creator = function
-
-    @property
-    def creator_node(self) -> "FunctionNode | None":
-        """The FunctionNode that made this Variable, or None for a leaf."""
-        return self.node.creator_node
-
-    @creator_node.setter
-    def creator_node(self, node: "FunctionNode | None") -> None:
-        self.node.creator_node = node
-
-    @property
-    def rank(self) -> int:
-        """The number of functions on the longest path from a leaf."""
-        return self.node.rank
-
-    @property
-    def label(self) -> str:
-        """The shape and dtype, as graphs show them."""
-        return self.node.label
-
-    def set_creator(self, gen_func: Any) -> None:
-        """Sets ``creator``."""
-        self.creator = gen_func
-
-    def set_creator_node(self, fnode: "FunctionNode | None") -> None:
-        """Sets ``creator_node``."""
-        self.creator_node = fnode
-
-    def retain_data(self) -> None:
-        """Has the graph keep the array after this Variable is freed."""
-        self.node.data = self._data[0]
-
-    def unchain(self) -> None:
-        """Forgets the creator, making this Variable a leaf."""
-        self.node.unchain()
-
-    def unchain_backward(self) -> None:
-        """Takes apart the whole graph behind this Variable, as truncated backprop through time needs."""
-        pending = [self.node.creator_node]
-        while pending:
-            function = pending.pop()
-            if function is not None and function.inputs is not None:
-                pending.extend(node.creator_node for node in function.inputs)
-                function.unchain()
+        result = addend * 1 if total is None else as_variable(total) + addend
+        if result.requires_grad:
+            self.grad_var = result
+        else:
+            self.grad = result.array
 
     def backward(
         self, retain_grad: bool = False, enable_double_backprop: bool = False, loss_scale: float | None = None
@@ -383,14 +277,25 @@ class Variable:
             keep_graph = config.keep_graph_on_report
             _core.backward_with([array], [], bool(enable_double_backprop), keep_graph, bool(retain_grad), loss_scale)
             return
-        node, grad = self._node, self._grad
+        node, grad = self._graph_node, self._grad
         if node is None or node._creator_node is None:
             if grad is None and array is not None and array.size == 1:
-                self._grad = self._first_gradient(loss_scale)
+                self._grad, self._loss_scale = self._first_gradient(loss_scale), loss_scale
             return
-        self._grad = None
-        seed = self._first_gradient(loss_scale) if grad is None else grad
-        backprop([(node, seed)], enable_double_backprop, retain_grad, loss_scale)
+        creator = node._creator_node
+        if grad is None and (array.size == 1 or creator._needs_gradient):
+            grad = self._first_gradient(loss_scale)
+        if enable_double_backprop and not isinstance(grad, Variable | None):
+            grad = Variable(grad)
+        starts = [(self, node, grad)]
+        if creator.outputs is not None and len(creator.outputs) > 1:
+            starts += _other_outputs(node)
+        for variable, _, _ in starts:
+            variable._grad = None
+        backprop([start[1:] for start in starts], enable_double_backprop, retain_grad, loss_scale)
+        if retain_grad:
+            for variable, _, gradient in starts:
+                variable._grad = gradient
 
     def _first_gradient(self, loss_scale: float | None) -> Any:
         array = self._data[0]
@@ -411,34 +316,29 @@ class Variable:
         """Moves the array and its gradient to the device, in place."""
         device = backend.get_device(device)
         array = self._data[0]
-        if device != self.device:
-            self._data = [array]  # Shallow copies stay where they are.
-        self._idle_device = device
         if array is None or device.is_array_supported(array):
+            if device != self.device:
+                self._data = [array]  # Shallow copies stay where they are.
+                self._initial_device = device
             return
         to_core, from_core = isinstance(device, ChainerxDevice), type(array) is _Core
         if to_core and not from_core and self.creator_node is not None:
             raise RuntimeError("a Variable with a creator cannot become a chainerx array: unchain it first")
-        if from_core and not to_core and array.is_backprop_required() and array._is_chained():
-            raise RuntimeError("a Variable that was computed in a core graph cannot leave it: use its array")
+        if not to_core and _in_core_graph(array) and not self._may_leave_core_graph:
+            raise RuntimeError(
+                "a Variable that is in a core graph cannot leave the core: make a new one from its array"
+            )
 
-        grad = self._grad if type(self._grad) is str else self.grad_var
-        node = self._node
-        if to_core and from_core and array.is_backprop_required() and array._is_chained():
-            self._data[0] = array.to_device(device.device)
+        computed = to_core and _in_core_graph(array) and array._is_chained()
+        moved = device.send(array if computed else self.array)
+        keeps_grad_var = isinstance(self._grad, Variable) and not (to_core or from_core)
+        grad = self._movable_grad()
+        self._data = [array]
+        self._set_array(moved)
+        if keeps_grad_var:
+            self._grad.to_device(device)
         else:
-            self._data[0] = self._adopt(device.send(self.array))
-        if node is not None and to_core:
-            self._name, self._node = node.name, None
-        elif node is not None and node.data is not None:
-            node.data = self._data[0]
-
-        if isinstance(grad, Variable) and not (to_core or from_core):
-            grad.to_device(device)
-        elif isinstance(grad, Variable):
-            self.grad = device.send(grad.array)
-        elif to_core:
-            self._grad = None
+            self._put_grad(grad)
 
     def to_cpu(self) -> None:
         """Moves to NumPy."""
@@ -470,55 +370,28 @@ class Variable:
         """Shares the array, but not the place in the graph."""
         copy = type(self).__new__(type(self))
         vars(copy).update(vars(self), _name=self.name)
-        copy._data, copy._grad, copy._node = self._data, self._grad, None
+        copy._data, copy._grad, copy._graph_node = self._data, self._grad, None
         copy._requires_grad, copy._loss_scale = self._requires_grad, self._loss_scale
-        if self._has_chainerx_array:
+        if type(self._data[0]) is _Core:
             # A core array carries its own gradient and graph.
             copy._data = [copy._adopt(self.array)]
-            copy.grad = self.grad
+            copy._put_grad(self._movable_grad())
         return copy
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_detached"}
-        grad = self._grad if type(self._grad) is str else self.grad
-        return state | {"_name": self.name, "_state": (self.array, grad, self._requires_grad, self._loss_scale)}
+        slots = self.array, self._movable_grad(), self._requires_grad, self._loss_scale
+        return state | {"_name": self.name, "_state": slots}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        array, grad, requires_grad, loss_scale = state.pop("_state")
-        Variable.__init__(self, array, grad=grad, requires_grad=requires_grad)
+        array, grad, requires_grad, loss_scale = state["_state"]
+        Variable.__init__(self, array, requires_grad=requires_grad)
+        vars(self).update((name, value) for name, value in state.items() if name != "_state")
         self._loss_scale = loss_scale
-        vars(self).update(state)
-
-    def __len__(self) -> int:
-        return len(self._data[0])
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __format__(self, specification: str) -> str:
-        return format(self.item(), specification) if specification else str(self)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
-        if dtype is None and is_numpy_reduction(sys._getframe(1)):
-            return as_objects(self)
-        array = CpuDevice().send(self.array)
-        if array_watchers:
-            array.any()  # A watcher does not see numpy.asarray.
-        return numpy.array(array, dtype) if copy else numpy.asarray(array, dtype)
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self) -> Any:
-        return self.array.__dlpack_device__()
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError("a Variable has no truth value: test its array, or compare it with `is None`")
-
-    def _refuse_comparison(self, other: object) -> NoReturn:
-        raise TypeError("Variables cannot be compared: compare their arrays")
-
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
+        if type(array) is _Core:
+            self._put_grad(grad)
+        else:
+            self._grad = grad
 
     def __repr__(self) -> str:
         return _variable_text.show(self, ", ")
@@ -546,6 +419,14 @@ class Variable:
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rpow__ = __rmatmul__ = _operator
 
 
+def _other_outputs(node: VariableNode) -> list[tuple[Variable, VariableNode, Any]]:
+    """The other outputs of a node's creator that have a gradient, from which backward starts too."""
+    creator: Any = node.creator_node
+    others = (reference() for reference in creator.outputs)
+    variables = (y.get_variable_or_none() for y in others if y not in (None, node) and y.creator_node is creator)
+    return [(y, y.node, y._grad) for y in variables if y is not None and y._grad is not None]
+
+
 class Parameter(Variable):
     """A Variable that an optimizer updates.
 
@@ -556,6 +437,7 @@ class Parameter(Variable):
     initializer: Any = None
     update_rule: Any = None
     _starts_at_zero = False  # Whether zerograd was called while there was no array.
+    _may_leave_core_graph = True
 
     def __init__(
         self, initializer: Any = None, shape: Any = None, name: str | None = None, *, layout: Any = None
@@ -574,7 +456,7 @@ class Parameter(Variable):
         self._grad = _INVALID
         if shape is not None:
             if isinstance(initializer, _ARRAY_TYPES):
-                self._idle_device = backend.get_device_from_array(initializer)
+                self._initial_device = backend.get_device_from_array(initializer)
                 self.initializer = initializers.Constant(initializer)
             self.initialize(shape)
 
@@ -583,19 +465,29 @@ class Parameter(Variable):
         """Whether there is an array."""
         return self._data[0] is not None
 
+    @property
+    def dtype(self) -> numpy.dtype[Any]:
+        """The array's dtype, or before there is one, the initializer's."""
+        array = self._data[0]
+        if array is not None:
+            return array.dtype
+        if not hasattr(self.initializer, "dtype"):
+            raise RuntimeError("the Parameter has no dtype yet: it is not initialized, and its initializer names none")
+        return get_dtype(self.initializer.dtype)
+
     def initialize(self, shape: Any) -> None:
         """Makes the array, on the Parameter's device, and fills it with the initializer."""
         from chainer import initializers
 
         device = self.device
-        zeroed = self._starts_at_zero and type(self._grad) is str
+        unset = self._grad_is_unset()
         self.array = initializers.generate_array(self.initializer, shape, device.xp, device=device)
-        if zeroed:
-            self.grad = device.xp.zeros_like(self.array)
-        elif type(self._grad) is str:
+        self.cleargrad()
+        if unset and self._starts_at_zero:
+            with device.create_context():
+                self.grad = device.xp.zeros_like(self.array)
+        elif unset:
             self._grad = _UNSET
-        else:
-            self.cleargrad()
 
     def zerograd(self) -> None:
         """Sets the gradient to zeros, now or on initialization. ``cleargrad`` is cheaper."""
@@ -613,9 +505,33 @@ def as_variable(obj: Any) -> Variable:
     """A Variable as it is; an array in a new Variable that needs no gradient, unless it is in a core graph."""
     if isinstance(obj, Variable):
         return obj
-    return Variable(obj, requires_grad=type(obj) is _Core and obj.is_backprop_required())
+    if not _in_core_graph(obj):
+        return Variable(obj, requires_grad=False)
+    variable = Variable()
+    variable._data[0] = obj  # The constructor would have backward keep its gradient.
+    return variable
 
 
 def as_array(obj: Any) -> Any:
     """A Variable's array; anything else as it is."""
     return obj.array if isinstance(obj, Variable) else obj
+
+
+# Chainer 7 pickles Variables and Parameters as calls of these two.
+
+
+def _create_variable(array: Any, name: str | None, grad: Any, requires_grad: bool, device: Device) -> Variable:
+    variable = Variable(array, name=name, grad=grad, requires_grad=requires_grad)
+    variable.to_device(device)
+    return variable
+
+
+def _recover_parameter(
+    array: Any, name: str | None, grad: Any, grad_valid: bool, initializer: Any, update_rule: Any, device: Device
+) -> Parameter:
+    parameter = Parameter(name=name)
+    parameter.to_device(device)
+    parameter.array, parameter.initializer, parameter.update_rule = array, initializer, update_rule
+    if grad_valid:
+        parameter.grad = grad
+    return parameter

@@ -7,7 +7,7 @@ import numpy
 
 import chainerx as cx
 from chainer.backend import get_array_types
-from chainer.builtin import function, note
+from chainer.builtin import function
 from chainer.functions._checks import fail, require_float, require_same_dtype
 from chainer.functions.indexing import get_item
 from chainer.functions.products import matmul
@@ -37,8 +37,7 @@ def _with_constant(template: str, name: str) -> Callable[[Callable[..., Array]],
     """Declares a function of a Variable and a constant, whose label shows the constant."""
 
     def label(node: Any) -> str:
-        # A hook may ask before the body has noted the value.
-        value = getattr(node, "value", next(iter(node._arguments[0]), None))
+        value = getattr(node, "value", None)
         if value is None or not numpy.isscalar(value):
             return template.format("constant" if value is None else "constant array")
         text = str(value)
@@ -91,39 +90,33 @@ def _power(lhs: Array, rhs: Array) -> Array:
 
 @_with_constant("_ + {}", "AddConstant")
 def _add_constant(x: Array, value: float) -> Array:
-    note(value=value)
     return x + (value if x.dtype.kind == "f" else _as_element(value, x))
 
 
 @_with_constant("{} - _", "SubFromConstant")
 def _subtract_from_constant(x: Array, value: float) -> Array:
-    note(value=value)
     return (value if x.dtype.kind == "f" else _as_element(value, x)) - x
 
 
 @_with_constant("_ * {}", "MulConstant")
 def _multiply_constant(x: Array, value: float) -> Array:
-    note(value=value)
     return x * (value if x.dtype.kind == "f" else _as_element(value, x))
 
 
 @_with_constant("{} / _", "DivFromConstant")
 def _divide_constant(x: Array, value: float) -> Array:
-    note(value=value)
     require_float(x=x)
     return value / x
 
 
 @_with_constant("_ ** {}", "PowVarConst")
 def _raise_to_constant(x: Array, value: float) -> Array:
-    note(value=value)
     require_float(x=x)
     return cx.square(x) if value == 2 else x**value
 
 
 @_with_constant("{} ** _", "PowConstVar")
 def _raise_constant(x: Array, value: float) -> Array:
-    note(value=value)
     require_float(x=x)
     return value**x
 

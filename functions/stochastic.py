@@ -41,6 +41,9 @@ def _dropout(x: Array, ratio: float, mask: Any = None, return_mask: bool = False
     return (x * mask, mask) if return_mask else x * mask
 
 
+_dropout.node_type.dropout_ratio = property(lambda node: node.ratio)  # type: ignore[attr-defined]
+
+
 def dropout(x: Any, ratio: float = 0.5, *, mask: Any = None, return_mask: bool = False, **removed: Any) -> Any:
     """In training, zeroes each element with probability ``ratio`` and scales the rest to keep the mean.
 

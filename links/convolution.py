@@ -27,6 +27,7 @@ class _Convolution(Link):
     """The parameters of any convolution. Subclasses keep the other settings and call their function."""
 
     _transposed = False
+    _ndim = 2  # Chainer 7's pickles lack it.
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ Slot::Slot(py::handle type, const char* name) {
 Framework::Framework(const py::dict& names) {
   const auto get = [&](const char* name) { return py::object(names[name]).release(); };
   py::handle t = get("Variable");
-  variable = {{t}, {t, "_data"}, {t, "_node"}, {t, "_requires_grad"}, {t, "_grad"}, {t, "_loss_scale"}};
+  variable = {{t}, {t, "_data"}, {t, "_graph_node"}, {t, "_requires_grad"}, {t, "_grad"}, {t, "_loss_scale"}};
   t = get("VariableNode");
   node = {{t},         {t, "_variable"}, {t, "_creator_node"}, {t, "_data"}, {t, "_rank"}, {t, "_requires_grad"},
           {t, "name"}, {t, "shape"},     {t, "dtype"}};

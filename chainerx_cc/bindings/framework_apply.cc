@@ -69,7 +69,9 @@ class Application {
 
     const bool links = settings_.backprop && kind_ != Kind::kCore;
     if (!node_ && (links || settings_.observed)) node_ = NewNode();
+    if (node_ && (kwargs_ || args.size() > parameters.size())) KeepOptions(parameters, args);
     if (settings_.observed) node_.attr("_before_forward")(RawInputs());
+    for (Input& input : inputs_) input.holders = Holders(input.array);
     py::object result = MapNested(CallBody(body), [&](py::handle item) { return Deliver(item); });
     if (links) Link();
     if (settings_.observed) node_.attr("_after_forward")(RawInputs(), outputs_);
@@ -88,14 +90,41 @@ class Application {
     py::object variable;  // Null if the caller gave a bare array.
     py::object raw;
     Array array;
+    int64_t holders = 0;  // Before the body ran.
   };
+
+  static int64_t Holders(const Array& array) { return array.body().use_count() + array.storage().use_count(); }
+
+  // Whether the body's graph holds on to the input, so that its VariableNode can show the array at no cost in memory.
+  bool IsRetained(const Input& input) const {
+    return Holders(input.array) > input.holders &&
+           std::ranges::none_of(results_, [&](const Array& y) { return y.storage() == input.array.storage(); });
+  }
+
+  // Leaves the arguments on the node, which shows them as attributes. The inputs are None there, so they can be freed.
+  void KeepOptions(const py::tuple& parameters, const py::tuple& args) const {
+    static const Slot positional(framework().builtin.type, "_options"), keywords(framework().builtin.type, "_keywords");
+    const py::tuple options(args.size());
+    for (int i = 0; i < args_.size(); ++i) {
+      const py::handle arg = PyTuple_GET_ITEM(args.ptr(), i);
+      PyTuple_SET_ITEM(options.ptr(), i, (arg.is(args_[i]) ? arg : py::handle(Py_None)).inc_ref().ptr());
+    }
+    positional.Set(node_, options);
+    if (!kwargs_) return;
+    const py::object named = Steal(PyDict_Copy(kwargs_.ptr()));
+    for (py::handle parameter : parameters) {
+      if (const py::handle name = PyTuple_GET_ITEM(parameter.ptr(), 1); named.contains(name)) named[name] = py::none();
+    }
+    keywords.Set(node_, named);
+  }
 
   // A parameter is (position, name); a var-positional one has no name.
   void TakeParameter(py::handle parameter) {
     const auto take = [&](py::handle value) { return MapNested(value, [&](py::handle item) { return Take(item); }); };
-    const int position = PyLong_AsLong(PyTuple_GetItem(parameter.ptr(), 0));
-    const py::handle name = PyTuple_GetItem(parameter.ptr(), 1);
-    if (!name || position < 0) throw py::type_error("a parameter is a position and a name");
+    const bool is_pair = PyTuple_Check(parameter.ptr()) && PyTuple_GET_SIZE(parameter.ptr()) == 2;
+    const int position = is_pair ? PyLong_AsLong(PyTuple_GET_ITEM(parameter.ptr(), 0)) : -1;
+    if (position < 0) throw py::type_error("a parameter is a position and a name");
+    const py::handle name = PyTuple_GET_ITEM(parameter.ptr(), 1);
     for (int i = position; i < args_.size() && (i == position || name.is_none()); ++i) args_[i] = take(args_[i]);
     if (kwargs_ && kwargs_.contains(name)) kwargs_[name] = take(kwargs_[name]);
   }
@@ -201,6 +230,7 @@ class Application {
         node = NewVariableNode(input.variable, input.array, Py_None, 0);
         if (input.variable) f.node.name.Set(node, py::getattr(input.variable, name));
       }
+      if (IsRetained(input)) f.node.data.Set(node, input.raw);
       rank = std::max<int64_t>(rank, f.node.rank(node).cast<int64_t>());
       PyTuple_SET_ITEM(inputs.ptr(), i, node.release().ptr());
       vertices.push_back(input.array.body()->vertex);

@@ -1,11 +1,12 @@
 #include <queue>
 #include <unordered_map>
-#include <unordered_set>
+#include <vector>
 
 #include "autograd/engine.h"
+#include "bindings/bindings.h"
 #include "bindings/framework.h"
 
-// The backward pass over the Python graph of VariableNodes and FunctionNodes: see chainer/_backprop.py.
+// The backward pass over the Python graph of VariableNodes and FunctionNodes: see chainer/_engine.py.
 
 namespace chainerx {
 namespace {
@@ -16,7 +17,7 @@ struct Gradient {
 
   py::object AsVariable() const {
     if (variable) return variable;
-    return array ? NewVariable(ExportArray(array), false) : py::none();
+    return array ? NewVariable(ExportArray(array), true) : py::none();
   }
   Array AsArray() && { return variable ? ImportArray(RawArrayOf(variable)) : std::move(array); }
 
@@ -27,7 +28,12 @@ struct Gradient {
 Gradient FromPython(py::object value) {
   if (framework().variable.Has(value)) return {{}, std::move(value)};
   if (value.is_none() || PyUnicode_Check(value.ptr())) return {};  // A string marks a gradient that was never set.
-  return {{}, NewVariable(value, false)};
+  return {{}, NewVariable(value, true)};
+}
+
+py::object InputsOf(py::handle function) {
+  const auto& builtin = framework().builtin;
+  return builtin.Has(function) ? builtin.inputs(function) : function.attr("inputs");
 }
 
 class VariableBackprop {
@@ -41,10 +47,17 @@ class VariableBackprop {
         targets_(std::move(targets)),
         loss_scale_(std::move(loss_scale)) {}
 
-  void AddFromPython(py::handle node, py::object gradient) { Add(Checked(node), FromPython(std::move(gradient))); }
+  // With None, the node's creator runs although it gets no gradient.
+  void AddFromPython(py::handle node, py::object gradient) {
+    if (gradient.is_none()) forced_ = framework().node.creator(Checked(node));
+    Add(Checked(node), FromPython(std::move(gradient)));
+  }
 
   // Removes what has been gathered for a node so far, for a backward_accumulate to add to.
-  py::object Take(py::handle node) { return std::exchange(EntryOf(Checked(node)).total, {}).AsVariable(); }
+  py::object Take(py::handle node) {
+    AddStored(Checked(node));
+    return std::exchange(EntryOf(node).total, {}).AsVariable();
+  }
 
   // Returns the gradients of the targets.
   py::dict Run(py::handle self) {
@@ -53,7 +66,15 @@ class VariableBackprop {
       queue_.pop();
       Step(function, self);
     }
-    for (auto& [key, entry] : std::exchange(entries_, {})) Finish(entry.node, std::move(entry.total), true);
+    std::vector<py::object> leaves;
+    for (const auto& [key, entry] : entries_) {
+      if (entry.total) leaves.push_back(entry.node);
+    }
+    for (const py::object& node : leaves) CheckLeaf(node);
+    for (const py::object& node : leaves) {
+      AddStored(node);
+      Finish(node, std::exchange(EntryOf(node).total, {}), true);
+    }
     return results_;
   }
 
@@ -61,6 +82,7 @@ class VariableBackprop {
   struct Entry {
     py::object node;
     Gradient total;
+    bool has_stored = false;
   };
 
   bool stores() const { return wanted_.is_none(); }
@@ -69,6 +91,23 @@ class VariableBackprop {
     if (!framework().node.Has(node))
       throw py::type_error(Text("expected a VariableNode, not ", Py_TYPE(node.ptr())->tp_name));
     return node;
+  }
+
+  static void CheckLeaf(py::handle node) {
+    const py::object creator = framework().node.creator(node);
+    if (creator.is_none() || InputsOf(creator).is_none()) return;
+    throw std::runtime_error(Text("backward met a Variable that is not an output of its creator, ",
+                                  std::string(py::str(creator.attr("label"))),
+                                  ": a function object can be applied only once, so make a new one for each call"));
+  }
+
+  // Adds a leaf's own gradient, as late as possible: a pass nested in this one may have added to it.
+  void AddStored(py::handle node) {
+    const Framework& f = framework();
+    if (!stores() || !f.node.creator(node).is_none() || std::exchange(EntryOf(node).has_stored, true)) return;
+    const py::object variable = VariableOf(node);
+    if (variable.is_none() || IsArray(RawArrayOf(variable))) return;
+    if (Gradient stored = FromPython(f.variable.grad(variable))) Add(node, std::move(stored));
   }
 
   Entry& EntryOf(py::handle node) {
@@ -80,8 +119,6 @@ class VariableBackprop {
         const py::object rank = f.builtin.Has(creator) ? f.builtin.rank(creator) : creator.attr("rank");
         queue_.emplace(rank.cast<int64_t>(), -static_cast<int64_t>(queued_.size()), creator);
       }
-    } else if (const py::object variable = stores() ? VariableOf(node) : py::none(); !variable.is_none()) {
-      entry.total = FromPython(f.variable.grad(variable));
     }
     return entries_.try_emplace(node.ptr(), std::move(entry)).first->second;
   }
@@ -91,8 +128,12 @@ class VariableBackprop {
     if (!total || !gradient) {
       if (gradient) total = std::move(gradient);
     } else if (direct_ && (total.array || gradient.array)) {
-      Array sum = std::move(total).AsArray();
-      Accumulate(sum, std::move(gradient).AsArray());
+      Array sum = std::move(total).AsArray(), addend = std::move(gradient).AsArray();
+      if (sum.shape() != addend.shape() || sum.dtype() != addend.dtype()) {
+        throw py::value_error(Text("a gradient of ", addend.dtype(), addend.shape(), " cannot be added to one of ",
+                                   sum.dtype(), sum.shape(), ": call cleargrad after replacing a Variable's array"));
+      }
+      Accumulate(sum, std::move(addend));
       total = {std::move(sum), {}};
     } else {
       total = FromPython(total.AsVariable() + gradient.AsVariable());
@@ -103,14 +144,16 @@ class VariableBackprop {
   void Step(const py::object& function, py::handle self) {
     const Framework& f = framework();
     const bool is_builtin = f.builtin.Has(function);
-    const py::object linked_inputs = is_builtin ? f.builtin.inputs(function) : function.attr("inputs");
+    const py::object linked_inputs = InputsOf(function);
     if (linked_inputs.is_none()) return;
     const py::tuple inputs(linked_inputs), outputs(is_builtin ? f.builtin.outputs(function) : function.attr("outputs"));
 
     SmallVector<Gradient, 2> gys;
-    bool any_gradient = false;
+    bool any_gradient = function.is(forced_);
     for (py::handle reference : outputs) {
-      auto entry = entries_.extract(Dereference(reference).ptr());
+      // An output that was unchained is a leaf now, and keeps its gradient.
+      const py::object output = Dereference(reference);
+      auto entry = entries_.extract(f.node.Has(output) && f.node.creator(output).is(function) ? output.ptr() : nullptr);
       gys.push_back(entry ? std::move(entry.mapped().total) : Gradient());
       any_gradient |= static_cast<bool>(gys.back());
       if (entry) Finish(entry.mapped().node, gys.back(), false);
@@ -145,16 +188,15 @@ class VariableBackprop {
   void Finish(py::handle node, Gradient gradient, bool is_leaf) {
     const Framework& f = framework();
     const bool is_target = !stores() && targets_.contains(node);
+    if (!gradient || !(is_target || (is_leaf ? stores() : retain_grad_))) return;
     const py::object variable = VariableOf(node);
-    if (!gradient || !(is_target || (is_leaf ? stores() : retain_grad_))) {
-      if (stores() && !is_leaf && !variable.is_none()) f.variable.grad.Set(variable, Py_None);
-      return;
-    }
+    if (!is_target && variable.is_none()) return;
     // Optimizer hooks write to gradients, so no two may share memory.
     const py::object value =
         gradient.array ? ExportArray(Own(std::move(gradient.array))) : f.own_gradient(gradient.variable);
-    if (is_target) results_[node] = FromPython(value).variable;
-    if (variable.is_none() || (!stores() && !(retain_grad_ && !is_leaf))) return;
+    if (is_target) results_[node] = value;
+    // A Variable that has since become a core array keeps its gradient there.
+    if (variable.is_none() || (!stores() && !(retain_grad_ && !is_leaf)) || IsArray(RawArrayOf(variable))) return;
     f.variable.grad.Set(variable, value);
     if (is_leaf) f.variable.loss_scale.Set(variable, loss_scale_);
   }
@@ -167,7 +209,7 @@ class VariableBackprop {
   };
 
   bool direct_, retain_grad_;
-  py::object wanted_, targets_, loss_scale_;
+  py::object wanted_, targets_, loss_scale_, forced_;
   std::unordered_map<PyObject*, Entry> entries_;
   std::unordered_map<PyObject*, py::object> queued_;
   std::priority_queue<Turn, std::vector<Turn>, Earlier> queue_;
@@ -177,11 +219,14 @@ class VariableBackprop {
 }  // namespace
 
 void BindVariableBackprop(py::module_& m) {
-  py::class_<VariableBackprop>(m, "VariableBackprop")
-      .def(py::init<bool, bool, py::object, py::object, py::object>())
+  Sealed(py::class_<VariableBackprop>(m, "VariableBackprop"))
       .def("add", &VariableBackprop::AddFromPython)
       .def("take", &VariableBackprop::Take)
       .def("run", [](const py::object& self) { return self.cast<VariableBackprop&>().Run(self); });
+  m.def("variable_backprop",
+        [](bool direct, bool retain_grad, py::object wanted, py::object targets, py::object scale) {
+          return std::make_unique<VariableBackprop>(direct, retain_grad, wanted, targets, scale);
+        });
 }
 
 }  // namespace chainerx
