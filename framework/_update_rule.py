@@ -56,7 +56,7 @@ class Hooks:
 
 
 def restore_state(owner: Any, state: dict[str, Any]) -> None:
-    """Unpickles an optimizer or an update rule. Chainer 7 kept the hooks under another name, even if there were none."""
+    """Unpickles an optimizer or an update rule. Chainer 7 kept the hooks, or their absence, under another name."""
     vars(owner).update(state)
     hooks = vars(owner).pop("_hookable", None)
     if hooks is not None and hooks._entries:

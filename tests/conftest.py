@@ -1,6 +1,7 @@
 import numpy
 import pytest
 
+import chainer
 from chainerx import _core
 
 pytest.register_assert_rewrite("table")
@@ -18,6 +19,11 @@ def pytest_runtest_setup(item):
 def seeded():
     """Every test starts from the same global random state, whatever ran before it."""
     numpy.random.seed(0)
+
+
+@pytest.fixture(params=["@numpy", "native:0"])
+def device(request):
+    return chainer.get_device(request.param)
 
 
 @pytest.fixture(params=_core.instruction_sets())

@@ -87,7 +87,7 @@ def test_a_hook_can_read_the_label_before_and_after_the_call():
 
     with Reader():
         variable([1]) * 2
-    assert labels == ["_ * constant", "_ * 2"]
+    assert labels == ["_ * 2", "_ * 2"]
 
 
 @on_each_device

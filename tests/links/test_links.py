@@ -13,11 +13,6 @@ from chainer.links.retired import CaffeFunction
 from chainer.links.vision import googlenet, resnet, vgg
 
 
-@pytest.fixture(params=["@numpy", "native:0"])
-def device(request):
-    return chainer.get_device(request.param)
-
-
 def randn(*shape):
     return np.random.randn(*shape).astype("f")
 

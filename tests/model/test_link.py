@@ -193,9 +193,9 @@ def test_addgrads_adds_a_tied_parameter_once(device):
     def tied(gradient):
         layer = L.Linear(1, 1, nobias=True)
         layer.W.grad = np.full((1, 1), gradient, "f")
-        return Sequential(layer, layer)
+        return Sequential(layer, layer).to_device(device)
 
-    model = tied(1).to_device(device)
+    model = tied(1)
     model.addgrads(tied(2))
     assert model[0].W.grad.tolist() == [[3]]
 
