@@ -9,7 +9,7 @@ from chainer._nested import leaves
 from chainer.configuration import config, global_config
 from chainer.function_hook import hook_state
 from chainer.graph_optimizations._program import Call, Program
-from chainer.graph_optimizations._recording import Recording
+from chainer.graph_optimizations._recording import HIDDEN_SOURCE, Recording
 from chainer.link import Link
 from chainer.link_hook import thread_hooks
 from chainerx import _core
@@ -84,10 +84,13 @@ class ScheduleManager:
             if len(self._kinds) >= capacity:
                 self._kinds.pop(next(iter(self._kinds)), None)
         self._kinds[key] = kind  # The most recently used comes last.
-        if kind.program is not None:
-            self.replays += 1
-            self._novelties = 0
-            return kind.program.replay(call)
+        if (program := kind.program) is not None:
+            if not program.assumed or all(arrays[i].tobytes() == contents for i, contents in program.assumed):
+                self.replays += 1
+                self._novelties = 0
+                return program.replay(call)
+            kind.program, kind.problem, kind.is_eager = None, HIDDEN_SOURCE, True
+            self._fall_back(method, HIDDEN_SOURCE)
 
         kind.calls += 1
         if kind.calls == 2:

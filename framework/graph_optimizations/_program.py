@@ -102,6 +102,7 @@ class Program:
         self.replayer, self.effects, self.key_devices, self.on_core = replayer, effects, key_devices, on_core
         self.facts = replayer.facts()
         self.replays = 0
+        self.assumed: list[tuple[int, bytes]] = []  # Arrays of the call, by index, that must keep these contents.
         used = [i for i, is_used in enumerate(self.facts["used"][: len(call.arrays)]) if is_used]
         # The node's inputs are of the outputs' kind; others, such as NumPy class weights, go past the graph.
         self.inputs = [i for i in used if (type(raw(call.arrays[i])) is chainerx.ndarray) == on_core]

@@ -20,6 +20,8 @@ from chainer.variable import Variable, as_array
 from chainerx import _core
 from chainerx._host import fresh_key, keys
 
+HIDDEN_SOURCE = "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
+_MOST_COMPARED = 1 << 18  # Bytes, before each replay.
 _MISSING = object()
 _HOLDERS: tuple[type, ...] = (Variable, *backend.get_array_types())
 
@@ -290,11 +292,15 @@ class Recording:
         program = Program(self._recorder.compile(), self.effects, self._key_devices, call, self.on_core)
         if not program.inputs:
             return "its results depend on none of its inputs or parameters"
+        if not program.facts["has_constants"]:
+            return program
+        # A watcher does not see numpy.asarray, which may have turned an array that no kernel reads into a constant.
         arguments = {id(item) for item in leaves(call[2:4])}
-        unread = [x for x, used in zip(call.arrays, program.facts["used"]) if not used]
-        # A watcher does not see numpy.asarray, which may have turned one of these into a constant.
-        if program.facts["has_constants"] and any(id(x) in arguments or type(x) is numpy.ndarray for x in unread):
-            return "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
+        unread = {i: x for i, x in enumerate(call.arrays) if not program.facts["used"][i]}
+        attributes = {i: x for i, x in unread.items() if type(x) is numpy.ndarray}
+        if any(id(x) in arguments for x in unread.values()) or sum(x.nbytes for x in attributes.values()) > _MOST_COMPARED:
+            return HIDDEN_SOURCE
+        program.assumed = [(i, x.tobytes()) for i, x in attributes.items()]
         return program
 
 

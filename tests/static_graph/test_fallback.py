@@ -182,3 +182,15 @@ def test_indices_that_change_only_later(device, select, as_attribute):
         for model in pair.models:
             model.order[...] = order
         pair.step(floats(3, 3), np.array(order, "i"))
+
+
+def test_an_attribute_that_hides_in_a_constant_is_replayed_until_it_changes():
+    pair = Pair(lambda c, x: x * (np.asarray(c.scale) + 1), "@numpy", scale=np.ones(3, "f"))
+    for _ in range(4):
+        pair.step(floats(3, 3))
+    assert pair.manager.replays == 2
+    for model in pair.models:
+        model.scale[...] = 5
+    with pytest.warns(RuntimeWarning, match="no function reads one of its arrays"):
+        pair.step(floats(3, 3))
+    assert pair.manager.replays == 2
