@@ -137,7 +137,10 @@ def load(folder, device):
         if stored[key].shape != array.shape:
             raise ValueError(f"{folder}: {key} has shape {stored[key].shape}, but config.json implies {array.shape}")
         array[...] = stored[key]
-    return model.to_device(device), tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on, only a compiled one encodes.
+        tokenizer = tokenizer.compile()
+    return model.to_device(device), tokenizer
 
 
 def save(folder, model, source):
