@@ -197,6 +197,12 @@ def _fill_missing_gradient(param: Parameter) -> None:
             param.grad = device.xp.zeros_like(param.array)
 
 
+def _update_parameter(param: Parameter) -> None:
+    if param._data[0] is not None and param.grad is None:
+        _fill_missing_gradient(param)
+    param.update()
+
+
 # The stages of GradientMethod.update that have nothing to do without hooks or dynamic scaling, unless overridden.
 _STAGES = frozenset(
     ["reallocate_cleared_grads", "check_nan_in_grads", "call_hooks", "is_safe_to_update", "update_loss_scale"]
@@ -275,9 +281,7 @@ class GradientMethod(Optimizer):
 
     def _update_parameters(self, params: Iterable[Parameter]) -> None:
         for param in params:
-            if param._data[0] is not None and param.grad is None:
-                _fill_missing_gradient(param)
-            param.update()
+            _update_parameter(param)
 
     def _update_in_stages(self) -> None:
         self.reallocate_cleared_grads()

@@ -101,6 +101,7 @@ void BindFramework(py::module_& m) {
   m.def("encapsulate", Encapsulate);
   BindApply(m);
   BindVariableBackprop(m);
+  BindUpdate(m);
   BindReplay(m);
 }
 

@@ -55,6 +55,8 @@ struct Framework {
 
 const Framework& framework();
 
+inline py::handle Interned(const char* text) { return PyUnicode_InternFromString(text); }
+
 // An instance with no slot set, made without calling __init__.
 inline py::object Allocate(py::handle type) {
   auto* cls = reinterpret_cast<PyTypeObject*>(type.ptr());
@@ -77,6 +79,7 @@ const Pullback& PullbackOf(py::handle builtin_node);
 
 void BindApply(py::module_& m);
 void BindVariableBackprop(py::module_& m);
+void BindUpdate(py::module_& m);
 void BindReplay(py::module_& m);
 void BindSurvey(py::module_& m);
 

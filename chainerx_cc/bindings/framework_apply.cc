@@ -6,8 +6,6 @@
 namespace chainerx {
 namespace {
 
-py::handle Interned(const char* text) { return PyUnicode_InternFromString(text); }
-
 py::object DictOf(py::handle object) {
   static const py::handle name = Interned("__dict__");
   return Steal(PyObject_GetAttr(object.ptr(), name.ptr()));

@@ -1,7 +1,6 @@
 #include "bindings/bindings.h"
 #include "kernels/copy.h"
 #include "kernels/noise.h"
-#include "kernels/optimizer.h"
 #include "ops/in_place.h"
 #include "ops/views.h"
 
@@ -20,32 +19,6 @@ py::object Export(const Array& a, bool copy) {
   NoteHostAccess(a);
   return ToNumpy(copy || !a.device().is_native() ? Transfer(a, a.device().context().host()) : a);
 }
-
-Array Buffer(py::handle array) {
-  if (IsArray(array)) return Unwrap(array);
-  if (IsNumpyArray(array)) return FromNumpy(array, DefaultContext().host());
-  throw py::type_error(Text("expected a NumPy or chainerx array, not ", Py_TYPE(array.ptr())->tp_name));
-}
-
-// Called for every parameter in every step, so it does without pybind11's dispatcher.
-PyObject* Step(PyObject*, PyObject* const* args, Py_ssize_t count) {
-  return Guarded([&] {
-    const char* rule = count >= 4 && PyUnicode_Check(args[0]) ? PyUnicode_AsUTF8(args[0]) : nullptr;
-    if (rule == nullptr)
-      throw py::type_error("optimizer_step takes a rule's name, a parameter, its gradient and its state");
-    Arrays state;
-    for (py::handle array : py::tuple(py::reinterpret_borrow<py::object>(args[3]))) state.push_back(Buffer(array));
-    Scalars hyper;
-    for (PyObject* value : std::span(args + 4, count - 4)) {
-      hyper.push_back(PyFloat_AsDouble(value));
-      if (PyErr_Occurred()) throw py::error_already_set();
-    }
-    OptimizerStep(rule, Buffer(args[1]), Buffer(args[2]), state, hyper);
-    return py::none();
-  });
-}
-
-PyMethodDef fast_functions[] = {{"optimizer_step", (PyCFunction)(void*)Step, METH_FASTCALL, nullptr}, {}};
 
 }  // namespace
 
@@ -70,7 +43,6 @@ void BindMemory(py::module_& m) {
   m.def("assign", Assign, "dst"_a, "src"_a);
   m.def("random_uniform", RandomUniform, "key"_a, "shape"_a, "dtype"_a);
   m.def("dropout_mask", DropoutMask, "key"_a, "shape"_a, "dtype"_a, "ratio"_a);
-  if (PyModule_AddFunctions(m.ptr(), fast_functions) != 0) throw py::error_already_set();
 
   Method("item", Item, "The one item, as a Python number.");
   Method("fill", [](const Array& a, Scalar value) { Assign(a, value); }, "value"_a, "Sets every item.");

@@ -8,7 +8,7 @@ import numpy
 
 from chainer import backend
 from chainer._fused_step import fused_step
-from chainer.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule
+from chainer.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule, _update_parameter
 from chainer.types import NdArray, Xp
 from chainer.variable import Parameter, Variable
 from chainerx import _core
@@ -17,7 +17,7 @@ from chainerx import _core
 Kernel = tuple[str, tuple[float, ...]]
 
 # A rule with one of these among its own attributes needs the general path.
-_EXTRAS = frozenset(["_hooks", "_use_fp32_update", "update", "update_core", "update_core_cpu", "update_core_chainerx"])
+_EXTRAS = ("_hooks", "_use_fp32_update", "update", "update_core", "update_core_cpu", "update_core_chainerx")
 
 
 class Rule(UpdateRule):
@@ -125,29 +125,5 @@ class Method(GradientMethod):
         return self._rule(self.hyperparam)
 
     def _update_parameters(self, params: Iterable[Parameter]) -> None:
-        # In a small model, the ten calls between `param.update` and the kernel would cost more than the kernel. Rules
-        # that only follow the optimizer skip them, and share one set of arguments.
-        rule_type, hyperparam = self._rule, self.hyperparam
-        t, kernel = None, None
-        names: tuple[str, ...] = ()
-        for param in params:
-            rule, array = param.update_rule, param._data[0]
-            if (
-                type(rule) is rule_type
-                and rule.enabled
-                and rule._state_device is (None if type(array) is numpy.ndarray else getattr(array, "device", 0))
-                and rule.hyperparam._parent is hyperparam
-                and not rule.hyperparam._own
-                and _EXTRAS.isdisjoint(rule.__dict__)
-                and param._loss_scale is None
-                and (grad := param.grad) is not None
-            ):
-                rule.t += 1
-                if rule.t != t:
-                    t, kernel, names = rule.t, rule._kernel(), rule._state_names
-                if kernel is not None:
-                    fused_step(kernel[0], array, grad, tuple(map(rule._state.__getitem__, names)), *kernel[1])
-                else:
-                    rule.update_core(param)
-            else:
-                super()._update_parameters([param])
+        # Rules that only follow the optimizer go straight to the kernel.
+        _core.update_parameters(params, self._rule, self.hyperparam, _EXTRAS, _update_parameter)
