@@ -32,8 +32,9 @@ F FindSymbol(void* library, const char* name) {
 }
 
 // OpenBLAS copies both operands first, which pays if every side is long. It pays sooner where our panels are narrow:
-// they make many passes over a, which are slow if it is transposed.
+// they make many passes over a, which are slow if it is transposed. With AVX-512's wide panels it never does.
 bool SuitsBlas(const MatrixProduct<float>& p) {
+  if (active_isa == Isa::kAvx512) return false;
   const bool sooner = active_isa == Isa::kPortable || (active_isa == Isa::kAvx2 && p.a.transposed);
   return std::min({p.m, p.n, p.k}) > (sooner ? 96 : 768);
 }
