@@ -72,4 +72,5 @@ $(VENV)/.extra-%: $(VENV)/.created
 $(VENV)/.installed: $(VENV)/.created setup.py CMakeLists.txt $(CXX_SOURCES)
 	@echo "Compiling the core; the first time takes a few minutes."
 	$(BIN)/python -m pip install -q --no-build-isolation -e .
+	$(BIN)/python -m compileall -q framework functions links chainermn chainerx_cc/python
 	touch $@

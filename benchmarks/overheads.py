@@ -1,6 +1,7 @@
 """Three costs that a step's time does not show: importing, long graphs, and recording a static graph."""
 
 import functools
+import os
 import statistics
 import subprocess
 import sys
@@ -27,7 +28,9 @@ def ratio(first: Callable[[], float], second: Callable[[], float], rounds: int) 
 
 def import_time(module: str) -> float:
     program = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-    return float(subprocess.check_output([sys.executable, "-c", program]))
+    # An installed package has its bytecode, so the first of these runs must be free to write it.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
 
 
 def chain(length: int) -> None:
@@ -44,23 +47,28 @@ def chain_time(length: int) -> float:
 
 
 def recording_cost(workload: workloads.Workload) -> str:
-    """What a static model's first two steps cost beyond an eager model's, in eager steps."""
+    """What a static model's first two steps cost beyond an eager model's, over one eager step."""
     make = functools.partial(rechain, workload, workload.batch(numpy.random.default_rng(0), workload.batch_size))
 
     def first_two(static: bool) -> float:
         step = make("native:0", core=True, static=static)
         return seconds(step) + seconds(step)
 
-    extra = statistics.median(first_two(True) - first_two(False) for _ in range(9))
     step = make("native:0", core=True)
-    return f"{extra / statistics.median(seconds(step) for _ in range(15)):.1f}"
+    for _ in range(4):
+        step()
+
+    def extra() -> float:
+        return first_two(True) - first_two(False)
+
+    return ratio(extra, lambda: statistics.median(seconds(step) for _ in range(5)), 9 if seconds(step) > 1e-3 else 99)
 
 
 def main() -> None:
     print("import chainer / import numpy:", ratio(lambda: import_time("chainer"), lambda: import_time("numpy"), 11))
     print("chain of 10^6 / 10^5 operations:", ratio(lambda: chain_time(10**6), lambda: chain_time(10**5), 5))
     for workload in workloads.load().values():
-        print(f"recording, in eager steps, {workload.title}: {recording_cost(workload)}")
+        print(f"recording / eager step, {workload.title}: {recording_cost(workload)}")
 
 
 if __name__ == "__main__":

@@ -176,7 +176,8 @@ class FunctionNode:
         del self.local_function_hooks[name]
 
     def _hooks(self) -> list[FunctionHook]:
-        return list({**hook_state.hooks, **(self._local_function_hooks or {})}.values())
+        own = self._local_function_hooks
+        return list(({**hook_state.hooks, **own} if own else hook_state.hooks).values())
 
     # Forward
 

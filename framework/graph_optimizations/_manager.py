@@ -97,10 +97,8 @@ class ScheduleManager:
             kind.title = _title(call)
         if kind.is_eager or (kind.calls == 1 and self._novelties > _NOVELTY_LIMIT):
             return method(link, *args, **kwargs)
-        recording = Recording(
-            call, lambda: _core.survey(roots, Link, self._ignored)[0], self._ignored, kind.recording is None
-        )
-        result = recording.run()
+        recording = Recording(call, lambda: _core.survey(roots, Link, self._ignored)[0], self._ignored, kind.calls == 1)
+        result = recording.run(key)
         self._consider(kind, recording, call)
         if verbosity > 0 and kind.program is not None:
             print(f"static_graph: recorded {kind}")
@@ -118,7 +116,7 @@ class ScheduleManager:
             return
         # A problem that arises only once, as when lazy parameters are made, is no reason to give up.
         kind.problem = outcome
-        if first is not None or outcome in self._problems:
+        if kind.calls > 1 or outcome in self._problems:
             kind.is_eager = kind.calls > 1
             self._fall_back(call.method, outcome)
         self._problems.add(outcome)
@@ -137,6 +135,6 @@ class ScheduleManager:
 
 def _title(call: Call) -> str:
     arguments = {id(item) for item in leaves(call[2:4])}
-    shapes = ", ".join(f"{x.dtype}{list(x.shape)}" for x in call.arrays if id(x) in arguments)
+    shapes = ", ".join(f"{x.dtype.type.__name__}{list(x.shape)}" for x in call.arrays if id(x) in arguments)
     mode = ("train" if config.train else "test") + ("" if config.enable_backprop else ", no backprop")
     return f"{call.method.__name__}({shapes}), {mode}"

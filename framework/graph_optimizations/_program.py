@@ -53,30 +53,27 @@ def raw(value: Any) -> Any:
 
 def differentiate(outputs: Sequence[Any], gys: Sequence[Any], inputs: Sequence[Any], again: bool) -> list[Any]:
     """The gradients of the inputs, as if they were leaves; None for an input that takes none."""
-    started = [(as_variable(y), as_variable(gy)) for y, gy in zip(outputs, gys) if gy is not None]
+    started = [(y, gy) for y, gy in zip(outputs, gys) if gy is not None]
     if not started:
         return [None] * len(inputs)
-    on_core = started[0][0]._has_chainerx_array
-    variables = [None if x is None else as_variable(x) for x in inputs]
-    wanted = [x for x in variables if x is not None and x.requires_grad and x._has_chainerx_array == on_core]
-
-    def run() -> list[Any]:
-        ys, seeds = zip(*started)
-        return grad(ys, wanted, seeds, enable_double_backprop=again)
-
-    if on_core:
-        found = _core.with_leaves([raw(x) for x in wanted], run)
+    ys, seeds = zip(*started)
+    if type(raw(ys[0])) is chainerx.ndarray:
+        inputs = list(map(raw, inputs))
+        wanted = [x for x in inputs if type(x) is chainerx.ndarray and x.is_backprop_required()]
+        arguments = list(map(raw, ys)), wanted, None, again, False, False, list(map(raw, seeds))
+        found = _core.with_leaves(wanted, lambda: _core.grad(*arguments))
     else:
+        wanted = [x for x in inputs if isinstance(x, Variable) and x.requires_grad and not x._has_chainerx_array]
         creators = [(x.node, x.node._creator_node) for x in wanted]
         try:
             for node, _ in creators:
                 node.unchain()
-            found = run()
+            found = grad(list(map(as_variable, ys)), wanted, seeds, enable_double_backprop=again)
         finally:
             for node, creator in creators:
                 node._creator_node = creator
-    by_identity = {id(x): gx for x, gx in zip(wanted, found)}
-    return [by_identity.get(id(x)) for x in variables]
+    by_identity = dict(zip(map(id, wanted), found))
+    return [by_identity.get(id(x)) for x in inputs]
 
 
 @function("StaticGraph", "inputs")

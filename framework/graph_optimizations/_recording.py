@@ -1,7 +1,7 @@
 """Runs a static method as written, while noting all that it does."""
 
 import contextlib
-import random
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,7 +14,7 @@ from chainer.builtin import BuiltinNode
 from chainer.configuration import config
 from chainer.function_hook import FunctionHook
 from chainer.graph_optimizations._program import Call, Effects, Program, Ref, differentiate, raw
-from chainer.graph_optimizations._watch import on_array_access, plain, recordings, watched
+from chainer.graph_optimizations._watch import Watched, on_array_access, plain, random_state, recordings, watched
 from chainer.link import Link
 from chainer.variable import Variable, as_array
 from chainerx import _core
@@ -39,7 +39,7 @@ class _NodeSpy(FunctionHook):
         self.nodes.add(function)
         if not (isinstance(function, BuiltinNode) and type(function).backward is BuiltinNode.backward):
             self.recording.fail(f"it applies {function.label}, a function written in Python")
-        if any(map(self.recording.is_made_by_cupy, in_data)):
+        if backend.cuda.available and any(map(self.recording.is_made_by_cupy, in_data)):
             self.recording.fail("it uses a CuPy array that was made outside chainer.functions")
 
 
@@ -102,28 +102,32 @@ class Recording:
         given = (x.data.mem for x in map(raw, self._call.arrays) if isinstance(x, backend.cuda.ndarray))
         return not isinstance(memory, CoreMemory) and all(memory is not other for other in given)
 
-    def run(self) -> Any:
+    def run(self, description: bytes) -> Any:
+        """``description`` is what ``describe`` gives before the call."""
         call = self._call
-        for array in call.arrays:
-            self._recorder.add_external(raw(array))
+        buffers = list(map(raw, call.arrays))
+        for buffer in buffers:
+            self._recorder.add_external(buffer)
         if any(link._local_link_hooks for link in call.links if link is not call.link):
             self.fail("one of its links has a hook")
         marker = chainerx.empty((), "float32").require_grad()
         before = [dict(vars(link)) for link in call.links]
-        description, buffers = self._describe(), [raw(array) for array in call.arrays]
         ignored_count = len(self._ignored)
 
         spy = _NodeSpy(self)
-        with spy, _ReportSpy(self._calls), self._watching():
-            args, kwargs = map_leaves(watched, (call.args, call.kwargs)) if self._has_bare_arguments() else call[2:4]
-            result = _core.observe(self._recorder, lambda: call.method(call.link, *args, **kwargs))
-        if any(plain(item) is not item for item in leaves(result)):
-            result = map_leaves(plain, result)
+        self._random_state = random_state()
+        recordings.current, keys.source = self, self._draw_key
+        try:
+            with _ReportSpy(self._calls):
+                result = self._call_method(call.args, call.kwargs) if self._is_draft else self._call_watched(spy)
+        finally:
+            recordings.current, keys.source = None, fresh_key
+        self._check_randomness()
 
         written = self._written_attributes(before)
         if len(self._ignored) > ignored_count or self._described_without(written, before) != description:
             self.fail("it changes a container or a parameter's shape in place")
-        if any(raw(array) is not buffer for array, buffer in zip(call.arrays, buffers)):
+        if any(map(operator.is_not, map(raw, call.arrays), buffers)):
             self.fail("it gives a Variable another array")
         self.effects = Effects(
             self._pattern(result),
@@ -133,41 +137,35 @@ class Recording:
         self._finish(spy.nodes, marker)
         return result
 
-    def _has_bare_arguments(self) -> bool:
-        return any(type(item) is numpy.ndarray for item in leaves(self._call[2:4]))
+    def _call_method(self, args: Any, kwargs: Any) -> Any:
+        return _core.observe(self._recorder, lambda: self._call.method(self._call.link, *args, **kwargs))
 
-    @contextlib.contextmanager
-    def _watching(self) -> Iterator[None]:
-        """Watches the arrays that the method can reach, and its use of random numbers."""
+    def _call_watched(self, spy: _NodeSpy) -> Any:
+        """Watches the functions that the method applies, and the NumPy arrays that it can reach."""
+        arguments = self._call[2:4]
+        if any(type(item) is numpy.ndarray for item in leaves(arguments)):
+            arguments = map_leaves(watched, arguments)
         attributes = [vars(link) for link in self._call.links]
         for own in attributes:
-            own.update({name: watched(value) for name, value in own.items()})
-        self._random_state = self._current_random_state()
-        recordings.current, keys.source = self, self._draw_key
+            own.update({name: watched(value) for name, value in own.items() if type(value) is numpy.ndarray})
         variable.array_watchers.append(on_array_access)
         try:
-            yield
+            with spy:
+                result = self._call_method(*arguments)
         finally:
             variable.array_watchers.pop()
-            recordings.current, keys.source = None, fresh_key
             for own in attributes:
-                own.update({name: plain(value) for name, value in own.items()})
-        self._check_randomness()
-
-    def _current_random_state(self) -> Any:
-        if self._is_draft:
-            return None
-        _, words, *rest = numpy.random.get_state()  # type: ignore[misc]
-        return numpy.asarray(words).tobytes(), rest, random.getstate()
+                own.update({name: plain(value) for name, value in own.items() if type(value) is Watched})
+        return map_leaves(plain, result) if any(type(item) is Watched for item in leaves(result)) else result
 
     def _check_randomness(self) -> None:
-        if self._current_random_state() != self._random_state:
+        if random_state() != self._random_state:
             self.fail("it draws random numbers outside chainer.functions")
 
     def _draw_key(self, device: chainerx.Device) -> chainerx.ndarray:
         self._check_randomness()
         key = fresh_key(device)
-        self._random_state = self._current_random_state()
+        self._random_state = random_state()
         self._key_devices.append(device)
         self._recorder.add_external(key)
         return key
@@ -188,7 +186,7 @@ class Recording:
         self._check_randomness()
         with _unwatched():
             result = _core.observe(None, run)
-        self._random_state = self._current_random_state()
+        self._random_state = random_state()
         # What static code keeps, such as a count, changes in every call and has no part in the program.
         for link, old in zip(self._call.links, before):
             self._ignored.update(key for key, value in vars(link).items() if old.get(key, _MISSING) is not value)
@@ -200,7 +198,7 @@ class Recording:
             if old.keys() - vars(link).keys():
                 self.fail("it deletes an attribute")
             for name, value in vars(link).items():
-                if name in self._ignored or name == "schedule_manager" or old.get(name, _MISSING) is value:
+                if old.get(name, _MISSING) is value or name in self._ignored or name == "schedule_manager":
                     continue
                 written.append((index, name))
                 if isinstance(old.get(name), int | float) and isinstance(value, int | float) and old[name] != value:
@@ -208,6 +206,8 @@ class Recording:
         return written
 
     def _described_without(self, written: list[tuple[int, str]], before: list[dict[str, Any]]) -> bytes:
+        if not written:
+            return self._describe()
         after = [dict(vars(link)) for link in self._call.links]
         for index, name in written:
             own = vars(self._call.links[index])
@@ -250,7 +250,7 @@ class Recording:
         self.on_core = True in kinds
         if len(kinds) != 1:
             self.fail("its results are not arrays of one kind")
-        elif any(_in_other_graph(raw(x)) for x in (*arrays, *outputs)):
+        elif not self._is_draft and any(_in_other_graph(raw(x)) for x in (*arrays, *outputs)):
             self.fail("it takes part in a graph other than the default one")
         elif any(raw(y).dtype not in chainerx.all_dtypes for y in outputs):
             self.fail("it returns an array of a dtype that the core lacks")
@@ -298,7 +298,8 @@ class Recording:
         arguments = {id(item) for item in leaves(call[2:4])}
         unread = {i: x for i, x in enumerate(call.arrays) if not program.facts["used"][i]}
         attributes = {i: x for i, x in unread.items() if type(x) is numpy.ndarray}
-        if any(id(x) in arguments for x in unread.values()) or sum(x.nbytes for x in attributes.values()) > _MOST_COMPARED:
+        size = sum(x.nbytes for x in attributes.values())
+        if size > _MOST_COMPARED or any(id(x) in arguments for x in unread.values()):
             return HIDDEN_SOURCE
         program.assumed = [(i, x.tobytes()) for i, x in attributes.items()]
         return program

@@ -1,5 +1,7 @@
-"""Notices NumPy work on a chain's arrays, which the core's recorder cannot see."""
+"""Notices NumPy work on a chain's arrays, and random draws, which the core's recorder cannot see."""
 
+import ctypes
+import random
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -90,3 +92,12 @@ def on_array_access(array: Any) -> Any:
     if isinstance(array, cuda.ndarray):
         _alarm()
     return watched(array)
+
+
+def random_state() -> tuple[Any, Any]:
+    """Something that changes when the global generator of NumPy or Python runs."""
+    generator = numpy.random.get_bit_generator()
+    if type(generator) is not numpy.random.MT19937:
+        return str(generator.state), random.getstate()
+    # Its 624 words and their index. Copying them out through `state` takes as long as a small model's whole step.
+    return ctypes.string_at(generator.ctypes.state_address, 4 * 625), random.getstate()
