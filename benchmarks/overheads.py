@@ -2,6 +2,7 @@
 
 import functools
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,13 @@ def seconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def user_seconds(action: Callable[[], object]) -> float:
+    """Without the system's time, which for fresh pages varies tenfold in a virtual machine."""
+    start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
+    action()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime - start
 
 
 def ratio(first: Callable[[], float], second: Callable[[], float], rounds: int) -> str:
@@ -40,9 +48,9 @@ def chain(length: int) -> None:
     y.backward()
 
 
-def chain_time(length: int) -> float:
+def chain_time(length: int, clock: str) -> float:
     """In a fresh process, so that neither length finds memory that the other has touched."""
-    program = f"import overheads as o; print(o.seconds(lambda: o.chain({length})))"
+    program = f"import overheads as o; print(o.{clock}(lambda: o.chain({length})))"
     return float(subprocess.check_output([sys.executable, "-c", program], cwd=sys.path[0]))
 
 
@@ -66,7 +74,9 @@ def recording_cost(workload: workloads.Workload) -> str:
 
 def main() -> None:
     print("import chainer / import numpy:", ratio(lambda: import_time("chainer"), lambda: import_time("numpy"), 11))
-    print("chain of 10^6 / 10^5 operations:", ratio(lambda: chain_time(10**6), lambda: chain_time(10**5), 5))
+    for clock in ("seconds", "user_seconds"):
+        long, short = (functools.partial(chain_time, length, clock) for length in (10**6, 10**5))
+        print(f"chain of 10^6 / 10^5 operations, {clock}:", ratio(long, short, 7))
     for workload in workloads.load().values():
         print(f"recording / eager step, {workload.title}: {recording_cost(workload)}")
 

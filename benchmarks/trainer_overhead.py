@@ -2,6 +2,7 @@
 
 The model is the MNIST example's 784-1000-1000-10 network, with Adam at batch 100. Epochs of the two loops alternate
 within one run, so that both see the same machine. The trainer's time includes shuffling and writing its log.
+For the timing, the shipped digits are repeated to MNIST's 60,000.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import chainer.links as L
 from chainer import training
 from chainer.training import extensions
 
-BATCH = 100
+BATCH, EXAMPLES = 100, 60_000
 
 
 def make_optimizer(device: Any) -> Any:
@@ -57,7 +58,7 @@ def peak_megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="native:0")
-    parser.add_argument("--rounds", type=int, default=30, help="epochs of each loop")
+    parser.add_argument("--rounds", type=int, default=9, help="epochs of each loop")
     args = parser.parse_args()
     device = chainer.get_device(args.device)
     dataset, _ = chainer.datasets.get_mnist_sample()
@@ -70,7 +71,9 @@ def main() -> None:
         trainer.extend(lambda _: peaks.append(peak_megabytes()), trigger=(1, "epoch"))
         trainer.run()
         print(f"peak memory: {peaks[1]:.1f} MB after {2 * steps} iterations, {peaks[-1]:.1f} MB after {20 * steps}")
-        bare, trained = time_epochs(device, dataset, args.rounds, out)
+        full = chainer.datasets.TupleDataset(*chainer.dataset.concat_examples(dataset[:] * (EXAMPLES // len(dataset))))
+        bare, trained = time_epochs(device, full, args.rounds, out)
+    steps = len(full) // BATCH
     for name, seconds in [("bare loop", bare), ("trainer", trained)]:
         print(
             f"{name}: {1000 * statistics.median(seconds) / steps:.3f} ms a step, best {1000 * min(seconds) / steps:.3f}"

@@ -120,13 +120,13 @@ PyMethodDef functions[] = {{"optimizer_step", (PyCFunction)(void*)Step, METH_FAS
 
 void BindUpdate(py::module_& m) {
   if (PyModule_AddFunctions(m.ptr(), functions) != 0) throw py::error_already_set();
-  m.def("update_parameters", [](py::handle params, py::handle rule_type, py::handle hyperparam, py::tuple extras,
-                                py::handle otherwise) {
-    Update update(rule_type, hyperparam, std::move(extras));
-    for (py::handle param : params) {
-      if (!update.TryStep(param)) otherwise(param);
-    }
-  });
+  m.def("update_parameters",
+        [](py::handle params, py::handle rule_type, py::handle hyperparam, py::tuple extras, py::handle otherwise) {
+          Update update(rule_type, hyperparam, std::move(extras));
+          for (py::handle param : params) {
+            if (!update.TryStep(param)) otherwise(param);
+          }
+        });
 }
 
 }  // namespace chainerx

@@ -447,7 +447,11 @@ def dropout_mask(key: ndarray, shape: _Ints, dtype: _Dtype, ratio: float) -> nda
 _Buffer: TypeAlias = ndarray | numpy.ndarray
 
 def update_parameters(
-    params: Iterable[Any], rule_type: type, hyperparam: object, extras: tuple[str, ...], otherwise: Callable[[Any], None]
+    params: Iterable[Any],
+    rule_type: type,
+    hyperparam: object,
+    extras: tuple[str, ...],
+    otherwise: Callable[[Any], None],
 ) -> None: ...
 def optimizer_step(kernel: str, param: _Buffer, grad: _Buffer, state: Sequence[_Buffer], *hyper: float) -> None:
     """Updates param and state in place in one pass, whatever graphs they are in.
