@@ -28,7 +28,7 @@ def _without_graph(value: Any) -> Any:
     if not isinstance(value, Variable):
         return value
     if value._has_chainerx_array:
-        return Variable(value.array, name=value.name, requires_grad=False)
+        return value.detach()
     return copy.copy(value)
 
 
@@ -108,7 +108,7 @@ def report_scope(observation: dict[str, Any]) -> Iterator[None]:
 def _widened(value: Any) -> Any:
     """A scalar in double precision. One on a GPU stays there, so that adding it does not wait for the device."""
     if isinstance(value, Variable):
-        value = value.array
+        value = value._data[0]
     if isinstance(value, chainerx.ndarray):
         if value.ndim == 0 and value.device.backend.name == "native":
             return numpy.float64(value.item())
@@ -120,7 +120,7 @@ def _widened(value: Any) -> Any:
 
 def _is_scalar(value: Any) -> bool:
     if isinstance(value, Variable):
-        value = value.array
+        value = value._data[0]
     return getattr(value, "ndim", None) == 0 or numpy.isscalar(value)
 
 

@@ -22,8 +22,8 @@ namespace {
 
 constexpr int kMostThreads = 256;
 
-// Long enough to span the Python between two kernels, since waking a thread costs more than a small kernel.
-constexpr std::chrono::microseconds kSpinTime{200};
+// Long enough to span the Python between two training steps, since waking a thread costs more than a small kernel.
+constexpr std::chrono::microseconds kSpinTime{1000};
 
 void Pause() {
 #if defined(__x86_64__)

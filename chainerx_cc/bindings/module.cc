@@ -62,6 +62,7 @@ PYBIND11_MODULE(_core, m) {
   BindDevices(m);
   BindForeignBackend(m);
   BindMemory(m);
+  BindBatches(m);
   BindAutograd(m);
   BindRoutines(m);
   BindSequences(m);

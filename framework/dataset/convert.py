@@ -1,6 +1,7 @@
 """Converters: functions from a list of examples to arrays on a device."""
 
 import functools
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy
 
 from chainer import backend
+from chainerx import _core
 
 
 def _get_device(spec: Any) -> Any:
@@ -75,6 +77,8 @@ def to_device(device: Any, x: Any) -> Any:
 def _concat_arrays(arrays: Sequence[Any], padding: Any) -> Any:
     if padding is not None:
         return _concat_arrays_with_padding(arrays, padding)
+    if (stacked := _core.stack_numpy(tuple(arrays))) is not None:
+        return stacked
     first = arrays[0]
     try:
         if type(first) is numpy.ndarray or not isinstance(first, backend.get_array_types()):
@@ -121,7 +125,7 @@ def concat_examples(batch: Sequence[Any], device: Any = None, padding: Any = Non
     first = batch[0]
     if isinstance(first, tuple):
         fills = padding if isinstance(padding, tuple) else [padding] * len(first)
-        return tuple(stack([example[i] for example in batch], fills[i]) for i in range(len(first)))
+        return tuple([stack(tuple(map(operator.itemgetter(i), batch)), fills[i]) for i in range(len(first))])
     if isinstance(first, dict):
         by_key = padding if isinstance(padding, dict) else dict.fromkeys(first, padding)
         return {key: stack([example[key] for example in batch], by_key[key]) for key in first}

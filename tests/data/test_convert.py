@@ -54,3 +54,22 @@ def test_what_a_converter_is_told_of_the_device():
     assert convert._call_converter(plain, [], CPU) == -1
     assert convert._call_converter(chainer.dataset.converter()(plain), [], -1) == CPU
     assert pickle.loads(pickle.dumps(concat_examples)) is concat_examples
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda i: np.full((30, 40), i, "f"),
+        lambda i: np.full((), i, "i"),
+        lambda i: np.zeros((2, 0), "d"),
+        lambda i: np.arange(i, i + 12).reshape(3, 4).T,
+        lambda i: np.full(3, i, "f" if i < 50 else "d"),
+        lambda i: np.full(3, i, ">f4"),
+        lambda i: np.array([str(i), None], object),
+    ],
+)
+def test_any_arrays_are_stacked_as_by_numpy(make, three_threads):
+    batch = [make(i) for i in range(100)]
+    stacked = concat_examples(batch)
+    np.testing.assert_array_equal(stacked, np.array(batch), strict=True)
+    assert stacked.flags.owndata and stacked.flags.writeable

@@ -446,6 +446,7 @@ def dropout_mask(key: ndarray, shape: _Ints, dtype: _Dtype, ratio: float) -> nda
 
 _Buffer: TypeAlias = ndarray | numpy.ndarray
 
+def stack_numpy(arrays: tuple[Any, ...]) -> numpy.ndarray | None: ...
 def update_parameters(
     params: Iterable[Any],
     rule_type: type,
