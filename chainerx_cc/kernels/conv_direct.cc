@@ -67,8 +67,60 @@ class Windows {
   std::optional<Scratch<float>> padded_;
 };
 
+// Whether the outputs would leave most lanes empty, as where features become an image, while the problem and its
+// reverse can both do without: they have no stride, and no padding beyond the taps.
+bool HasFewOutputs(const Convolution& conv) {
+  const LaneLoops& loops = Loops<LaneLoops>();
+  const Window& window = conv.window;
+  for (int axis = 0; axis < window.ndim(); ++axis) {
+    if (window.stride[axis] != 1 || window.pad[axis] < 0 || window.pad[axis] >= window.span(axis)) return false;
+  }
+  return 2 * conv.outputs <= loops.lanes && conv.inputs >= loops.lanes && window.points() >= loops.panel_width &&
+         window.grid.back() >= window.span(window.ndim() - 1);
+}
+
+// For each tap, y (outputs by places) += filters (outputs by inputs) x (inputs by places). The places run through the
+// padded image, so a few of them are no point of the grid.
+void ForwardToFew(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
+  const LaneLoops& loops = Loops<LaneLoops>();
+  const Windows windows(conv, x);
+  const Frame& frame = windows.frame;
+  const int64_t points = conv.window.points(), taps = conv.window.taps(), width = loops.panel_width;
+  const int64_t places = frame.corners[points - 1] + 1, panels = CeilDiv(places, width);
+  const Offsets outputs = Offsets().Then(conv.outputs, conv.depth()), inputs = Offsets().Then(conv.inputs, taps);
+  const int64_t *first_corner = frame.corners.data(), *end_corner = first_corner + points;
+
+  const int64_t grain = GrainForProducts(conv.outputs * conv.depth() * width);
+  ParallelFor(conv.batch * conv.groups * panels, grain, [&](int64_t begin, int64_t end) {
+    const Scratch<float> sums(conv.outputs * width);
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t unit = i / panels, channel = unit % conv.groups * conv.outputs;
+      // The last panel overlaps the one before, lest it read beyond the image.
+      const int64_t own = i % panels * width, start = std::min(own, places - width);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        loops.multiply({w + channel * conv.depth() + tap,
+                        outputs,
+                        inputs,
+                        windows.OfGroup(unit) + start + frame.taps[tap],
+                        frame.size,
+                        width,
+                        {sums.data(), width},
+                        tap > 0,
+                        bias && tap == 0 ? bias + channel : nullptr});
+      }
+      const int64_t* from = std::lower_bound(first_corner, end_corner, own);
+      const int64_t* to = std::lower_bound(from, end_corner, own + width);
+      for (int64_t o = 0; o < conv.outputs; ++o) {
+        float* out = y + (unit * conv.outputs + o) * points + (from - first_corner);
+        for (const int64_t* corner = from; corner < to; ++corner) *out++ = sums[o * width + *corner - start];
+      }
+    }
+  });
+}
+
 // y (points by outputs) = windows (points by taps) filters (taps by outputs)
 void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
+  if (HasFewOutputs(conv)) return ForwardToFew(conv, x, w, bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));
@@ -101,6 +153,12 @@ void Forward(const Convolution& conv, const float* x, const float* w, const floa
 
 // w (taps by outputs) = windows (taps by points) y (points by outputs)
 void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
+  if (HasFewOutputs(conv)) {
+    const Scratch<float> reversed(conv.groups * conv.outputs * conv.depth());
+    FilterGrad(conv.Reversed(), y, x, reversed.data());
+    std::ranges::copy(ReversedFilters(conv.Reversed(), reversed.data()), w);
+    return;
+  }
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));
@@ -132,12 +190,15 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 
 // For each tap, x at that tap (points by inputs) += y (points by outputs) filters (outputs by inputs)
 void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
+  const Convolution exchanged = conv.Reversed();
+  if (conv.window.has_unit_stride() && (HasFewOutputs(conv) || HasFewOutputs(exchanged))) {
+    return Forward(exchanged, y, ReversedFilters(conv, w).data(), bias, x);
+  }
   const LaneLoops& loops = Loops<LaneLoops>();
   const Frame frame(conv.window);
   const int64_t points = conv.window.points(), pixels = conv.window.pixels(), taps = conv.window.taps();
   const int64_t together = std::clamp<int64_t>(kBlockPoints / points, 1, conv.batch);
   const int64_t blocks = CeilDiv(conv.batch, together);
-  const Convolution exchanged = conv.Reversed();
   const Panels panels(conv.inputs, CeilDiv(ThreadCount(), blocks * conv.groups));
 
   const int64_t stride = panels.stride(), y_size = conv.groups * conv.outputs * points;

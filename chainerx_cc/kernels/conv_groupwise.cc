@@ -89,21 +89,6 @@ void Forward(const Convolution& conv, const float* x, const float* w, const floa
   });
 }
 
-// Exchanges the inputs and outputs of each group, and reverses the taps.
-std::vector<float> ReversedFilters(const Convolution& conv, const float* w) {
-  const int64_t taps = conv.window.taps(), pairs = conv.outputs * conv.inputs;
-  std::vector<float> reversed(conv.groups * pairs * taps);
-  const float* filter = w;
-  for (int64_t group = 0; group < conv.groups; ++group) {
-    for (int64_t o = 0; o < conv.outputs; ++o) {
-      for (int64_t c = 0; c < conv.inputs; ++c, filter += taps) {
-        std::reverse_copy(filter, filter + taps, &reversed[(group * pairs + c * conv.outputs + o) * taps]);
-      }
-    }
-  }
-  return reversed;
-}
-
 void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
   // Gathering is faster than scattering, unless most of what it gathers is zeros.
   const Convolution reversed = conv.Reversed();

@@ -14,6 +14,20 @@ Panels::Panels(int64_t columns, int64_t wanted)
       vectors_(CeilDiv(columns, lanes_)),
       count_(std::max(CeilDiv(columns, Loops<LaneLoops>().panel_width), std::min(wanted, vectors_))) {}
 
+std::vector<float> ReversedFilters(const Convolution& conv, const float* w) {
+  const int64_t taps = conv.window.taps(), pairs = conv.outputs * conv.inputs;
+  std::vector<float> reversed(conv.groups * pairs * taps);
+  const float* filter = w;
+  for (int64_t group = 0; group < conv.groups; ++group) {
+    for (int64_t o = 0; o < conv.outputs; ++o) {
+      for (int64_t c = 0; c < conv.inputs; ++c, filter += taps) {
+        std::reverse_copy(filter, filter + taps, &reversed[(group * pairs + c * conv.outputs + o) * taps]);
+      }
+    }
+  }
+  return reversed;
+}
+
 bool FilterPanel::Load(int64_t number, Interval inputs) {
   if (const int64_t part = number * conv_.inputs + inputs.begin; std::exchange(loaded_, part) == part) return false;
   const LaneLoops& loops = Loops<LaneLoops>();

@@ -18,6 +18,9 @@ struct Convolution {
   Convolution Reversed() const { return {window.Reversed(), batch, groups, outputs, inputs}; }
 };
 
+// The filters of conv.Reversed(): each group's inputs and outputs are exchanged, and the taps reversed.
+std::vector<float> ReversedFilters(const Convolution& conv, const float* w);
+
 // Each function finds one of x, w and y from the other two. A bias may be null.
 struct ConvMethod {
   void (*forward)(const Convolution& conv, const float* x, const float* w, const float* bias, float* y);
