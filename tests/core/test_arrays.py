@@ -175,3 +175,13 @@ def test_nan_is_passed_on_from_any_position(position):
 
 def test_accuracy_with_every_label_ignored_is_zero():
     assert cx.accuracy(cx.ones((2, 3)), cx.array([-1, -1]), -1).item() == 0
+
+
+def test_large_arrays_that_come_and_go_never_overlap():
+    rng, live = np.random.default_rng(0), {}
+    for step in range(400):
+        live[step] = cx.full(int(2 ** rng.uniform(14, 21)), step, "int32")
+        if len(live) > 12:
+            gone = rng.choice(list(live))
+            values = live.pop(gone)
+            assert values.min().item() == values.max().item() == gone

@@ -24,6 +24,21 @@ void MoveTransposed(int64_t rows, int64_t n, Plane to, Plane from) {
   });
 }
 
+// For a source with a step of two items, as a stride of 2 leaves it. Nothing beyond a row's last item is read.
+template <class T>
+void MoveEveryOther(int64_t rows, int64_t n, Plane to, Plane from) {
+  constexpr int kWidth = kLanes<T>;
+  for (int64_t i = 0; i < rows; ++i, to.data += to.row_step, from.data += from.row_step) {
+    ForEachVector<T>(n, [&](auto at) {
+      const T* source = (const T*)from.data + 2 * at.index;
+      const int64_t span = 2 * at.count - 1;
+      const Vec<T> low = span >= kWidth ? Load(source) : Load(source, span);
+      const Vec<T> high = span > kWidth ? Load(source + kWidth, span - kWidth) : Vec<T>{};
+      at.store((T*)to.data, EveryOther<0>(low, high, std::make_integer_sequence<int, kWidth>()));
+    });
+  }
+}
+
 // Returns false, having done nothing, if vectors would not help.
 template <class T>
 bool MoveVectors(int64_t rows, int64_t n, Plane to, Plane from) {
@@ -35,6 +50,10 @@ bool MoveVectors(int64_t rows, int64_t n, Plane to, Plane from) {
       const T* source = (const T*)from.data;
       ForEachVector<T>(n, [&](auto at) { at.store((T*)to.data, from.step == 0 ? Splat(*source) : at.load(source)); });
     }
+    return true;
+  }
+  if (kIsa != Isa::kPortable && from.step == 2 * kSize && 2 * n >= kLanes<T>) {
+    MoveEveryOther<T>(rows, n, to, from);
     return true;
   }
   if (from.row_step != kSize || from.step == kSize || 2 * Min(rows, n) < kLanes<T>) return false;

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "kernels/lanes.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/transpose.h"
 
 namespace chainerx {
 namespace {
@@ -9,11 +9,6 @@ namespace {
 using Floats = Vec<float>;
 constexpr int kWidth = kLanes<float>;
 constexpr auto kAllLanes = std::make_integer_sequence<int, kWidth>();
-
-template <int kFirst, int... kLane>
-Floats EveryOther(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(a, b, (kFirst + 2 * kLane)...);
-}
 
 // Stops the compiler from repeating a load at each use, which is dear when it straddles two cache lines.
 Floats InRegister(Floats v) {

@@ -7,6 +7,11 @@
 namespace chainerx {
 namespace {
 
+template <int kFirst, class V, int... kLane>
+inline V EveryOther(V x, V y, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(x, y, (kFirst + 2 * kLane)...);
+}
+
 // Interleaves the low or high halves of x and y: items within each 16 bytes, or else whole groups of 16 bytes. Both are
 // single cheap instructions everywhere.
 template <bool kGroups, int kHalf, class V, int... kLane>
