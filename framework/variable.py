@@ -100,7 +100,7 @@ class Variable(GraphMember):
                 "write to it in place, or make a new Variable"
             )
         changes_keeper = type(array) is _Core or type(old) is _Core
-        grad = self._movable_grad() if changes_keeper else None
+        grad: Any = self._movable_grad() if changes_keeper else None
         if array is None:
             self._initial_device = self.device
         self._set_array(array)

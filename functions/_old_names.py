@@ -49,7 +49,7 @@ def _extract_gates(x: NdArray) -> list[NdArray]:
 
 # A node's constructor takes its function's other arguments. These nodes' constructors took them in another order, under
 # other names, or with others that the inputs make redundant.
-_CONSTRUCTORS = {
+_CONSTRUCTORS: dict[Any, str] = {
     F.convolution_nd: "ndim stride pad cover_all dilate groups",
     F.deconvolution_nd: "ndim stride pad outsize dilate groups",
     F.average_pooling_nd: "ndim ksize stride pad cover_all pad_value",

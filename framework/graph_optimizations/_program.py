@@ -59,7 +59,7 @@ def differentiate(outputs: Sequence[Any], gys: Sequence[Any], inputs: Sequence[A
     ys, seeds = zip(*started)
     if type(raw(ys[0])) is chainerx.ndarray:
         inputs = list(map(raw, inputs))
-        wanted = [x for x in inputs if type(x) is chainerx.ndarray and x.is_backprop_required()]
+        wanted: list[Any] = [x for x in inputs if type(x) is chainerx.ndarray and x.is_backprop_required()]
         arguments = list(map(raw, ys)), wanted, None, again, False, False, list(map(raw, seeds))
         found = _core.with_leaves(wanted, lambda: _core.grad(*arguments))
     else:

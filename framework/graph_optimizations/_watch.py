@@ -96,7 +96,7 @@ def on_array_access(array: Any) -> Any:
 
 def random_state() -> tuple[Any, Any]:
     """Something that changes when the global generator of NumPy or Python runs."""
-    generator = numpy.random.get_bit_generator()
+    generator = numpy.random.get_bit_generator()  # type: ignore[attr-defined]
     if type(generator) is not numpy.random.MT19937:
         return str(generator.state), random.getstate()
     # Its 624 words and their index. Copying them out through `state` takes as long as a small model's whole step.
