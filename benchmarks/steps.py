@@ -72,14 +72,15 @@ def gemm_peak(device: str) -> float:
     """The best rate of a large float32 product, in FLOP/s."""
     import chainerx
 
-    a = chainerx.ones((2048, 2048), "float32", device)
-    times = []
-    for _ in range(5):
+    rates = []
+    for side in [768, 2048] * 20:
+        a = chainerx.ones((side, side), "float32", device)
+        a.device.synchronize()
         start = time.perf_counter()
         a @ a
         a.device.synchronize()
-        times.append(time.perf_counter() - start)
-    return 2 * 2048**3 / min(times)
+        rates.append(2 * side**3 / (time.perf_counter() - start))
+    return max(rates)
 
 
 def main() -> None:

@@ -8,6 +8,8 @@ from typing import Any, Self
 class _HookState(threading.local):
     def __init__(self) -> None:
         self.hooks: collections.OrderedDict[str, FunctionHook] = collections.OrderedDict()
+        # Sees only nodes that are written in Python, and so leaves built-in functions on their fast path.
+        self.python_only: list[FunctionHook] = []
 
 
 hook_state = _HookState()

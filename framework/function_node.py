@@ -177,7 +177,7 @@ class FunctionNode:
 
     def _hooks(self) -> list[FunctionHook]:
         own = self._local_function_hooks
-        return list(({**hook_state.hooks, **own} if own else hook_state.hooks).values())
+        return [*({**hook_state.hooks, **own} if own else hook_state.hooks).values(), *hook_state.python_only]
 
     # Forward
 

@@ -74,9 +74,12 @@ Arrays Run(Replayer& self, const Ints& indices, const py::list& raws, const py::
 void BindReplay(py::module_& m) {
   py::class_<Recorder>(m, "Recorder")
       .def(py::init())
-      .def("add_external", [](Recorder& self, py::handle raw) { return self.AddExternal(AnyArray(raw)); })
+      .def("add_externals",
+           [](Recorder& self, const py::list& raws) {
+             for (py::handle raw : raws) self.AddExternal(AnyArray(raw));
+           })
       .def("add_seed", [](Recorder& self, py::handle raw) { return self.AddSeed(AnyArray(raw)); })
-      .def("end_forward", [](Recorder& self, const Arrays& outputs) { self.EndForward(outputs); })
+      .def("end_forward", [](Recorder& self, const py::list& outputs) { self.EndForward(AnyArrays(outputs)); })
       .def("end_backward", [](Recorder& self, const py::list& gradients) { self.EndBackward(AnyArrays(gradients)); })
       .def("forget_arrays", [](Recorder& self) { self.ForgetArrays(); })
       .def("fail", [](Recorder& self, const std::string& problem) { self.Fail(problem); })
@@ -86,11 +89,11 @@ void BindReplay(py::module_& m) {
 
   Sealed(py::class_<Replayer, std::shared_ptr<Replayer>>(m, "Replayer"))
       .def("run", Run)
+      .def("sizes",
+           [](Replayer& self) { return std::tuple(self.step_count(), self.CountPasses(), self.saved_bytes()); })
       .def("facts", [](const Replayer& self) {
         return py::dict("used"_a = self.used(), "written"_a = self.written(),
-                        "differentiable"_a = self.differentiable(), "has_constants"_a = self.has_constants(),
-                        "steps"_a = self.step_count(), "passes"_a = self.pass_count(),
-                        "saved_bytes"_a = self.saved_bytes());
+                        "differentiable"_a = self.differentiable(), "has_constants"_a = self.has_constants());
       });
 
   m.def("observe", Observe);

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "autograd/node.h"
 #include "kernels/copy.h"
 
 namespace chainerx::replay {
@@ -30,6 +31,12 @@ void Recorder::Fail(const std::string& problem) {
   if (problem_.empty()) problem_ = problem;
 }
 
+void Recorder::CheckGraphs(const Array& array) {
+  const std::shared_ptr<Vertex>& vertex = array.body()->vertex;
+  if (vertex && std::ranges::any_of(vertex->graphs, [](GraphId graph) { return graph != kDefaultGraph; }))
+    Fail("it takes part in a graph other than the default one");
+}
+
 int Recorder::NewSlot(Slot slot) {
   program_.slots.push_back(std::move(slot));
   return static_cast<int>(program_.slots.size()) - 1;
@@ -38,6 +45,7 @@ int Recorder::NewSlot(Slot slot) {
 int Recorder::Add(Slot::Kind kind, const Array& array) {
   const int index = counts_[kind]++;
   if (!array) return index;
+  CheckGraphs(array);
   const View layout{0, 0, array.shape(), array.strides(), array.dtype()};
   given_.push_back({array.View(), NewSlot({kind, index, kind == Slot::kSeed ? array.nbytes() : 0, nullptr,
                                            &array.device(), layout})});
@@ -120,6 +128,8 @@ void Recorder::OnHostAccess(const Array& array) {
 
 void Recorder::EndForward(List<Array> outputs) {
   for (const Array& output : outputs) {
+    if (!output) throw ValueError("an output of a recording cannot be absent");
+    CheckGraphs(output);
     program_.outputs.push_back(Resolve(output, false));
     if (program_.slots[program_.outputs.back().slot].kind == Slot::kConstant)
       Fail("it returns an array that no function computed");

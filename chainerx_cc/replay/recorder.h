@@ -48,6 +48,7 @@ class Recorder : public Observer {
   };
 
   int Add(Slot::Kind kind, const Array& array);
+  void CheckGraphs(const Array& array);
   int NewSlot(Slot slot);
   const Given* FindGiven(const Array& array);
   const Known* FindKnown(const Array& array) const;

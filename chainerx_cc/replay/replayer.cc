@@ -31,8 +31,11 @@ Replayer::Replayer(Program program)
     written_[slot.index] = written[i];
   }
   forward_.emplace(program_.forward, slots, given, kept);
-  pass_count_ = forward_->pass_count() +
-                BackwardFor(std::vector<char>(differentiable_.size() + used_.size(), true)).plan->pass_count();
+}
+
+int Replayer::CountPasses() {
+  return forward_->pass_count() +
+         BackwardFor(std::vector<char>(differentiable_.size() + used_.size(), true)).plan->pass_count();
 }
 
 bool Replayer::has_constants() const {

@@ -27,7 +27,8 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   Arrays Run(List<Array> externals, Differentiate differentiate);
 
   int step_count() const { return static_cast<int>(program_.forward.size() + program_.backward.size()); }
-  int pass_count() const { return pass_count_; }
+  // Forward, and backward from every output to every external.
+  int CountPasses();
   // The memory that a run keeps for its backward pass.
   int64_t saved_bytes() const;
 
@@ -46,7 +47,6 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   SlotSet saved_;
   Mask used_, written_, differentiable_;
   std::optional<Plan> forward_;
-  int pass_count_;
   std::mutex mutex_;
   std::map<std::vector<char>, Backward> backwards_;
 };

@@ -33,10 +33,10 @@ class _Kind:
     def __str__(self) -> str:
         if self.program is None:
             return f"{self.title}: " + (f"runs eagerly, because {self.problem}" if self.is_eager else "being recorded")
-        facts = self.program.facts
+        kernels, passes, saved = self.program.replayer.sizes()
         return (
-            f"{self.title}: {facts['steps']} kernels in {facts['passes']} passes, "
-            f"{facts['saved_bytes']:,} bytes kept for backward, {self.program.replays} replays"
+            f"{self.title}: {kernels} kernels in {passes} passes, "
+            f"{saved:,} bytes kept for backward, {self.program.replays} replays"
         )
 
 

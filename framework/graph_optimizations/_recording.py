@@ -12,7 +12,7 @@ from chainer import backend, reporter, variable
 from chainer._nested import leaves, map_leaves
 from chainer.builtin import BuiltinNode
 from chainer.configuration import config
-from chainer.function_hook import FunctionHook
+from chainer.function_hook import FunctionHook, hook_state
 from chainer.graph_optimizations._program import Call, Effects, Program, Ref, differentiate, raw
 from chainer.graph_optimizations._watch import Watched, on_array_access, plain, random_state, recordings, watched
 from chainer.link import Link
@@ -106,16 +106,16 @@ class Recording:
         """``description`` is what ``describe`` gives before the call."""
         call = self._call
         buffers = list(map(raw, call.arrays))
-        for buffer in buffers:
-            self._recorder.add_external(buffer)
+        self._recorder.add_externals(buffers)
+        self._is_all_core = set(map(type, buffers)) == {chainerx.ndarray}
         if any(link._local_link_hooks for link in call.links if link is not call.link):
             self.fail("one of its links has a hook")
-        marker = chainerx.empty((), "float32").require_grad()
+        marker = None if self._is_draft else chainerx.empty((), "float32").require_grad()
         before = [dict(vars(link)) for link in call.links]
         ignored_count = len(self._ignored)
 
         spy = _NodeSpy(self)
-        self._random_state = random_state()
+        self._random_state = random_state(not self._is_draft)
         recordings.current, keys.source = self, self._draw_key
         try:
             with _ReportSpy(self._calls):
@@ -149,25 +149,28 @@ class Recording:
         for own in attributes:
             own.update({name: watched(value) for name, value in own.items() if type(value) is numpy.ndarray})
         variable.array_watchers.append(on_array_access)
+        hook_state.python_only.append(spy)
         try:
-            with spy:
+            # Built-in functions matter only for the Python graph and for CuPy's arrays.
+            with contextlib.nullcontext() if self._is_all_core else spy:
                 result = self._call_method(*arguments)
         finally:
+            hook_state.python_only.pop()
             variable.array_watchers.pop()
             for own in attributes:
                 own.update({name: plain(value) for name, value in own.items() if type(value) is Watched})
         return map_leaves(plain, result) if any(type(item) is Watched for item in leaves(result)) else result
 
     def _check_randomness(self) -> None:
-        if random_state() != self._random_state:
+        if random_state(not self._is_draft) != self._random_state:
             self.fail("it draws random numbers outside chainer.functions")
 
     def _draw_key(self, device: chainerx.Device) -> chainerx.ndarray:
         self._check_randomness()
         key = fresh_key(device)
-        self._random_state = random_state()
+        self._random_state = random_state(not self._is_draft)
         self._key_devices.append(device)
-        self._recorder.add_external(key)
+        self._recorder.add_externals([key])
         return key
 
     def run_static_code(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -186,7 +189,7 @@ class Recording:
         self._check_randomness()
         with _unwatched():
             result = _core.observe(None, run)
-        self._random_state = random_state()
+        self._random_state = random_state(not self._is_draft)
         # What static code keeps, such as a count, changes in every call and has no part in the program.
         for link, old in zip(self._call.links, before):
             self._ignored.update(key for key, value in vars(link).items() if old.get(key, _MISSING) is not value)
@@ -195,6 +198,8 @@ class Recording:
     def _written_attributes(self, before: list[dict[str, Any]]) -> list[tuple[int, str]]:
         written = []
         for index, (link, old) in enumerate(zip(self._call.links, before)):
+            if len(old) == len(vars(link)) and all(map(operator.is_, old.values(), vars(link).values())):
+                continue
             if old.keys() - vars(link).keys():
                 self.fail("it deletes an attribute")
             for name, value in vars(link).items():
@@ -243,21 +248,19 @@ class Recording:
             self.fail(f"it returns or keeps a {type(item).__name__}, which may hold its results")
         return item
 
-    def _finish(self, nodes: set[Any], marker: chainerx.ndarray) -> None:
+    def _finish(self, nodes: set[Any], marker: chainerx.ndarray | None) -> None:
         """Records the backward pass, from a seed for every output that has a gradient."""
         outputs, arrays = self._outputs, self._call.arrays
         kinds = {type(raw(y)) is chainerx.ndarray for y in outputs}
         self.on_core = True in kinds
         if len(kinds) != 1:
             self.fail("its results are not arrays of one kind")
-        elif not self._is_draft and any(_in_other_graph(raw(x)) for x in (*arrays, *outputs)):
-            self.fail("it takes part in a graph other than the default one")
         elif any(raw(y).dtype not in chainerx.all_dtypes for y in outputs):
             self.fail("it returns an array of a dtype that the core lacks")
-        elif not self._is_draft and self._reaches_outside(nodes, marker):
+        elif marker is not None and self._reaches_outside(nodes, marker):
             self.fail("it uses a Variable that is neither an argument nor an attribute of its links")
         if not self.problem:
-            self._recorder.end_forward([backend.to_chx(raw(y)) for y in outputs])
+            self._recorder.end_forward(list(map(raw, outputs)))
         if not (self.problem or self._is_draft):
             seeds = [_seed_for(y) for y in outputs]
             for seed in seeds:
@@ -307,10 +310,6 @@ class Recording:
 
 def _is_reachable(item: Any, call: Call) -> bool:
     return any(item is other for other in leaves(call[2:4]))
-
-
-def _in_other_graph(array: Any) -> bool:
-    return type(array) is chainerx.ndarray and any(name != "<default>" for name in array._backprop_names())
 
 
 def _seed_for(output: Any) -> Any:

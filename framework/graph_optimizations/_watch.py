@@ -94,10 +94,11 @@ def on_array_access(array: Any) -> Any:
     return watched(array)
 
 
-def random_state() -> tuple[Any, Any]:
-    """Something that changes when the global generator of NumPy or Python runs."""
+def random_state(pythons_too: bool) -> tuple[Any, Any]:
+    """Something that changes when NumPy's global generator runs, or if asked, Python's, which is slower to read."""
+    pythons = random.getstate() if pythons_too else None
     generator = numpy.random.get_bit_generator()  # type: ignore[attr-defined]
     if type(generator) is not numpy.random.MT19937:
-        return str(generator.state), random.getstate()
+        return str(generator.state), pythons
     # Its 624 words and their index. Copying them out through `state` takes as long as a small model's whole step.
-    return ctypes.string_at(generator.ctypes.state_address, 4 * 625), random.getstate()
+    return ctypes.string_at(generator.ctypes.state_address, 4 * 625), pythons
