@@ -1,7 +1,6 @@
 """The memory guard: an array is read-only for as long as a graph needs its values.
 
 NumPy lets a view become writeable only after the array that owns its memory, so an owner and its views share one lock.
-`setflags` is given `write` by position, which takes a third of the time.
 """
 
 import weakref
@@ -20,14 +19,14 @@ class Lock:
         self.owner = owner
         self.views: dict[int, weakref.ref[ndarray]] = {}
         _locks[id(owner)] = weakref.ref(self)
-        owner.setflags(False)
+        owner.setflags(write=False)
 
     def __del__(self, locks: "dict[int, weakref.ref[Lock]]" = _locks) -> None:  # globals are gone at shutdown
         locks.pop(id(self.owner), None)
-        self.owner.setflags(True)
+        self.owner.setflags(write=True)
         for reference in self.views.values():
             if (view := reference()) is not None:
-                view.setflags(True)
+                view.setflags(write=True)
 
 
 def _is_broadcast(array: ndarray) -> bool:
@@ -39,7 +38,7 @@ def _can_restore(owner: ndarray) -> bool:
         return False
     if owner.base is not None:
         try:
-            owner.setflags(True)
+            owner.setflags(write=True)
         except ValueError:  # NumPy never unlocks memory lent by an object that is not a buffer
             return False
     return True
@@ -58,7 +57,7 @@ def lock(array: ndarray) -> Lock | None:
     held = lock(owner) if reference is None else reference()
     if held is not None and restore:
         held.views[id(array)] = weakref.ref(array)
-        array.setflags(False)
+        array.setflags(write=False)
     return held
 
 
