@@ -13,6 +13,7 @@ from chainer.device_resident import DeviceResident, DeviceResidentsVisitor
 from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs, thread_hooks
 from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec
 from chainer.variable import Parameter
+from chainerx import _core
 
 if TYPE_CHECKING:
     from chainer.sequential import Sequential
@@ -220,21 +221,8 @@ class Link(DeviceResident):
 
     def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
         """All parameters: this link's in order of name, then each child's."""
-        found: list[Parameter] = []
-        self._gather_params(found)
+        found = _core.gather_params(self, Link.params)
         return iter(found if include_uninit else [param for param in found if param.is_initialized])
-
-    def _gather_params(self, found: list[Parameter]) -> None:
-        # This runs twice in every training step, where nested generators would cost several times as much.
-        if self._params:
-            attributes = self.__dict__
-            for name in sorted(self._params):
-                found.append(attributes[name])
-        for child in self._child_links():
-            if type(child).params is Link.params:
-                child._gather_params(found)
-            else:
-                found.extend(child.params())
 
     def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
         """Like ``params``, with paths such as ``"/block/conv/W"``."""

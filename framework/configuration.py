@@ -88,6 +88,19 @@ class LocalConfig(threading.local):
         _show(self, {*vars(self), *vars(self._global)}, file)
 
 
+class _Default:
+    """Reads a built-in setting that a thread has not set, sparing the AttributeError that precedes ``__getattr__``."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, local: LocalConfig | None, owner: type | None = None) -> Any:
+        return self if local is None else getattr(local._global, self._name)
+
+
+for _name in GlobalConfig.__annotations__:
+    setattr(LocalConfig, _name, _Default(_name))
+
 global_config = GlobalConfig()
 vars(global_config).update(
     autotune=False,

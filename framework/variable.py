@@ -220,8 +220,8 @@ class Variable(GraphMember):
         """Drops the gradient."""
         self._grad = None
         array = self._data[0]
-        if type(array) is _Core and array.is_grad_required():
-            array.cleargrad()
+        if type(array) is _Core:
+            _core.drop_grad(array)
 
     def zerograd(self) -> None:
         """Sets the gradient to zeros. ``cleargrad`` is cheaper."""

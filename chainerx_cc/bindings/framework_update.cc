@@ -3,8 +3,8 @@
 #include "kernels/launch.h"
 #include "kernels/optimizer.h"
 
-// An optimizer's pass over its parameters: see chainer/optimizers/_base.py. In a small model, the ten Python calls
-// between `param.update` and the kernel would cost several times as much as the kernel.
+// What a step does for each parameter: finding it, clearing its gradient and updating it (chainer/optimizers/_base.py).
+// In a small model, the Python calls around each kernel would cost several times as much as the kernel.
 
 namespace chainerx {
 namespace {
@@ -14,8 +14,14 @@ struct Names {
              hyperparam = Interned("hyperparam"), parent = Interned("_parent"), own = Interned("_own"),
              state = Interned("_state"), state_device = Interned("_state_device"), device = Interned("device"),
              kernel = Interned("_kernel"), state_names = Interned("_state_names"),
-             update_core = Interned("update_core");
+             update_core = Interned("update_core"), param_names = Interned("_params"), params = Interned("params"),
+             child_links = Interned("_child_links");
 };
+
+const Names& names() {
+  static const Names interned;
+  return interned;
+}
 
 py::object Get(py::handle object, py::handle name) { return Steal(PyObject_GetAttr(object.ptr(), name.ptr())); }
 
@@ -32,6 +38,46 @@ Scalars ToHyperparameters(std::span<PyObject* const> values) {
     if (PyErr_Occurred()) throw py::error_already_set();
   }
   return hyper;
+}
+
+py::object Call(py::handle object, py::handle name) {
+  return Steal(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+}
+
+// Link.params, which is `plain`. A child whose class overrides it is asked instead.
+void GatherParams(py::handle link, py::handle plain, py::list& found, int depth = 0) {
+  if (depth > 1000) {
+    py::set_error(PyExc_RecursionError, "the links are nested too deeply, or one is inside itself");
+    throw py::error_already_set();
+  }
+  const py::object own = Steal(PySequence_List(Get(link, names().param_names).ptr()));
+  if (PyList_Sort(own.ptr()) != 0) throw py::error_already_set();
+  const py::object attributes = Steal(PyObject_GenericGetDict(link.ptr(), nullptr));
+  for (py::handle name : py::list(own)) found.append(attributes[name]);
+  for (py::handle child : Call(link, names().child_links)) {
+    if (Get(py::type::handle_of(child), names().params).is(plain)) {
+      GatherParams(child, plain, found, depth + 1);
+    } else {
+      for (py::handle param : Call(child, names().params)) found.append(param);
+    }
+  }
+}
+
+PyObject* Gather(PyObject*, PyObject* const* args, Py_ssize_t count) {
+  return Guarded([&]() -> py::object {
+    if (count != 2) throw py::type_error("gather_params takes a link and Link.params");
+    py::list found;
+    GatherParams(args[0], args[1], found);
+    return found;
+  });
+}
+
+// Unlike ndarray.cleargrad, it accepts an array that needs no gradient.
+PyObject* DropGrad(PyObject*, PyObject* array) {
+  return Guarded([&] {
+    if (IsArray(array) && IsGradRequired(Unwrap(array))) ClearGrad(Unwrap(array));
+    return py::none();
+  });
 }
 
 class Update {
@@ -60,11 +106,6 @@ class Update {
   }
 
  private:
-  static const Names& names() {
-    static const Names interned;
-    return interned;
-  }
-
   bool Follows(py::handle rule, py::handle raw) const {
     if (!py::type::handle_of(rule).is(rule_type_) || Get(rule, names().enabled).ptr() != Py_True) return false;
     if (!IsArray(raw) && !IsNumpyArray(raw)) return false;
@@ -114,7 +155,10 @@ PyObject* Step(PyObject*, PyObject* const* args, Py_ssize_t count) {
   });
 }
 
-PyMethodDef functions[] = {{"optimizer_step", (PyCFunction)(void*)Step, METH_FASTCALL, nullptr}, {}};
+PyMethodDef functions[] = {{"optimizer_step", (PyCFunction)(void*)Step, METH_FASTCALL, nullptr},
+                           {"gather_params", (PyCFunction)(void*)Gather, METH_FASTCALL, nullptr},
+                           {"drop_grad", DropGrad, METH_O, nullptr},
+                           {}};
 
 }  // namespace
 

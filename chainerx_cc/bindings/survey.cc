@@ -1,4 +1,5 @@
 #include <bit>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "bindings/framework.h"
@@ -111,7 +112,8 @@ class Survey {
   Class link_;
   py::handle ignored_;
   std::vector<int64_t> key_;
-  std::unordered_map<const void*, int64_t> seen_{128};
+  std::pmr::monotonic_buffer_resource memory_{8192};
+  std::pmr::unordered_map<const void*, int64_t> seen_{128, &memory_};
   py::list arrays_, links_, others_;
 };
 

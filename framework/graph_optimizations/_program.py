@@ -142,10 +142,9 @@ class Rerun:
         self.call = call[:4], call.links
         self.settings = {"train": config.train, **vars(config)}
         # An earlier result that this call only overwrites is not held: it would chain the graphs of all the calls.
-        self.attributes = [
-            (index, name, map_leaves(self._if_read, vars(call.links[index]).get(name)))
-            for index, name, _ in program.effects.attributes
-        ]
+        self.attributes = []
+        for index, name, _ in program.effects.attributes:
+            self.attributes.append((index, name, map_leaves(self._if_read, vars(call.links[index]).get(name))))
 
     def _if_read(self, value: Any) -> Any:
         return as_array(value) if isinstance(value, Variable) and all(value is not x for x in self.inputs) else value
