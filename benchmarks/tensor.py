@@ -31,15 +31,17 @@ def seconds(program: Callable[[Any, Any], Any], size: int) -> list[float]:
     """The best time of a step, which includes reading the gradients, here and in MyGrad. They take turns."""
     arrays = np.random.default_rng(0).normal(size=(2, size, size))
     best = [np.inf, np.inf]
-    for _ in range(5):
+    small = size < 100
+    for _ in range(200 if small else 10):
         for i, mg in enumerate((chainerx.tensor, mygrad)):
             x, w = map(mg.tensor, arrays)
-            for _ in range(500 if size < 100 else 2):
+            for _ in range(20 if small else 2):
                 start = time.perf_counter()
                 program(x, w).backward()
                 assert x.grad is not None and w.grad is not None
                 best[i] = min(best[i], time.perf_counter() - start)
-            time.sleep(0.15)  # lets NumPy's BLAS threads stop spinning
+            if not small:
+                time.sleep(0.15)  # lets NumPy's BLAS threads stop spinning
     return best
 
 

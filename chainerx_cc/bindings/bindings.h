@@ -10,6 +10,7 @@ void BindArrayType(py::module_& m);
 void BindDevices(py::module_& m);
 void BindForeignBackend(py::module_& m);
 void BindBatches(py::module_& m);
+void BindGuard(py::module_& m);
 void BindMemory(py::module_& m);
 void BindAutograd(py::module_& m);
 void BindRoutines(py::module_& m);

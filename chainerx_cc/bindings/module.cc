@@ -61,6 +61,7 @@ PYBIND11_MODULE(_core, m) {
   BindArrayType(m);
   BindDevices(m);
   BindForeignBackend(m);
+  BindGuard(m);
   BindMemory(m);
   BindBatches(m);
   BindAutograd(m);

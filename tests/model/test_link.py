@@ -378,3 +378,11 @@ def test_summary():
     assert rows["/a"] == ("Sequential", [(5, 4)], 28) and rows["/unused"][1] == []
     assert str(summary).endswith("Total: 158 parameters, 0.00 MB")
     assert model.z.h is None and not model.a[1].avg_mean.any()
+
+
+def test_a_chain_inside_itself_is_an_error():
+    chain = Chain()
+    with chain.init_scope():
+        chain.itself = chain
+    with pytest.raises(RecursionError, match="inside itself"):
+        chain.cleargrads()

@@ -173,6 +173,14 @@ def test_read_only_arrays_stay_read_only_and_borrowed_memory_stays_writeable():
         mg.astensor(frozen)[0] = 2
 
 
+def test_a_graph_dropped_by_an_exception_unlocks_its_views():
+    owner = np.ones(4)
+    view = owner[1:]
+    with pytest.raises(ZeroDivisionError):
+        (mg.astensor(view) * 2, 1 / 0)
+    assert owner.flags.writeable and view.flags.writeable
+
+
 def test_guard_switches_nest():
     x = mg.ones(2)
     with mg.mem_guard_off:

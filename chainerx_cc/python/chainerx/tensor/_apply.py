@@ -9,14 +9,13 @@ import numpy
 import chainerx as cx
 from chainerx import _core
 from chainerx.tensor._graph import FLOATS, Trace, Vertex, clock, core_dtype, run, to_core
-from chainerx.tensor._guard import Lock, lock
 from chainerx.tensor._modes import modes
 from chainerx.tensor.tensor_base import Tensor, is_constant, tensor_of, unwrap
 
 Compute = Callable[..., Any]
 View = tuple[str, Compute, Trace]
 _ARRAY = numpy.ndarray  # NumPy's module has a __getattr__, which makes every look-up in it slow
-_new = object.__new__
+_new, lock = object.__new__, _core.lock_array
 _SCALARS = frozenset((float, int, bool))
 
 
@@ -98,7 +97,7 @@ def apply(
         if view and isinstance(base := data.base, _ARRAY) and (base is source or base is source.base):
             is_view = isinstance(operands[0], (Tensor, _ARRAY))
 
-    locks: list[Lock | None] | None = [] if modes.guard else None
+    locks: list[object] | None = [] if modes.guard else None
     for vertex in inputs:
         vertex.used = True
         if not is_view:

@@ -8,7 +8,6 @@ import numpy
 
 import chainerx as cx
 from chainerx import _core
-from chainerx.tensor import _guard
 from chainerx.tensor.errors import InvalidBackprop
 
 HOST = cx.get_device("native:0")
@@ -63,16 +62,16 @@ class Vertex:
         self.views: dict[int, Any] | None = None
         self.tensor: Any = None
         self.inputs: list[Vertex] | None = None
-        self.locks: list[_guard.Lock | None] | None = None
+        self.locks: list[object] | None = None
 
     @property
     def data(self) -> Any:
         # Most intermediate results are never read, and so need neither a NumPy array nor a lock.
         if type(self.stored) is cx.ndarray:
-            # By way of a buffer, or NumPy would refuse to make the array writeable again after a lock.
+            # By way of a buffer, or NumPy would refuse a user who makes the array writeable again.
             self.stored = numpy.asarray(_core.to_numpy(self.stored, False).data)
             if self.locks is not None:
-                self.locks.append(_guard.lock(self.stored))
+                self.locks.append(_core.lock_array(self.stored))
         return self.stored
 
     def operand(self, dtype: numpy.dtype[Any]) -> Any:
@@ -147,7 +146,9 @@ def backward(root: Vertex, seed: numpy.ndarray | None) -> None:
     dtype, sources = core_dtype(root.dtype), vertices[1:]
     gy = _core.full(root.stored.shape, 1.0, dtype, HOST) if seed is None else to_core(seed, dtype)
     if sources:
-        for vertex, grad in zip(sources, _core.grad([root.value], [v.value for v in sources], grad_outputs=[gy])):
+        # By position: a keyword makes pybind11 look up every argument by name.
+        grads = _core.grad([root.value], [v.value for v in sources], None, False, False, False, [gy])
+        for vertex, grad in zip(sources, grads):
             vertex.grad = numpy.zeros_like(vertex.data) if grad is None else grad
     root.grad = gy
 

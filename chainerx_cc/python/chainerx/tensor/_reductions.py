@@ -44,6 +44,7 @@ def _reduce(compute: Any, trace: Trace, x: Any, axis: Any, keepdims: bool, const
         lambda a: trace(a, _axes(a, axis), bool(keepdims), *options.values()),
         (x,),
         constant,
+        any_order=axis is None,
         exact=axis == (),
     )
 

@@ -8,7 +8,6 @@ import numpy
 
 import chainerx as cx
 from chainerx import _core
-from chainerx.tensor import _guard
 from chainerx.tensor._apply import View, apply, apply_rule, attach
 from chainerx.tensor._graph import Vertex
 from chainerx.tensor._modes import modes
@@ -85,7 +84,7 @@ def _advance(root: Tensor, vertex: Vertex) -> None:
 
 def _require_writeable(target: Tensor) -> None:
     stored = target._vertex.stored
-    if isinstance(stored, numpy.ndarray) and not _guard.is_writeable(stored):
+    if isinstance(stored, numpy.ndarray) and not _core.is_writeable(stored):
         raise ValueError("the tensor's data is read-only")
 
 
