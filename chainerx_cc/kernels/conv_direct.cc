@@ -121,6 +121,8 @@ void ForwardToFew(const Convolution& conv, const float* x, const float* w, const
 // y (points by outputs) = windows (points by taps) filters (taps by outputs)
 void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
   if (HasFewOutputs(conv)) return ForwardToFew(conv, x, w, bias, y);
+  // From one channel, with few taps, transposing the sums would cost nearly as much as making them.
+  if (conv.depth() <= 9 && HasWidePlanes(conv)) return ConvolvePlanes(conv, {1, 1}, x, w, bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));

@@ -67,9 +67,11 @@ struct Units {
 };
 
 void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
-  if (HasWidePlanes(conv)) return ConvolvePlanes(conv, {1, 1}, x, w, bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth();
+  // Narrow vectors transpose cheaply, so there many small planes are better off in the lanes.
+  const bool small = lanes <= 8 && conv.window.image.back() < 16 && conv.batch * conv.groups >= lanes;
+  if (!small && HasWidePlanes(conv)) return ConvolvePlanes(conv, {1, 1}, x, w, bias, y);
   const Bands bands(conv.window, conv.batch * conv.groups, conv.inputs, Bands::kGrid);
   bands.ForEach(conv.outputs * depth, [&](const Band& band, int64_t begin, int64_t end) {
     Units units(conv, band, 1);

@@ -38,7 +38,11 @@ class StridedIterator::Walker {
     for (int i = 0; i < it_.count_; ++i) buffered |= !IsDirect(it_.streams_[i], true);
     while (position_ < end) {
       n_ = buffered || shape_.back() < kLongRow ? std::min(end - position_, kBlock) : end - position_;
-      if (shape_.back() >= kLongRow) n_ = std::min(n_, shape_.back() - index_.back());
+      if (shape_.back() >= kLongRow) {
+        n_ = std::min(n_, shape_.back() - index_.back());
+      } else if (n_ == kBlock) {
+        n_ -= kBlock % shape_.back();  // So that every block starts at the same place in a row.
+      }
       one_row_ = index_.back() + n_ <= shape_.back();
 
       const bool direct = IsDirect(out, one_row_);
@@ -115,10 +119,11 @@ class StridedIterator::Walker {
   const char* Read(int i) {
     const Stream& s = it_.streams_[i];
     if (IsDirect(s, one_row_)) return s.data != nullptr ? Address(s) : s.scalar;
-    // A buffer of one repeated value often serves the next block too.
-    const char* repeated = s.data == nullptr                              ? s.scalar
-                           : one_row_ && !s.flat && s.strides.back() == 0 ? Address(s)
-                                                                          : nullptr;
+    // A buffer of one repeated value or row often serves the next block too.
+    const auto outer = std::span(s.strides.data(), shape_.size() - 1);
+    const bool repeats =
+        !s.flat && ((one_row_ && s.strides.back() == 0) || std::ranges::count(outer, 0) == std::ssize(outer));
+    const char* repeated = s.data == nullptr ? s.scalar : repeats ? Address(s) : nullptr;
     if (repeated == nullptr || repeated != repeated_[i] || n_ > repeats_[i]) {
       Gather(s, buffers_[i]);
       repeated_[i] = repeated;

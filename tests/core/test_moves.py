@@ -71,3 +71,15 @@ def test_large_copies_from_numpy_start_on_a_cache_line(dtype):
         assert (x.data_ptr % 64, x.offset, x.data_size) == (0, 0, a.nbytes)
         assert np.array_equal(cx.to_numpy(x), a)
         assert not np.shares_memory(cx.to_numpy(x, copy=False), a)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 7, 8, 63, 64, 1500])
+def test_broadcasting_over_many_rows(instruction_set, three_threads, dtype, width):
+    rng = np.random.default_rng(width)
+    rows = 70_001 // width
+    x = rng.integers(-9, 9, (3, rows, width)).astype("float32")
+    for shape in [(width,), (3, 1, width), (rows, 1), (3, 1, 1)]:
+        y = rng.integers(-9, 9, shape).astype(dtype)
+        np.testing.assert_array_equal(cx.to_numpy(cx.array(x) - cx.array(y)), x - y)
+        np.testing.assert_array_equal(cx.to_numpy(cx.array(y)[..., ::-1] * cx.array(x)), y[..., ::-1] * x)

@@ -45,7 +45,8 @@ void RepeatingLoop(int64_t n, void* out, const void* const* in) {
   const Vec<T> item = Splat(*static_cast<const T*>(in[kRepeated]));
   const T* x = static_cast<const T*>(in[1 - kRepeated]);
   T* y = static_cast<T*>(out);
-  ForEachVector<T>(n, [&](auto at) { at.store(y, kRepeated == 0 ? F{}(item, at.load(x)) : F{}(at.load(x), item)); });
+  ForEachVector<T, true>(n,
+                         [&](auto at) { at.store(y, kRepeated == 0 ? F{}(item, at.load(x)) : F{}(at.load(x), item)); });
 }
 
 #ifdef __F16C__

@@ -119,7 +119,15 @@ inline void Store(T* to, Vec<T> v, int64_t count) {
 #if defined(__AVX512F__)
   _mm512_mask_storeu_epi32(to, (1u << (count * (sizeof(T) / 4))) - 1, (__m512i)v);
 #elif defined(__AVX2__)
-  _mm256_maskstore_epi32(reinterpret_cast<int*>(to), (__m256i)FirstLanes<T>(count), (__m256i)v);
+  // In pieces: a masked store takes some forty operations on AMD's processors before Zen 4.
+  const int64_t bytes = count * static_cast<int64_t>(sizeof(T));
+  if (bytes >= 32) return Store(to, v);
+  if (bytes <= 0) return;
+  char* at = reinterpret_cast<char*>(to);
+  __m128i rest = _mm256_castsi256_si128((__m256i)v);
+  if (bytes & 16) _mm_storeu_si128((__m128i*)at, rest), rest = _mm256_extracti128_si256((__m256i)v, 1), at += 16;
+  if (bytes & 8) _mm_storeu_si64(at, rest), rest = _mm_unpackhi_epi64(rest, rest), at += 8;
+  if (bytes & 4) _mm_storeu_si32(at, rest);
 #else
   for (int i = 0; i < kLanes<T> && i < count; ++i) to[i] = v[i];
 #endif
@@ -141,9 +149,16 @@ struct Lanes {
 };
 
 // ForEachVector<T>(n, [&](auto at) { at.store(y, 2 * at.load(x)); });
-template <class T, class Body>
+// kUnrolled suits a body so short that counting would cost as much.
+template <class T, bool kUnrolled = false, class Body>
 [[gnu::always_inline, gnu::flatten]] inline void ForEachVector(int64_t n, Body body) {
   int64_t i = 0;
+  if constexpr (kUnrolled) {
+    for (; i + 4 * kLanes<T> <= n; i += 4 * kLanes<T>) {
+#pragma GCC unroll 4
+      for (int j = 0; j < 4; ++j) body(Lanes<T, true>{i + j * kLanes<T>, kLanes<T>});
+    }
+  }
   for (; i + kLanes<T> <= n; i += kLanes<T>) body(Lanes<T, true>{i, kLanes<T>});
   if (i < n) body(Lanes<T, false>{i, n - i});
 }
