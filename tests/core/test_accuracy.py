@@ -5,12 +5,15 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import special
 
+import chainer.functions as F
 import chainerx as cx
 
 NAMES = ["exp", "log", "tanh", "expm1", "log1p", "exp2", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "sqrt"]
 REFERENCES = {name: getattr(np, name) for name in NAMES}
 REFERENCES["sigmoid"] = lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
+REFERENCES["erf"] = special.erf
 
 
 @functools.cache
@@ -51,13 +54,20 @@ def test_within_four_ulp(instruction_set, name, dtype):
     assert_within_four_ulp(cx.to_numpy(getattr(cx, name)(cx.array(x))), expected(name, dtype), x)
 
 
+def test_gelu_keeps_its_digits_in_the_left_tail(instruction_set):
+    x = np.linspace(-12, 12, 100_000, dtype="float32")
+    exact = x * special.ndtr(x.astype("float64"))
+    # Rounding x² / 2 before the exponential costs as many ulp as that is large.
+    assert (abs(F.gelu(x).array / exact - 1) <= (4 + x * x / 2) * np.finfo("float32").eps).all()
+
+
 def test_power(instruction_set):
     rng = np.random.default_rng(0)
-    special = np.float32([0, 1e-45, 0.5, 1, 2, 3, 2.5, 2**24 - 1, 2**31, 3e38, np.inf, np.nan])
-    special = np.concatenate([special, -special])
+    corners = np.float32([0, 1e-45, 0.5, 1, 2, 3, 2.5, 2**24 - 1, 2**31, 3e38, np.inf, np.nan])
+    corners = np.concatenate([corners, -corners])
     pairs = np.float32(
         [
-            *itertools.product(special, repeat=2),
+            *itertools.product(corners, repeat=2),
             *rng.uniform([0, -30], [20, 30], (5000, 2)),
             *rng.integers(-12, 12, (5000, 2)),
         ]

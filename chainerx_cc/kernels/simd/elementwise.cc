@@ -27,13 +27,13 @@ void ScalarLoop(int64_t n, void* out, const void* const* in) {
 }
 
 // A loop over a function of vectors.
-template <class T, class F>
+template <class T, class F, bool kUnrolled = false>
 void VectorLoop(int64_t n, void* out, const void* const* in) {
   constexpr int kInputs = kArity<Vec<T>, F>;
   const T *a = static_cast<const T*>(in[0]), *b = static_cast<const T*>(in[kInputs > 1]),
           *c = static_cast<const T*>(in[kInputs - 1]);
   T* y = static_cast<T*>(out);
-  ForEachVector<T>(n, [&](auto at) {
+  ForEachVector<T, kUnrolled>(n, [&](auto at) {
     if constexpr (kInputs == 1) at.store(y, F{}(at.load(a)));
     if constexpr (kInputs == 2) at.store(y, F{}(at.load(a), at.load(b)));
     if constexpr (kInputs == 3) at.store(y, F{}(at.load(a), at.load(b), at.load(c)));
@@ -92,8 +92,9 @@ struct Table : ElementwiseLoops {
   }
   template <class F>
   void Arithmetic(Elementwise op, F f) {
-    op == Elementwise::kDivide ? Vectors(op, f) : Numbers(op, f);
+    if (op != Elementwise::kDivide) Integers(op, f);
     const auto set = [&]<class T>(Dtype dtype, T) {
+      Set(op, dtype, VectorLoop<T, F, true>);
       Loop* loops = repeating[static_cast<int>(op)][static_cast<int>(dtype)];
       loops[0] = RepeatingLoop<T, F, 0>;
       loops[1] = RepeatingLoop<T, F, 1>;

@@ -85,24 +85,24 @@ inline Floats Tanh(Floats x) {
   return WithSignOf(a < 0.625f ? small : large, x);
 }
 
-// 1 - erf(a) for a >= 0, as t exp(-a^2 + p(t)).
-inline Floats ErfcOfPositive(Floats a) {
-  const Floats t = 1.0f / (1.0f + 0.5f * a);
-  return t * Exp(Polynomial(t, -1.26551223f, 1.00002368f, 0.37409196f, 0.09678418f, -0.18628806f, 0.27886807f,
-                            -1.13520398f, 1.48851587f, -0.82215223f, 0.17087277f) -
-                 a * a);
+// exp(a^2) erfc(a) for a >= 0: a minimax fit, good to 1e-7 until erfc underflows.
+inline Floats ScaledErfc(Floats a) {
+  const Floats t = 1.0f / (1.0f + 0.4f * a), z = t * t;
+  const Floats even = Polynomial(z, 0.225635618f, 0.202053919f, 0.0812529176f, 0.0858449414f, 0.0414346531f);
+  const Floats odd = Polynomial(z, 0.226419568f, 0.192749456f, 0.0858190432f, -0.141210064f);
+  return t * even + z * odd;
 }
 
 inline Floats Erf(Floats x) {
   const Floats a = Abs(x);
   const Floats small = a * Polynomial(x * x, 1.12837917f, -0.37612626f, 0.11283585f, -0.02685381f, 0.00518833f,
                                       -0.00080102f, 0.00007854f);
-  return WithSignOf(a < 1.0f ? small : 1.0f - ErfcOfPositive(a), x);
+  return WithSignOf(a < 1.0f ? small : 1.0f - ScaledErfc(a) * Exp(-a * a), x);
 }
 
 // The standard normal distribution function.
 inline Floats NormalCdf(Floats x) {
-  const Floats tail = 0.5f * ErfcOfPositive(Abs(x) * 0.70710678f);
+  const Floats tail = 0.5f * ScaledErfc(Abs(x) * 0.70710678f) * Exp(x * x / -2);
   return x < 0 ? tail : 1.0f - tail;
 }
 
