@@ -17,8 +17,8 @@ constexpr int kBlockVectors = 4;
 #else
 constexpr int kBlockVectors = 2;
 #endif
-// Sums are made in runs of this length, which keeps `b` in the cache and the rounding error small.
-constexpr int64_t kBlockDepth = 256;
+// Sums are made in runs of this length, which keeps `b` in the first-level cache and the rounding error small.
+constexpr int64_t kBlockDepth = kVectorBytes == 64 ? 96 : 256;
 
 float* RowOf(const LaneRows& rows, int64_t i) {
   return rows.data + rows.stride * (rows.places != nullptr ? rows.places[i] : i);

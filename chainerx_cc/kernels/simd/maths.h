@@ -46,10 +46,12 @@ inline Floats Sqrt(Floats x) {
 // log 2 in two parts; the first has so few bits that its product with an exponent is exact.
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
 
+// Adding this to a float rounds it to an integer, which is left in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
 inline Floats Exp(Floats x) {
   // Max and Min return their second argument when it is NaN.
   x = Min(Splat(89.0f), Max(Splat(-104.0f), x));
-  constexpr float kRounder = 0x1.8p23f;
   const Floats shifted = x * 1.44269504f + kRounder;
   const Floats n = shifted - kRounder;
   const Floats r = x - n * kLn2High - n * kLn2Low;
@@ -64,18 +66,23 @@ inline Floats Exp(Floats x) {
 }
 
 inline Floats Log(Floats x) {
+  // The logarithm of 2^n m, with m between 0.75 and 1.5.
+  const auto of_parts = [](Floats n, Floats m) {
+    const Floats f = m - 1.0f, z = f * f;
+    const Floats even = Polynomial(z, -0.500000596f, -0.24993442f, -0.168228149f, -0.120674647f);
+    const Floats odd = Polynomial(z, 0.333335489f, 0.199770734f, 0.149839714f, 0.0541329011f);
+    return n * 0.693147181f + (f + z * (even + f * odd));
+  };
+#if defined(__AVX512F__)
+  const Floats m = _mm512_maskz_getmant_ps(0xffff, x, _MM_MANT_NORM_p75_1p5, _MM_MANT_SIGN_nan);
+  return of_parts(_mm512_maskz_getexp_ps(0xffff, x) - _mm512_maskz_getexp_ps(0xffff, m), m);
+#else
   const auto denormal = x < 0x1p-126f;
-  const FloatBits bits = (FloatBits)(denormal ? x * 0x1p23f : x);
-  // x = 2^e m, with m between sqrt(1/2) and sqrt(2).
-  const FloatBits e = (bits - 0x3f3504f3) >> 23;
-  const Floats f = (Floats)(bits - (e << 23)) - 1.0f;
-  const Floats n = __builtin_convertvector(e - (denormal & 23), Floats);
-  // log m = 2 atanh(s), arranged so that the leading term f is exact.
-  const Floats s = f / (2.0f + f), z = s * s, half_square = 0.5f * f * f;
-  const Floats tail = s * (half_square + z * Polynomial(z, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9));
-  const Floats y = n * kLn2High + (f - (half_square - (tail + n * kLn2Low)));
+  const FloatBits bits = (FloatBits)Abs(denormal ? x * 0x1p23f : x), e = (bits - 0x3f400000) >> 23;
+  const Floats y = of_parts(__builtin_convertvector(e - (denormal & 23), Floats), (Floats)(bits - (e << 23)));
   const Floats special = x == 0 ? Splat(-__builtin_inff()) : x < 0 ? Splat(__builtin_nanf("")) : x;
   return (x > 0) & (x < __builtin_inff()) ? y : special;
+#endif
 }
 
 inline Floats Tanh(Floats x) {
@@ -110,7 +117,6 @@ inline Doubles Sqrt(Doubles x) {
   return EachLane(x, [](double v) { return __builtin_sqrt(v); });
 }
 
-// Adding this to a double rounds it to an integer, which is left in the low bits.
 constexpr double kDoubleRounder = 0x1.8p52;
 constexpr double kWideLn2High = 0x1.62e42feep-1, kWideLn2Low = 0x1.a39ef35793c76p-33;
 
@@ -151,7 +157,7 @@ inline Doubles Fraction(Doubles x, Doubles& n) {
   return (Doubles)((Bits)x - ((biased - 1023) << 52)) - 1;
 }
 
-// The same method as in float32.
+// log(1 + f) = 2 atanh(s), arranged so that the leading term f is exact.
 inline Doubles Log(Doubles x) {
   const auto denormal = x < 0x1p-1022;
   Doubles n;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The rarer float32 functions. Working in float64 leaves digits to spare, so their textbook formulas are accurate.
+// The rarer float32 functions. Most work in float64, which leaves digits to spare, so textbook formulas are accurate.
 
 #include "kernels/simd/maths.h"
 
@@ -21,7 +21,11 @@ template <class F, class... Vectors>
 }
 
 inline bool AnyLane(FloatBits mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+#else
   return ReduceLanes(mask, [](auto a, auto b) { return a | b; }) != 0;
+#endif
 }
 
 // These two are good to nine digits within the range of float32. The logarithm takes no negative number.
@@ -39,32 +43,44 @@ inline Doubles RoughLog2(Doubles x) {
   return x == 0 ? Splat(-__builtin_inf()) : x < __builtin_inf() ? y : x;
 }
 
-// sin(x + shift pi) to float32's precision, for |x| below 2^20.
-inline Doubles ShiftedSine(Doubles x, double shift) {
-  const Doubles rounded = x * 0.3183098861837907 + shift + kDoubleRounder, turns = rounded - kDoubleRounder - shift;
-  const Doubles r = x - turns * 0x1.921fb544p1 - turns * 0x1.0b4611a626331p-33;
-  const Doubles y =
-      r * Polynomial(r * r, 1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800);
-  return (Doubles)((DoubleBits)y ^ (DoubleBits)rounded << 63);
+// x - n pi. The terms nearly cancel, so the products must not be rounded to float32.
+inline Floats LessHalfTurns(Floats x, Floats n) {
+#if defined(__AVX2__)
+  const auto less = [n](Floats from, float part) -> Floats {
+#if defined(__AVX512F__)
+    return _mm512_fnmadd_ps(n, Splat(part), from);
+#else
+    return _mm256_fnmadd_ps(n, Splat(part), from);
+#endif
+  };
+  return less(less(less(x, 0x1.921fb6p1f), -0x1.777a5cp-24f), -0x1.ee59dap-49f);
+#else
+  return InDoubles([](Doubles v, Doubles k) { return v - k * 0x1.921fb544p1 - k * 0x1.0b4611a626331p-33; }, x, n);
+#endif
+}
+
+// sin(x + shift pi), for |x| below 2^20.
+inline Floats ShiftedSine(Floats x, float shift) {
+  const Floats rounded = x * 0.318309886f + shift + kRounder;
+  const Floats r = LessHalfTurns(x, rounded - kRounder - shift), z = r * r;
+  const Floats y = r + r * z * Polynomial(z, -0.166666523f, 0.00833286811f, -0.000197955756f, 2.5760321e-06f);
+  return (Floats)((FloatBits)y ^ (FloatBits)rounded << 31);
 }
 
 // Huge angles need many more digits of pi, which the C library has.
-template <class F>
-[[gnu::always_inline]] inline Floats OfAngle(Floats x, float (*exact)(float), F f) {
-  const Floats y = InDoubles(f, x);
+[[gnu::always_inline]] inline Floats OfAngle(Floats x, float (*exact)(float), Floats y) {
   const FloatBits huge = Abs(x) >= 0x1p20f;
-  return AnyLane(huge) ? (huge ? EachLane(x, exact) : y) : y;
+  return __builtin_expect(AnyLane(huge), false) ? (huge ? EachLane(x, exact) : y) : y;
 }
 
 inline Floats Sin(Floats x) {
-  return OfAngle(x, [](float v) { return __builtin_sinf(v); }, [](Doubles v) { return ShiftedSine(v, 0); });
+  return OfAngle(x, [](float v) { return __builtin_sinf(v); }, x == 0 ? x : ShiftedSine(x, 0));
 }
 inline Floats Cos(Floats x) {
-  return OfAngle(x, [](float v) { return __builtin_cosf(v); }, [](Doubles v) { return ShiftedSine(v, 0.5); });
+  return OfAngle(x, [](float v) { return __builtin_cosf(v); }, ShiftedSine(x, 0.5f));
 }
 inline Floats Tan(Floats x) {
-  return OfAngle(
-      x, [](float v) { return __builtin_tanf(v); }, [](Doubles v) { return ShiftedSine(v, 0) / ShiftedSine(v, 0.5); });
+  return OfAngle(x, [](float v) { return __builtin_tanf(v); }, x == 0 ? x : ShiftedSine(x, 0) / ShiftedSine(x, 0.5f));
 }
 
 inline Floats Exp2(Floats x) {
