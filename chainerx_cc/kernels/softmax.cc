@@ -2,8 +2,10 @@
 
 #include <numeric>
 
+#include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/copy.h"
+#include "kernels/elementwise_loops.h"
 #include "kernels/isa.h"
 #include "kernels/softmax_loops.h"
 
@@ -14,8 +16,30 @@ void ForRows(int64_t rows, int64_t n, FunctionRef<void(int64_t, int64_t)> body) 
   ParallelFor(rows, GrainFor(4 * n + 64), body);
 }
 
+// Widens a few rows at a time, which stay in the cache.
+void SoftmaxOfHalves(const Array& x, const DenseOutput& y, bool log) {
+  const int64_t n = x.dim(-1);
+  const auto& cast = Loops<CastLoops>().cast;
+  constexpr int kHalf = static_cast<int>(Dtype::kFloat16), kSingle = static_cast<int>(Dtype::kFloat32);
+  ForRows(x.size() / n, n, [&](int64_t begin, int64_t end) {
+    const int64_t step = std::min(CeilDiv(2048, n), end - begin);
+    const Scratch<float> wide(step * n), result(step * n);
+    for (int64_t row = begin; row < end; row += step) {
+      const int64_t rows = std::min(step, end - row);
+      const void *source = x.data<uint16_t>() + row * n, *made = result.data();
+      cast[kHalf][kSingle](rows * n, wide.data(), &source);
+      Loops<SoftmaxLoops<float>>().softmax(rows, n, wide.data(), result.data(), log);
+      cast[kSingle][kHalf](rows * n, y.data<uint16_t>() + row * n, &made);
+    }
+  });
+  y.Commit();
+}
+
 void RunSoftmax(const KernelCall& call) {
   if (call.out[0].size() == 0) return;
+  if (call.in[0].dtype() == Dtype::kFloat16) {
+    return SoftmaxOfHalves(Dense(call.in[0]), DenseOutput(call.out[0], Dtype::kFloat16), call.attrs[0].as_bool());
+  }
   const Array x = Dense(call.in[0], ComputeType(call.in[0].dtype()));
   const DenseOutput y(call.out[0], x.dtype());
   const int64_t n = x.dim(-1);

@@ -61,6 +61,22 @@ def test_gelu_keeps_its_digits_in_the_left_tail(instruction_set):
     assert (abs(F.gelu(x).array / exact - 1) <= (4 + x * x / 2) * np.finfo("float32").eps).all()
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (5000, 3), (301, 100), (7, 3001)], ids=str)
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_float16_softmax_rounds_once(instruction_set, three_threads, name, shape):
+    x = np.random.default_rng(0).normal(0, 3, shape[::-1]).astype("float16")
+    exact = getattr(special, name)(x.T.astype("float64"), 1)
+    y = cx.to_numpy(getattr(cx, name)(cx.array(x).T))
+    assert y.dtype == "float16"
+    np.testing.assert_allclose(y, exact, rtol=2**-11, atol=1e-6)
+
+
+def test_angles_near_the_zeros_of_sine_and_cosine(instruction_set):
+    x = (np.arange(700_000) * np.pi / 2).astype("float32")
+    for name in ["sin", "cos", "tan"]:
+        assert_within_four_ulp(cx.to_numpy(getattr(cx, name)(cx.array(x))), REFERENCES[name](x.astype("float64")), x)
+
+
 def test_power(instruction_set):
     rng = np.random.default_rng(0)
     corners = np.float32([0, 1e-45, 0.5, 1, 2, 3, 2.5, 2**24 - 1, 2**31, 3e38, np.inf, np.nan])

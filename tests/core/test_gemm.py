@@ -42,6 +42,13 @@ def test_blocks_and_threads(instruction_set, three_threads, shape):
     check(np.random.default_rng(0), *shape)
 
 
+def test_thin_products(instruction_set):
+    rng = np.random.default_rng(0)
+    for few, many in itertools.product([1, 2, 3], [3, 4, 7, 9]):
+        check(rng, few, many, 70)
+        check(rng, many, few, 70)
+
+
 def test_a_product_large_enough_for_blas():
     rng = np.random.default_rng(0)
     a, b = operand(rng, 1600, 770, False), operand(rng, 770, 771, True)

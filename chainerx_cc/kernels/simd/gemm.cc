@@ -150,21 +150,26 @@ Product Terms(Product p, int64_t first, int64_t count) {
 
 // For a thin c, whose items are dot products of two runs of memory. Nothing is copied.
 void MultiplyByDots(const Product& p) {
-  constexpr int kColumns = 4;
-  for (int64_t j = 0; j < p.n; j += kColumns) {
-    const float* columns[kColumns];
-    for (int q = 0; q < kColumns; ++q) columns[q] = p.b.From(0, Min(j + q, p.n - 1)).data;
-    for (int64_t i = 0; i < p.m; ++i) {
-      V sums[kColumns] = {};
+  constexpr int kTogether = 4;
+  // Runs of the longer side are taken several at a time.
+  const bool tall = p.m > p.n;
+  const Matrix<float> many = tall ? p.a : p.b.Transposed(), few = tall ? p.b.Transposed() : p.a;
+  const int64_t longer = Max(p.m, p.n);
+  for (int64_t first = 0; first < longer; first += kTogether) {
+    const float* runs[kTogether];
+    for (int q = 0; q < kTogether; ++q) runs[q] = many.From(Min(first + q, longer - 1), 0).data;
+    for (int64_t other = 0; other < Min(p.m, p.n); ++other) {
+      V sums[kTogether] = {};
       ForEachVector<float>(p.k, [&](auto at) {
-        const V row = at.load(p.a.From(i, 0).data);
+        const V shared = at.load(few.From(other, 0).data);
 #pragma GCC unroll 4
-        for (int q = 0; q < kColumns; ++q) sums[q] += row * at.load(columns[q]);
+        for (int q = 0; q < kTogether; ++q) sums[q] += shared * at.load(runs[q]);
       });
 #pragma GCC unroll 4
-      for (int q = 0; q < kColumns; ++q) {
-        if (j + q >= p.n) break;
-        p.c[i * p.c_stride + j + q] = SumLanes(sums[q]) + (p.start ? p.start[i * p.start_stride + j + q] : 0);
+      for (int q = 0; q < kTogether; ++q) {
+        if (first + q >= longer) break;
+        const int64_t i = tall ? first + q : other, j = tall ? other : first + q;
+        p.c[i * p.c_stride + j] = SumLanes(sums[q]) + (p.start ? p.start[i * p.start_stride + j] : 0);
       }
     }
   }

@@ -59,12 +59,15 @@ inline Floats LessHalfTurns(Floats x, Floats n) {
 #endif
 }
 
-// sin(x + shift pi), for |x| below 2^20.
-inline Floats ShiftedSine(Floats x, float shift) {
+// An angle within about pi / 2 of zero that has the same sine as x + shift pi, for |x| below 2^20.
+inline Floats ReducedAngle(Floats x, float shift) {
   const Floats rounded = x * 0.318309886f + shift + kRounder;
-  const Floats r = LessHalfTurns(x, rounded - kRounder - shift), z = r * r;
-  const Floats y = r + r * z * Polynomial(z, -0.166666523f, 0.00833286811f, -0.000197955756f, 2.5760321e-06f);
-  return (Floats)((FloatBits)y ^ (FloatBits)rounded << 31);
+  return (Floats)((FloatBits)LessHalfTurns(x, rounded - kRounder - shift) ^ (FloatBits)rounded << 31);
+}
+
+template <class V>
+inline V SineOfReduced(V r) {
+  return r + r * (r * r) * Polynomial(r * r, -0.166666523f, 0.00833286811f, -0.000197955756f, 2.5760321e-06f);
 }
 
 // Huge angles need many more digits of pi, which the C library has.
@@ -74,13 +77,15 @@ inline Floats ShiftedSine(Floats x, float shift) {
 }
 
 inline Floats Sin(Floats x) {
-  return OfAngle(x, [](float v) { return __builtin_sinf(v); }, x == 0 ? x : ShiftedSine(x, 0));
+  return OfAngle(x, [](float v) { return __builtin_sinf(v); }, x == 0 ? x : SineOfReduced(ReducedAngle(x, 0)));
 }
 inline Floats Cos(Floats x) {
-  return OfAngle(x, [](float v) { return __builtin_cosf(v); }, ShiftedSine(x, 0.5f));
+  return OfAngle(x, [](float v) { return __builtin_cosf(v); }, SineOfReduced(ReducedAngle(x, 0.5f)));
 }
 inline Floats Tan(Floats x) {
-  return OfAngle(x, [](float v) { return __builtin_tanf(v); }, x == 0 ? x : ShiftedSine(x, 0) / ShiftedSine(x, 0.5f));
+  const auto quotient = [](Doubles a, Doubles b) { return SineOfReduced(a) / SineOfReduced(b); };
+  const Floats y = InDoubles(quotient, ReducedAngle(x, 0), ReducedAngle(x, 0.5f));
+  return OfAngle(x, [](float v) { return __builtin_tanf(v); }, x == 0 ? x : y);
 }
 
 inline Floats Exp2(Floats x) {
