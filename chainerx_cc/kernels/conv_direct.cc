@@ -67,14 +67,20 @@ class Windows {
   std::optional<Scratch<float>> padded_;
 };
 
-// Whether the outputs would leave most lanes empty, as where features become an image, while the problem and its
-// reverse can both do without: they have no stride, and no padding beyond the taps.
-bool HasFewOutputs(const Convolution& conv) {
-  const LaneLoops& loops = Loops<LaneLoops>();
-  const Window& window = conv.window;
+// Whether the problem's reverse is a plain convolution too: there is no stride, and no padding beyond the taps.
+bool IsReversible(const Window& window) {
   for (int axis = 0; axis < window.ndim(); ++axis) {
     if (window.stride[axis] != 1 || window.pad[axis] < 0 || window.pad[axis] >= window.span(axis)) return false;
   }
+  return true;
+}
+
+// Whether the outputs would leave most lanes empty, as where features become an image, while the problem and its
+// reverse can both do without.
+bool HasFewOutputs(const Convolution& conv) {
+  const LaneLoops& loops = Loops<LaneLoops>();
+  const Window& window = conv.window;
+  if (!IsReversible(window)) return false;
   return 2 * conv.outputs <= loops.lanes && conv.inputs >= loops.lanes && window.points() >= loops.panel_width &&
          window.grid.back() >= window.span(window.ndim() - 1);
 }
@@ -193,7 +199,11 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 // For each tap, x at that tap (points by inputs) += y (points by outputs) filters (outputs by inputs)
 void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
   const Convolution exchanged = conv.Reversed();
-  if (conv.window.has_unit_stride() && (HasFewOutputs(conv) || HasFewOutputs(exchanged))) {
+  // Going tap by tap makes short sums if there are few outputs. The reverse has long ones, but covers every pixel.
+  const bool short_sums = conv.outputs <= 64 && IsReversible(conv.window) &&
+                          conv.batch * conv.window.pixels() >= 1024 &&
+                          10 * conv.window.points() >= 9 * conv.window.pixels();
+  if (short_sums || (conv.window.has_unit_stride() && (HasFewOutputs(conv) || HasFewOutputs(exchanged)))) {
     return Forward(exchanged, y, ReversedFilters(conv, w).data(), bias, x);
   }
   const LaneLoops& loops = Loops<LaneLoops>();

@@ -64,6 +64,8 @@ KINDS = {
     "direct-deep": ((40, 40, 3, 3), (21, 40, 3, 3), {"dilate": 2, "pad": 2}),
     "direct-groups": ((2, 36, 30), (51, 12, 5), {"groups": 3, "stride": 3, "cover_all": True}),
     "direct-3d": ((1, 9, 5, 6, 7), (17, 9, 2, 3, 2), {"pad": (1, 0, 2), "stride": (1, 2, 1)}),
+    "direct-same-3d": ((2, 19, 7, 9, 10), (21, 19, 3, 3, 3), {"pad": 1}),
+    "direct-same-groups": ((2, 20, 25, 31), (36, 10, 5, 2), {"groups": 2, "pad": (3, 1), "dilate": (1, 3)}),
     "strided-1x1": ((5, 20, 9, 9), (33, 20, 1, 1), {"stride": 2}),
     "from-colour": ((2, 3, 21, 20), (18, 3, 5, 5), {"stride": 2, "pad": 2}),
     "from-grey": ((3, 1, 11, 30), (21, 1, 3, 3), {"pad": 1}),
