@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy
 
-from chainer.utils.array import array_module
+from chainer.backend import CpuDevice, get_device_from_array
 from chainer.variable import Variable
+
+_to_host = CpuDevice().send
 
 
 class CooMatrix:
@@ -40,28 +42,27 @@ class CooMatrix:
 
     def to_dense(self) -> Any:
         """The matrix or the batch as a raw array. Entries at the same place add up."""
-        data = self.data.array
-        xp = array_module(data)
-        dense = xp.zeros(data.shape[:-1] + tuple(self.shape), data.dtype)
-        used = xp.nonzero(self.row >= 0)
-        xp.add.at(dense, (*used[:-1], self.row[used], self.col[used]), data[used])
-        return dense
+        data, row, col = map(_to_host, (self.data.array, self.row, self.col))
+        dense = numpy.zeros(data.shape[:-1] + tuple(self.shape), data.dtype)
+        used = numpy.nonzero(row >= 0)
+        numpy.add.at(dense, (*used[:-1], row[used], col[used]), data[used])
+        return self.data.device.send(dense)
 
 
 def to_coo(x: Any, ldnz: int | None = None, requires_grad: bool = False) -> CooMatrix:
     """The non-zero entries of a matrix or a batch, each padded to at least ``ldnz`` entries."""
     if x.ndim not in (2, 3):
         raise ValueError(f"x must have 2 or 3 dimensions, but has shape {x.shape}")
-    xp = array_module(x)
-    matrices = x if x.ndim == 3 else x[None]
-    places = [xp.nonzero(matrix) for matrix in matrices]
+    matrices = _to_host(x if x.ndim == 3 else x[None])
+    places = [numpy.nonzero(matrix) for matrix in matrices]
     shape = (len(matrices), max([ldnz or 0, *(len(rows) for rows, _ in places)]))
-    data, row, col = xp.zeros(shape, x.dtype), xp.full(shape, -1, "int32"), xp.full(shape, -1, "int32")
+    data, row, col = numpy.zeros(shape, x.dtype), numpy.full(shape, -1, "int32"), numpy.full(shape, -1, "int32")
     for i, (rows, cols) in enumerate(places):
         count = len(rows)
         data[i, :count], row[i, :count], col[i, :count] = matrices[i][rows, cols], rows, cols
     if x.ndim == 2:
         data, row, col = data[0], row[0], col[0]
+    data, row, col = map(get_device_from_array(x).send, (data, row, col))
     return CooMatrix(data, row, col, x.shape[-2:], requires_grad=requires_grad)
 
 
@@ -77,6 +78,7 @@ def get_order(row: Any, col: Any) -> str:
     """'C' if the entries are sorted by row and then column, 'F' if by column and then row, otherwise 'other'."""
     if row.shape != col.shape:
         raise ValueError(f"row and col must have one shape, but have {row.shape} and {col.shape}")
+    row, col = _to_host(row), _to_host(col)
     if _is_sorted(row, col):
         return "C"
     return "F" if _is_sorted(col, row) else "other"

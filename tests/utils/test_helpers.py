@@ -112,6 +112,19 @@ def test_sparse_round_trip(shape):
     numpy.testing.assert_array_equal(coo.to_dense(), dense)
 
 
+@pytest.mark.parametrize("name", ["@numpy", "native:0", "native:1"])
+def test_sparse_matrices_stay_on_their_device(name):
+    device = chainer.get_device(name)
+    a, b = numpy.float32([[0, 1, 0], [2, 0, 3]]), numpy.float32([[0, 1], [2, 3], [4, 5]])
+    coo = utils.to_coo(device.send(a), requires_grad=True)
+    assert {chainer.backend.get_device_from_array(x) for x in (coo.data.array, coo.row, coo.to_dense())} == {device}
+    assert coo.to_dense().tolist() == a.tolist()
+    y = chainer.functions.sparse_matmul(coo, device.send(b))
+    y.sum().backward()
+    assert y.array.tolist() == (a @ b).tolist()
+    assert coo.data.grad.tolist() == [5, 1, 9]
+
+
 @pytest.mark.parametrize("device", ["@numpy", "native:0"])
 def test_alias_sampling_has_the_given_frequencies(device):
     weights = numpy.array([1, 9, 2, 7, 7, 0, 3])
