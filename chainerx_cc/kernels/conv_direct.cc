@@ -196,16 +196,19 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
   });
 }
 
+// Whether the transpose is better computed as the forward pass of the reversed problem.
+bool SuitsReversal(const Convolution& conv) {
+  const Window& window = conv.window;
+  if (!IsReversible(window)) return false;
+  if (HasFewOutputs(conv) || HasFewOutputs(conv.Reversed())) return true;
+  // Going tap by tap makes short sums if there are few outputs. The reverse has long ones, but covers every pixel.
+  return conv.outputs <= 64 && conv.batch * window.pixels() >= 1024 && 10 * window.points() >= 9 * window.pixels();
+}
+
 // For each tap, x at that tap (points by inputs) += y (points by outputs) filters (outputs by inputs)
 void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
   const Convolution exchanged = conv.Reversed();
-  // Going tap by tap makes short sums if there are few outputs. The reverse has long ones, but covers every pixel.
-  const bool short_sums = conv.outputs <= 64 && IsReversible(conv.window) &&
-                          conv.batch * conv.window.pixels() >= 1024 &&
-                          10 * conv.window.points() >= 9 * conv.window.pixels();
-  if (short_sums || (conv.window.has_unit_stride() && (HasFewOutputs(conv) || HasFewOutputs(exchanged)))) {
-    return Forward(exchanged, y, ReversedFilters(conv, w).data(), bias, x);
-  }
+  if (SuitsReversal(conv)) return Forward(exchanged, y, ReversedFilters(conv, w).data(), bias, x);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Frame frame(conv.window);
   const int64_t points = conv.window.points(), pixels = conv.window.pixels(), taps = conv.window.taps();

@@ -57,6 +57,10 @@ struct ElementwiseLoops {
 
 struct CastLoops {
   Loop cast[kDtypeCount][kDtypeCount];  // [from][to], where one of the two is a compute type.
+
+  [[gnu::always_inline]] void Cast(int64_t n, Dtype from_type, const void* from, Dtype to_type, void* to) const {
+    cast[static_cast<int>(from_type)][static_cast<int>(to_type)](n, to, &from);
+  }
 };
 
 // Rows of items anywhere in memory. Steps are in bytes, and nothing need be aligned.

@@ -9,19 +9,15 @@ namespace {
 // Rows shorter than this are gathered several to a block, to spare a call for each.
 constexpr int64_t kLongRow = 64;
 
-void Cast(const CastLoops& loops, int64_t n, Dtype from_type, const void* from, Dtype to_type, void* to) {
-  loops.cast[static_cast<int>(from_type)][static_cast<int>(to_type)](n, to, &from);
-}
-
 }  // namespace
 
 void StoreScalar(Scalar scalar, Dtype dtype, void* to) {
   if (IsFloat(scalar.dtype())) {
     const double value = scalar.as_double();
-    Cast(Loops<CastLoops>(), 1, Dtype::kFloat64, &value, dtype, to);
+    Loops<CastLoops>().Cast(1, Dtype::kFloat64, &value, dtype, to);
   } else {
     const int64_t value = scalar.as_int();
-    Cast(Loops<CastLoops>(), 1, Dtype::kInt64, &value, dtype, to);
+    Loops<CastLoops>().Cast(1, Dtype::kInt64, &value, dtype, to);
   }
 }
 
@@ -137,20 +133,20 @@ class StridedIterator::Walker {
     if (s.data == nullptr) return moves_.move[size](1, n_, {to, 0, size}, {const_cast<char*>(s.scalar), 0, 0});
     const bool cast = s.dtype != s.wanted;
     if (IsContiguous(s, one_row_)) {
-      return cast ? Cast(loops_, n_, s.dtype, Address(s), s.wanted, to)
+      return cast ? loops_.Cast(n_, s.dtype, Address(s), s.wanted, to)
                   : moves_.move[size](1, n_, {to, 0, size}, {Address(s), 0, size});
     }
     char* packed = cast ? spare_ : to;
     ForEachPlane(s, [&](Plane from, int64_t done, int64_t rows, int64_t count) {
       moves_.move[size](rows, count, {packed + done * size, count * size, size}, from);
     });
-    if (cast) Cast(loops_, n_, s.dtype, packed, s.wanted, to);
+    if (cast) loops_.Cast(n_, s.dtype, packed, s.wanted, to);
   }
 
   void Scatter(const Stream& s, char* from) {
     if (s.dtype != s.wanted) {
-      if (IsContiguous(s, one_row_)) return Cast(loops_, n_, s.wanted, from, s.dtype, Address(s));
-      Cast(loops_, n_, s.wanted, from, s.dtype, spare_);
+      if (IsContiguous(s, one_row_)) return loops_.Cast(n_, s.wanted, from, s.dtype, Address(s));
+      loops_.Cast(n_, s.wanted, from, s.dtype, spare_);
       from = spare_;
     }
     const int64_t size = ItemSize(s.dtype);

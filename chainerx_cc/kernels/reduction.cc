@@ -51,13 +51,12 @@ void ReduceAxis(Reduction op, const T* x, AroundAxis axis, T* out) {
 // Reduces the contiguous rows of an array of a narrower dtype, widening only as many at a time as stay in the cache.
 template <class T>
 void ReduceNarrowRows(Reduction op, const Array& x, int64_t n, T* out) {
-  const Loop widen = Loops<CastLoops>().cast[static_cast<int>(x.dtype())][static_cast<int>(ComputeType(x.dtype()))];
+  const CastLoops& casts = Loops<CastLoops>();
   ParallelFor(x.size() / n, GrainFor(n), [&](int64_t begin, int64_t end) {
     alignas(64) T wide[kWidenedItems];
     for (int64_t count; begin < end; begin += count) {
       count = std::min(kWidenedItems / n, end - begin);
-      const void* rows = x.data() + begin * n * x.item_size();
-      widen(count * n, wide, &rows);
+      casts.Cast(count * n, x.dtype(), x.data() + begin * n * x.item_size(), ComputeType(x.dtype()), wide);
       Loops<ReductionLoops<T>>().rows[static_cast<int>(op)](wide, count, n, out + begin);
     }
   });

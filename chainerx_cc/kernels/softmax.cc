@@ -19,17 +19,15 @@ void ForRows(int64_t rows, int64_t n, FunctionRef<void(int64_t, int64_t)> body) 
 // Widens a few rows at a time, which stay in the cache.
 void SoftmaxOfHalves(const Array& x, const DenseOutput& y, bool log) {
   const int64_t n = x.dim(-1);
-  const auto& cast = Loops<CastLoops>().cast;
-  constexpr int kHalf = static_cast<int>(Dtype::kFloat16), kSingle = static_cast<int>(Dtype::kFloat32);
+  const CastLoops& casts = Loops<CastLoops>();
   ForRows(x.size() / n, n, [&](int64_t begin, int64_t end) {
     const int64_t step = std::min(CeilDiv(2048, n), end - begin);
     const Scratch<float> wide(step * n), result(step * n);
     for (int64_t row = begin; row < end; row += step) {
       const int64_t rows = std::min(step, end - row);
-      const void *source = x.data<uint16_t>() + row * n, *made = result.data();
-      cast[kHalf][kSingle](rows * n, wide.data(), &source);
+      casts.Cast(rows * n, Dtype::kFloat16, x.data<uint16_t>() + row * n, Dtype::kFloat32, wide.data());
       Loops<SoftmaxLoops<float>>().softmax(rows, n, wide.data(), result.data(), log);
-      cast[kSingle][kHalf](rows * n, y.data<uint16_t>() + row * n, &made);
+      casts.Cast(rows * n, Dtype::kFloat32, result.data(), Dtype::kFloat16, y.data<uint16_t>() + row * n);
     }
   });
   y.Commit();

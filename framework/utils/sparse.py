@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy
 
-from chainer.backend import CpuDevice, get_device_from_array
+from chainer.backend import get_device_from_array
+from chainer.backends._cpu import array_to_cpu
 from chainer.variable import Variable
-
-_to_host = CpuDevice().send
 
 
 class CooMatrix:
@@ -42,7 +41,7 @@ class CooMatrix:
 
     def to_dense(self) -> Any:
         """The matrix or the batch as a raw array. Entries at the same place add up."""
-        data, row, col = map(_to_host, (self.data.array, self.row, self.col))
+        data, row, col = map(array_to_cpu, (self.data.array, self.row, self.col))
         dense = numpy.zeros(data.shape[:-1] + tuple(self.shape), data.dtype)
         used = numpy.nonzero(row >= 0)
         numpy.add.at(dense, (*used[:-1], row[used], col[used]), data[used])
@@ -53,7 +52,7 @@ def to_coo(x: Any, ldnz: int | None = None, requires_grad: bool = False) -> CooM
     """The non-zero entries of a matrix or a batch, each padded to at least ``ldnz`` entries."""
     if x.ndim not in (2, 3):
         raise ValueError(f"x must have 2 or 3 dimensions, but has shape {x.shape}")
-    matrices = _to_host(x if x.ndim == 3 else x[None])
+    matrices = array_to_cpu(x if x.ndim == 3 else x[None])
     places = [numpy.nonzero(matrix) for matrix in matrices]
     shape = (len(matrices), max([ldnz or 0, *(len(rows) for rows, _ in places)]))
     data, row, col = numpy.zeros(shape, x.dtype), numpy.full(shape, -1, "int32"), numpy.full(shape, -1, "int32")
@@ -78,7 +77,7 @@ def get_order(row: Any, col: Any) -> str:
     """'C' if the entries are sorted by row and then column, 'F' if by column and then row, otherwise 'other'."""
     if row.shape != col.shape:
         raise ValueError(f"row and col must have one shape, but have {row.shape} and {col.shape}")
-    row, col = _to_host(row), _to_host(col)
+    row, col = array_to_cpu(row), array_to_cpu(col)
     if _is_sorted(row, col):
         return "C"
     return "F" if _is_sorted(col, row) else "other"
