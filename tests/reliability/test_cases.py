@@ -4,18 +4,23 @@ import multiprocessing
 import warnings
 
 import pytest
-from reliability import cases
+from reliability import numerics, replay, resources, saving
 
-NAMES = [name.removeprefix("case_") for name in vars(cases) if name.startswith("case_")]
+CASES = {
+    name.removeprefix("case_"): case
+    for module in (numerics, replay, resources, saving)
+    for name, case in vars(module).items()
+    if name.startswith("case_")
+}
 
 
 def run(name):
     # A static chain must hold by being replayed, and not by falling back.
     warnings.filterwarnings("error", "static_graph")
-    getattr(cases, f"case_{name}")()
+    CASES[name]()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", CASES)
 def test_case(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     process = multiprocessing.get_context("fork").Process(target=run, args=(name,))
