@@ -49,7 +49,7 @@ sanitize: $(VENV)/.installed $(VENV)/.extra-test
 	rm build/sanitize/chainerx/*.so && cp build/sanitize/_core*.so build/sanitize/chainerx/
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(abspath build/sanitize) \
-	  $(BIN)/python -m pytest -q --capture=sys $(or $(ARGS),tests/core)
+	  $(BIN)/python -m pytest -q --capture=sys $(or $(ARGS),tests/chainerx_cc --ignore tests/chainerx_cc/cuda)
 
 # Checks that the vector loops compile for 64-bit Arm.
 aarch64: $(VENV)/.created

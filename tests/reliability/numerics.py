@@ -5,7 +5,7 @@ import multiprocessing
 import pickle
 
 import numpy as np
-from reliability.helpers import INF, NAN, check, close, devices, differentiate, f16, f32, host, i32, link_of, refuses
+from helpers import INF, NAN, check, close, devices, differentiate, f16, f32, host, i32, link_of, refuses
 
 import chainer
 import chainer.functions as F

@@ -1,7 +1,7 @@
 """static_graph gives what the plain chain gives."""
 
 import numpy as np
-from reliability.helpers import check, close, differentiate, f32, host, same_gradients, static_and_plain
+from helpers import check, close, differentiate, f32, host, same_gradients, static_and_plain
 
 import chainer
 import chainer.functions as F

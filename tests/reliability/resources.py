@@ -7,7 +7,7 @@ import sys
 import threading
 
 import numpy as np
-from reliability.helpers import (
+from helpers import (
     check,
     close,
     devices,

@@ -6,7 +6,7 @@ import signal
 import threading
 
 import numpy as np
-from reliability.helpers import check, close, devices, f16, f32, link_of, mlp, refuses, trainer_for, weights
+from helpers import check, close, devices, f16, f32, link_of, mlp, refuses, trainer_for, weights
 
 import chainer
 import chainer.functions as F

@@ -3,8 +3,11 @@
 import multiprocessing
 import warnings
 
+import numerics
 import pytest
-from reliability import numerics, replay, resources, saving
+import replay
+import resources
+import saving
 
 CASES = {
     name.removeprefix("case_"): case

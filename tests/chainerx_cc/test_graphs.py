@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from core.samples import leaf
+from samples import leaf
 
 import chainerx as cx
 

@@ -23,8 +23,8 @@ PACKAGES = [Path(chainer.__file__).parent, Path(chainerx.__file__).parent]
 KERNELS = PACKAGES[1] / "cuda" / "kernels"
 SUITES = {
     "scenarios": [HERE / "on_device.py"],
-    "routines": ["-m", "table", HERE.parent / "core"],
-    "functions": ["-m", "table", HERE.parent / "functions"],
+    "routines": ["-m", "table", HERE.parent, "--ignore", HERE],
+    "functions": ["-m", "table", HERE.parents[1] / "functions"],
 }
 
 

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from static_graph.pairs import DEVICES, Pair, floats
+from pairs import DEVICES, Pair, floats
 
 import chainer
 import chainer.functions as F

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from core.samples import assert_same, leaf
+from samples import assert_same, leaf
 
 import chainerx as cx
 

@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
-from static_graph.pairs import DEVICES, Pair, assert_same, floats, host, total
+from pairs import DEVICES, Pair, assert_same, floats, host, total
 
 import chainer
 import chainer.functions as F

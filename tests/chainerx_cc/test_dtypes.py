@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from core.samples import DTYPES, assert_same
+from samples import DTYPES, assert_same
 
 import chainerx as cx
 

@@ -7,7 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
-from core.samples import DTYPES, assert_same, leaf, relaid
+from samples import DTYPES, assert_same, leaf, relaid
 
 import chainerx as cx
 

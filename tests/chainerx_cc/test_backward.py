@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from core.samples import leaf
+from samples import leaf
 
 import chainer
 import chainerx as cx

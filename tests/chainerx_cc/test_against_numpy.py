@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from core.samples import DTYPES, FLOATS, INTEGERS, assert_same, random_shape, relaid, sample
+from samples import DTYPES, FLOATS, INTEGERS, assert_same, random_shape, relaid, sample
 
 import chainerx as cx
 
