@@ -54,7 +54,7 @@ class MultiNodeBatchNormalization(L.BatchNormalization):
             return super().forward(x, finetune=finetune)
         x = as_variable(x)
         wide = F.cast(x, "float32") if x.dtype == "float16" else x
-        gamma, beta = (F.cast(factor, wide.dtype) for factor in self._scale_and_shift(x))
+        gamma, beta = (F.cast(factor, wide.dtype) for factor in self._scale_and_shift_(x))
         axes = (0, *range(1 + gamma.ndim, x.ndim)) if self.axis is None else tuple(self.axis)
         count = math.prod(x.shape[axis] for axis in axes)
         mean = F.sum(wide, axes, keepdims=True) / max(count, 1)
@@ -67,7 +67,7 @@ class MultiNodeBatchNormalization(L.BatchNormalization):
         spread = F.sum(spreads + counts * F.square(means - mean), 0)
         y = (wide - mean) * (F.rsqrt(spread / total + self.eps) * gamma.reshape(mean.shape)) + beta.reshape(mean.shape)
         if not config.in_recomputing:
-            self._track(mean.array, (spread / F.maximum(total - 1, 1)).array, self._next_decay(finetune))
+            self._track(mean.array, (spread / F.maximum(total - 1, 1)).array, self._next_decay_(finetune))
         return F.cast(y, x.dtype)
 
     def _track(self, mean: Any, var: Any, decay: float) -> None:

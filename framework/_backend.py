@@ -38,7 +38,7 @@ class Device:
 
     def is_array_supported(self, array: Any) -> bool:
         """Whether the array is on this device."""
-        self._missing("is_array_supported")
+        return isinstance(array, self.supported_array_types)
 
     def send_array(self, array: Any) -> Any:
         """Returns one array on this device, sharing its memory where that is possible."""

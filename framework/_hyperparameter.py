@@ -1,7 +1,23 @@
 """Hyperparameters that inherit from one another."""
 
+import warnings
 import weakref
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
+
+# What hyperparameters are called in some optimizer, here or in other libraries.
+_USUAL_NAMES = frozenset([
+    "alpha", "amsgrad", "beta", "beta1", "beta2", "beta_1", "beta_2", "betas", "clipnorm", "dampening", "decay", "eps",
+    "epsilon", "eta", "learning_rate", "lr", "momentum", "nesterov", "rho", "weight_decay", "weight_decay_rate",
+])  # fmt: skip
+
+
+def warn_if_unread(name: str, known: Collection[str]) -> None:
+    """Warns of setting what looks like a hyperparameter, but is not among those that a built-in optimizer reads."""
+    if name in _USUAL_NAMES and name not in known:
+        advice = ". For L2 regularization, add the hook optimizer_hooks.WeightDecay" if "decay" in name else ""
+        message = f"setting {name} has no effect: this optimizer's hyperparameters are {', '.join(known)}{advice}"
+        warnings.warn(message, stacklevel=3)
 
 
 class Hyperparameter:
@@ -9,7 +25,8 @@ class Hyperparameter:
 
     # Update rules read these for every parameter in every step, and changes are rare. So __dict__ holds the inherited
     # values too, and a change is pushed down to the heirs.
-    __slots__ = ("__dict__", "__weakref__", "_heirs", "_own", "_parent")
+    __slots__ = ("__dict__", "__weakref__", "_complete", "_heirs", "_own", "_parent")
+    _complete: bool  # Whether nothing reads names other than those already here.
     _heirs: "weakref.WeakSet[Hyperparameter]"
     _own: dict[str, Any]
     _parent: "Hyperparameter | None"
@@ -26,6 +43,7 @@ class Hyperparameter:
         parent, own = state
         for slot, value in ("_parent", parent), ("_own", dict(own)), ("_heirs", weakref.WeakSet()):
             object.__setattr__(self, slot, value)
+        object.__setattr__(self, "_complete", parent is not None and parent._complete)
         if parent is not None:
             parent._heirs.add(self)
         self._refresh()
@@ -48,6 +66,8 @@ class Hyperparameter:
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "parent":
             raise AttributeError("a Hyperparameter's parent cannot be changed")
+        if self._complete:
+            warn_if_unread(name, vars(self))
         self._own[name] = value
         self._inherit(name, value)
 

@@ -9,6 +9,7 @@ import numpy
 import chainerx
 from chainer import backend
 from chainer._hyperparameter import Hyperparameter
+from chainer.initializer import _retyped
 from chainer.serializer import Deserializer
 from chainer.types import NdArray
 from chainer.variable import Parameter, Variable
@@ -56,11 +57,13 @@ class Hooks:
 
 
 def restore_state(owner: Any, state: dict[str, Any]) -> None:
-    """Unpickles an optimizer or an update rule. Chainer 7 kept the hooks, or their absence, under another name."""
+    """Unpickles an optimizer or an update rule. Older pickles hold the hooks, or their absence, under other names."""
     vars(owner).update(state)
+    if isinstance(state.get("_hooks"), Hooks):
+        owner._hooks_ = vars(owner).pop("_hooks")
     hooks = vars(owner).pop("_hookable", None)
     if hooks is not None and hooks._entries:
-        owner._hooks = hooks
+        owner._hooks_ = hooks
 
 
 def undo_loss_scale(param: Variable) -> None:
@@ -89,11 +92,11 @@ class UpdateRule:
     is_elementwise = False
     """Whether each element is updated without regard to the others."""
 
-    _hooks: Hooks | None = None
-    _needs_default_device = True  # setting it costs more than a small update
+    _hooks_: Hooks | None = None
+    _needs_default_device_ = True  # setting it costs more than a small update
     _use_fp32_update = False
     _fp32_param: Parameter | None = None
-    _state_device: Any = _UNCHECKED  # the array library's device that the state was last moved to; None for NumPy
+    _state_device_: Any = _UNCHECKED  # the array library's device that the state was last moved to; None for NumPy
 
     def __init__(self, parent_hyperparam: Hyperparameter | None = None) -> None:
         self._state: dict[str, Any] | None = None
@@ -102,7 +105,7 @@ class UpdateRule:
         self.t = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_state_device": _UNCHECKED}
+        return {**vars(self), "_state_device_": _UNCHECKED}
 
     __setstate__ = restore_state
 
@@ -116,13 +119,13 @@ class UpdateRule:
 
     def add_hook(self, hook: Hook, name: str | None = None, timing: str = "auto") -> None:
         """Calls ``hook(rule, param)`` before ("pre") or after ("post") each update. "auto" asks ``hook.timing``."""
-        hooks = self._hooks or Hooks()
+        hooks = self._hooks_ or Hooks()
         hooks.add(hook, name, timing)
-        self._hooks = hooks
+        self._hooks_ = hooks
 
     def remove_hook(self, name: str) -> None:
         """Removes the hook of this name."""
-        (self._hooks or Hooks()).remove(name)
+        (self._hooks_ or Hooks()).remove(name)
 
     def use_fp32_update(self, flag: bool = True) -> None:
         """Updates a float16 parameter through a float32 copy, in which small steps are not rounded away."""
@@ -133,19 +136,19 @@ class UpdateRule:
         if not self.enabled:
             return
         self.t += 1
-        if self._hooks or self._use_fp32_update or param._loss_scale is not None:
-            self._update_with_extras(param)
+        if self._hooks_ or self._use_fp32_update or param._loss_scale is not None:
+            self._update_with_extras_(param)
             return
         array = param._data[0]
-        if (None if type(array) is numpy.ndarray else getattr(array, "device", None)) != self._state_device:
-            self._prepare_state(param)
+        if (None if type(array) is numpy.ndarray else getattr(array, "device", None)) != self._state_device_:
+            self._prepare_state_(param)
         self.update_core(param)
 
-    def _update_with_extras(self, param: Variable) -> None:
-        working = self._master_of(param) if self._use_fp32_update else param
-        self._prepare_state(working)
+    def _update_with_extras_(self, param: Variable) -> None:
+        working = self._master_of_(param) if self._use_fp32_update else param
+        self._prepare_state_(working)
         undo_loss_scale(working)
-        hooks = self._hooks or Hooks()
+        hooks = self._hooks_ or Hooks()
         for hook in hooks.at("pre"):
             hook(self, working)
         self.update_core(working)
@@ -154,10 +157,10 @@ class UpdateRule:
         if working is not param and param.array is not None:
             backend.copyto(param.array, working.array)
 
-    def _master_of(self, param: Variable) -> Variable:
+    def _master_of_(self, param: Variable) -> Variable:
         """The float32 copy of a float16 parameter, with the gradient. Any other parameter is its own master."""
         if param.array is None:
-            return self._master_of_lazy(param)
+            return self._master_of_lazy_(param)
         if param.dtype != numpy.float16:
             return param
         device, array, grad = param.device, param.array, param.grad
@@ -172,18 +175,16 @@ class UpdateRule:
         return self._fp32_param
 
     @staticmethod
-    def _master_of_lazy(param: Any) -> Variable:
+    def _master_of_lazy_(param: Any) -> Variable:
         initializer: Any = getattr(param, "initializer", None)
         if getattr(initializer, "dtype", None) != numpy.float16:
             return param
-        initializer = copy.copy(initializer)
-        initializer.dtype = numpy.dtype(numpy.float32)
-        master = Parameter(initializer, name=param.name)
+        master = Parameter(_retyped(initializer, numpy.dtype(numpy.float32)), name=param.name)
         master.to_device(param.device)
         master.cleargrad()
         return master
 
-    def _prepare_state(self, param: Variable) -> None:
+    def _prepare_state_(self, param: Variable) -> None:
         """Makes the state if there is none, and moves it to the parameter's device."""
         array = param._data[0]
         if array is None:
@@ -200,14 +201,14 @@ class UpdateRule:
             for name, value in self._state.items():
                 if isinstance(value, backend.get_array_types()):
                     self._state[name] = device.send_array(value)
-        self._state_device = None if isinstance(array, numpy.ndarray) else array.device
+        self._state_device_ = None if isinstance(array, numpy.ndarray) else array.device
 
     def update_core(self, param: Variable) -> None:
         """Changes the parameter, by the method for its kind of array."""
         kind = type(param._data[0])
         if kind is numpy.ndarray:
             self.update_core_cpu(param)
-        elif kind is chainerx.ndarray and not self._needs_default_device:
+        elif kind is chainerx.ndarray and not self._needs_default_device_:
             self.update_core_chainerx(param)
         else:
             device = param.device
@@ -228,17 +229,17 @@ class UpdateRule:
         device = param.device
         fallback = device.fallback_device  # type: ignore[attr-defined]
         array = backend.from_chx(param.array)
-        view = Variable(array, name=param.name, grad=backend.from_chx(param.grad))
-        self._convert_state(backend.from_chx)
+        view = Variable(array, name=param.name, grad=None if array is None else backend.from_chx(param.grad))
+        self._convert_state_(backend.from_chx)
         try:
             with fallback.create_context():
                 (self.update_core_cpu if fallback.xp is numpy else self.update_core_gpu)(view)
         finally:
-            self._convert_state(device.send)
+            self._convert_state_(device.send)
         if view.array is not array:
             backend.copyto(param.array, view.array)
 
-    def _convert_state(self, convert: Callable[[NdArray], NdArray]) -> None:
+    def _convert_state_(self, convert: Callable[[NdArray], NdArray]) -> None:
         state = self._state or {}
         for name, value in state.items():
             if isinstance(value, backend.get_array_types()):
@@ -252,18 +253,18 @@ class UpdateRule:
             for name, value in self._state.items():
                 self._state[name] = serializer(name, value)
         elif loading:
-            self._load_first_state(serializer)
+            self._load_first_state_(serializer)
         if loading:
-            self._state_device = _UNCHECKED
+            self._state_device_ = _UNCHECKED
             if self._use_fp32_update:
-                self._load_master(serializer)
+                self._load_master_(serializer)
         elif self._fp32_param is not None:
             serializer(_MASTER_KEY, self._fp32_param.array)
 
-    def _check_state(self, path: str, param: Variable) -> None:
+    def _check_state_(self, path: str, param: Variable) -> None:
         """Raises ValueError if a state that was just loaded cannot belong to the parameter."""
 
-    def _load_first_state(self, serializer: Any) -> None:
+    def _load_first_state_(self, serializer: Any) -> None:
         # Only init_state knows the names, so a throwaway copy of the rule is asked for them.
         sample = numpy.ones(1, numpy.float32)
         names = self._state = {}
@@ -280,7 +281,7 @@ class UpdateRule:
         if all(value is not None for value in state.values()):
             self._state = state
 
-    def _load_master(self, serializer: Any) -> None:
+    def _load_master_(self, serializer: Any) -> None:
         try:
             values = serializer(_MASTER_KEY, None)
         except KeyError:

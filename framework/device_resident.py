@@ -73,19 +73,19 @@ class DeviceResident(metaclass=abc.ABCMeta):  # noqa: B024 (the metaclass lets s
 
     def to_cpu(self) -> Self:
         """The old spelling of ``to_device("@numpy")``."""
-        return self._move_by_old_name("to_cpu", CpuDevice())
+        return self._move_by_old_name_("to_cpu", CpuDevice())
 
     def to_gpu(self, device: Any = None) -> Self:
         """The old spelling of ``to_device("@cupy:N")``. None means the GPU it is on, or else the current one."""
         if device is None and isinstance(self.device, GpuDevice):
             device = self.device
-        return self._move_by_old_name("to_gpu", GpuDevice(cuda._get_device_or_current(device)))
+        return self._move_by_old_name_("to_gpu", GpuDevice(cuda._get_device_or_current(device)))
 
     def to_intel64(self) -> Self:
         """Raises RuntimeError: iDeep is retired."""
         return self.to_device("@intel64")
 
-    def _move_by_old_name(self, name: str, device: Device) -> Self:
+    def _move_by_old_name_(self, name: str, device: Device) -> Self:
         warnings.warn(f"{name} is deprecated: use to_device", DeprecationWarning, stacklevel=3)
         self.device_resident_accept(_ToDeviceVisitor(device, caller=self))
         return self

@@ -1,5 +1,7 @@
 """The base of initializers."""
 
+import copy
+import functools
 import math
 from typing import Any
 
@@ -34,3 +36,10 @@ def get_fans(shape: tuple[int, ...]) -> tuple[int, int]:
         raise ValueError(f"the shape of weights must be a tuple of at least two sizes, not {shape!r}")
     kernel = math.prod(shape[2:])
     return shape[1] * kernel, shape[0] * kernel
+
+
+def _retyped(initializer: Any, dtype: Any) -> Any:
+    """An initializer that gives this dtype. The one passed in is left alone, even if it is a plain function."""
+    result: Any = copy.copy(initializer) if isinstance(initializer, Initializer) else functools.partial(initializer)
+    result.dtype = dtype
+    return result

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, MutableSequence
 from typing import Any
 
-from chainer._link import Link
+from chainer._link import Link, twin_of
 
 __all__ = ["Chain", "ChainList", "Link"]
 
@@ -28,33 +28,33 @@ class Chain(Link):
 
     def add_link(self, name: str, link: Link) -> None:
         """Registers a child under a name that is not yet in use."""
-        self._check_unused(name)
+        self._check_unused_(name)
         _check_is_link(link)
         with self.init_scope():
             setattr(self, name, link)
 
-    def _register(self, name: str, value: Any) -> None:
+    def _register_(self, name: str, value: Any) -> None:
         if isinstance(value, Link):
             if hasattr(self, name):
                 raise AttributeError(f"cannot register {name!r}: {type(self).__name__} already has that attribute")
             value.name = name
             self._children.add(name)
-        super()._register(name, value)
+        super()._register_(name, value)
 
     def __delattr__(self, name: str) -> None:
         self._children.discard(name)
         super().__delattr__(name)
 
-    def _child_links(self) -> Iterable[Link]:
+    def _child_links_(self) -> Iterable[Link]:
         return map(self.__dict__.__getitem__, sorted(self._children))
 
-    def _named_children(self) -> Iterable[tuple[str, Link]]:
+    def _named_children_(self) -> Iterable[tuple[str, Link]]:
         return [(name, vars(self)[name]) for name in sorted(self._children)]
 
-    def _share_children(self) -> None:
+    def _share_children_(self) -> None:
         self._children = set(self._children)
-        for name, child in self._named_children():
-            vars(self)[name] = child.copy("share")
+        for name, child in self._named_children_():
+            vars(self)[name] = twin_of(child)
             vars(self)[name].name = name
 
 
@@ -74,8 +74,9 @@ class ChainList(Link, MutableSequence[Any]):
     def insert(self, index: int, link: Link) -> None:
         """Inserts a child before the index."""
         _check_is_link(link)
+        start = slice(index, None).indices(len(self._children))[0]
         self._children.insert(index, link)
-        self._renumber()
+        self._renumber_(start)
 
     def __getitem__(self, index: Any) -> Any:
         return self._children[index]
@@ -87,11 +88,11 @@ class ChainList(Link, MutableSequence[Any]):
         for link in links:
             _check_is_link(link)
         self._children[index] = links if isinstance(index, slice) else value
-        self._renumber()
+        self._renumber_()
 
     def __delitem__(self, index: Any) -> None:
         del self._children[index]
-        self._renumber()
+        self._renumber_()
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._children)
@@ -99,21 +100,21 @@ class ChainList(Link, MutableSequence[Any]):
     def __len__(self) -> int:
         return len(self._children)
 
-    def _renumber(self) -> None:
-        for name, child in self._named_children():
-            child.name = name
+    def _renumber_(self, start: int = 0) -> None:
+        for index, child in enumerate(self._children[start:], start):
+            child.__dict__["name"] = str(index)
 
-    def _register(self, name: str, value: Any) -> None:
+    def _register_(self, name: str, value: Any) -> None:
         if isinstance(value, Link):
             raise TypeError(f"a ChainList has no named children: use append instead of assigning {name!r}")
-        super()._register(name, value)
+        super()._register_(name, value)
 
-    def _child_links(self) -> Iterable[Link]:
+    def _child_links_(self) -> Iterable[Link]:
         return self._children
 
-    def _named_children(self) -> Iterable[tuple[str, Link]]:
+    def _named_children_(self) -> Iterable[tuple[str, Link]]:
         return [(str(index), child) for index, child in enumerate(self._children)]
 
-    def _share_children(self) -> None:
-        self._children = [child.copy("share") for child in self._children]
-        self._renumber()
+    def _share_children_(self) -> None:
+        self._children = [twin_of(child) for child in self._children]
+        self._renumber_()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -65,5 +66,8 @@ class LinkHook:
     def forward_postprocess(self, args: _ForwardPostprocessCallbackArgs) -> None:
         """Called after each call of a link that returns."""
 
-    def _forward_failed(self, args: _ForwardPreprocessCallbackArgs) -> None:
+    def _expect_values_(self, link: "Link", is_offered: Callable[[str], bool]) -> None:
+        """Called before values are loaded or copied into the link, to make members that are still to be made."""
+
+    def _forward_failed_(self, args: _ForwardPreprocessCallbackArgs) -> None:
         """Called in place of ``forward_postprocess`` if the call raises, to undo what ``forward_preprocess`` did."""

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 from chainer import optimizer_hooks
 from chainer._hyperparameter import Hyperparameter, HyperparameterProxy
+from chainer._scaled_backward import scaled_backward
 from chainer._update_rule import Hook, Hooks, UpdateRule, restore_state, undo_loss_scale
 from chainer.link import Link
 from chainer.optimizer_hooks.gradients import is_built_in
+from chainer.serializer import expected, optional
 from chainer.variable import Parameter
 
 __all__ = ["GradientMethod", "Hyperparameter", "HyperparameterProxy", "Optimizer", "UpdateRule"]
@@ -48,7 +50,7 @@ class Optimizer:
     use_auto_new_epoch = False
     """Whether an updater calls ``new_epoch``, so that nothing else should."""
 
-    _hooks: Hooks | None = None
+    _hooks_: Hooks | None = None
     _loss_scale: float | None = None
     _loss_scale_max = 65504  # the largest float16
     _loss_scaling_is_dynamic = False
@@ -69,7 +71,7 @@ class Optimizer:
             )
         self.target = link
         self.t = self.epoch = 0
-        self._hooks = None
+        self._hooks_ = None
         return self
 
     def _check_set_up(self) -> None:
@@ -94,21 +96,21 @@ class Optimizer:
         It is called as ``hook(optimizer)``, or as ``hook(rule, param)`` if ``hook.call_for_each_param`` is true.
         """
         self._check_set_up()
-        hooks = self._hooks or Hooks()
+        hooks = self._hooks_ or Hooks()
         hooks.add(hook, name, timing)
-        self._hooks = hooks
+        self._hooks_ = hooks
         if timing == "auto" and (own := getattr(hook, "timing", "pre")) not in ("pre", "post"):
             warnings.warn(f"the hook's timing is {own!r}, not 'pre' or 'post', so 'pre' is assumed", stacklevel=2)
 
     def remove_hook(self, name: str) -> None:
         """Removes the hook of this name."""
         self._check_set_up()
-        (self._hooks or Hooks()).remove(name)
+        (self._hooks_ or Hooks()).remove(name)
 
     def call_hooks(self, timing: str = "pre") -> None:
         """Runs the hooks of one timing, in the order they were added."""
         self._check_set_up()
-        for hook in (self._hooks or Hooks()).at(timing):
+        for hook in (self._hooks_ or Hooks()).at(timing):
             self.call_hook(hook)
 
     def call_hook(self, hook: Hook) -> None:
@@ -125,10 +127,14 @@ class Optimizer:
             hook(self)
 
     def serialize(self, serializer: Any) -> None:
-        """Saves or loads the counters and each update rule. The link and the hyperparameters are not included."""
+        """Saves or loads the counters, a dynamic loss scale and each update rule, but not the hyperparameters."""
         self._check_set_up()
         self.t = serializer("t", self.t)
         self.epoch = serializer("epoch", self.epoch)
+        if self._loss_scaling_is_dynamic:
+            scale, overflowed = float(self._loss_scale or 1), self._loss_scaling_isnan_ever
+            self._loss_scale = expected(serializer, "_loss_scale", scale, scale)
+            self._loss_scaling_isnan_ever = optional(serializer, "_loss_scale_overflowed", overflowed)
         for path, param in self.target.namedparams():
             if param.update_rule is not None:
                 try:
@@ -138,7 +144,7 @@ class Optimizer:
                     if param.is_initialized:
                         raise
                 if isinstance(param.update_rule, UpdateRule) and param.is_initialized:
-                    param.update_rule._check_state(path, param)
+                    param.update_rule._check_state_(path, param)
 
     def loss_scaling(self, interval: int = 1000, scale: float | None = None) -> None:
         """Multiplies the loss in the backward pass, so that small float16 gradients survive.
@@ -200,6 +206,18 @@ def _fill_missing_gradient(param: Parameter) -> None:
 def _update_parameter(param: Parameter) -> None:
     if param._data[0] is not None and param.grad is None:
         _fill_missing_gradient(param)
+    _apply_rule(param)
+
+
+def _apply_rule(param: Parameter) -> None:
+    # A rule that was set to None, which is a way to freeze, is among the parameter's own attributes.
+    if param.update_rule is None and "update_rule" not in vars(param) and not getattr(param, "_starts_frozen_", False):
+        param.update_rule = None  # Once is enough.
+        warnings.warn(
+            f"the parameter {param.name!r} joined the model after the optimizer's setup, and is not being trained: "
+            "call setup again and add the hooks again, or set its update_rule to optimizer.create_update_rule()",
+            stacklevel=2,
+        )
     param.update()
 
 
@@ -214,7 +232,7 @@ class GradientMethod(Optimizer):
 
     _use_cleargrads = True
     _use_fp32_update = False
-    _overrides_stages = False
+    _overrides_stages_ = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -222,7 +240,7 @@ class GradientMethod(Optimizer):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._overrides_stages = any(getattr(cls, name) is not getattr(GradientMethod, name) for name in _STAGES)
+        cls._overrides_stages_ = any(getattr(cls, name) is not getattr(GradientMethod, name) for name in _STAGES)
 
     def create_update_rule(self) -> UpdateRule:
         """A new rule for one parameter, usually with ``self.hyperparam`` as its parent."""
@@ -231,8 +249,13 @@ class GradientMethod(Optimizer):
     def setup(self, link: Link) -> Self:
         """Starts afresh on a link, giving each of its parameters a new update rule."""
         super().setup(link)
+        if any(not getattr(rule, "enabled", True) for rule in link._update_rules_()):
+            message = "setup thaws parameters that were frozen under an earlier setup: call disable_update again"
+            warnings.warn(f"{message} to keep them frozen", stacklevel=2)
         for param in _distinct_params(link):
             param.update_rule = self.create_update_rule()
+            if vars(param).pop("_starts_frozen_", False):
+                param.update_rule.enabled = False
             if self._use_fp32_update:
                 param.update_rule.use_fp32_update()
         return self
@@ -246,7 +269,7 @@ class GradientMethod(Optimizer):
         """Updates float16 parameters through float32 copies, in which small steps are not rounded away."""
         self._use_fp32_update = flag
         if self.target is not None:
-            for rule in self.target._update_rules():
+            for rule in self.target._update_rules_():
                 rule.use_fp32_update(flag)
 
     def reallocate_cleared_grads(self) -> None:
@@ -270,27 +293,33 @@ class GradientMethod(Optimizer):
                 target.cleargrads()
             else:
                 target.zerograds()
+            if self._loss_scale is not None and getattr(loss, "_has_chainerx_array", False):
+                with scaled_backward(loss, _distinct_params(target), self._loss_scale):
+                    return self._update_from_gradients_()
             loss.backward(loss_scale=self._loss_scale)
             del loss
-        overridden = self._overrides_stages or not _STAGES.isdisjoint(self.__dict__)
-        if self._hooks or self._loss_scaling_is_dynamic or overridden:
-            self._update_in_stages()
+        self._update_from_gradients_()
+
+    def _update_from_gradients_(self) -> None:
+        overridden = self._overrides_stages_ or not _STAGES.isdisjoint(self.__dict__)
+        if self._hooks_ or self._loss_scaling_is_dynamic or overridden:
+            self._update_in_stages_()
             return
         self.t += 1
-        self._update_parameters(_distinct_params(target))
+        self._update_parameters_(_distinct_params(self.target))
 
-    def _update_parameters(self, params: Iterable[Parameter]) -> None:
+    def _update_parameters_(self, params: Iterable[Parameter]) -> None:
         for param in params:
             _update_parameter(param)
 
-    def _update_in_stages(self) -> None:
+    def _update_in_stages_(self) -> None:
         self.reallocate_cleared_grads()
         self.check_nan_in_grads()
         self.call_hooks("pre")
         self.t += 1
         if self.is_safe_to_update():
             for param in _distinct_params(self.target):
-                param.update()
+                _apply_rule(param)
         self.reallocate_cleared_grads()
         self.call_hooks("post")
         self.update_loss_scale()

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import operator
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +14,7 @@ import numpy
 import chainerx
 from chainer.configuration import config
 from chainer.serializer import AbstractSerializer, Deserializer, serialize_json, serialize_number
-from chainer.variable import Variable
+from chainer.variable import Variable, as_array
 
 
 class _Active(threading.local):
@@ -141,8 +142,20 @@ def as_float(value: Any) -> float:
     return float(value.array if isinstance(value, Variable) else value)
 
 
+def _comparison(name: str) -> Any:
+    return lambda self, other: getattr(operator, name)(self.array, as_array(other))
+
+
+class _Mean(Variable):
+    """A mean of Variables. Unlike them it can be compared, as a mean of numbers can."""
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, ["eq", "ne", "lt", "le", "gt", "ge"])
+
+
 class Summary:
     """The running weighted mean and standard deviation of scalars."""
+
+    _of_variables_ = False
 
     def __init__(self) -> None:
         self._x: Any = 0.0
@@ -150,7 +163,9 @@ class Summary:
         self._n: Any = 0
 
     def add(self, value: Any, weight: Any = 1) -> None:
-        """Adds a number or a zero-dimensional array."""
+        """Adds a number, or an array or a Variable of no axes."""
+        if isinstance(value, Variable) or isinstance(weight, Variable):
+            self._of_variables_ = True
         value = _widened(value)
         if type(weight) is not int:
             weight = _widened(weight)
@@ -161,13 +176,19 @@ class Summary:
             self._n = self._n + weight
 
     def compute_mean(self) -> Any:
-        """The mean so far."""
+        """The mean so far. If a Variable was added it is one too, outside any graph."""
+        mean = self._mean_()
+        if not self._of_variables_:
+            return mean
+        return _Mean(numpy.asarray(mean) if numpy.isscalar(mean) else mean, requires_grad=False)
+
+    def _mean_(self) -> Any:
         with _device_of(self._x):
             return self._x / self._n
 
     def make_statistics(self) -> tuple[Any, Any]:
         """The mean and the standard deviation so far."""
-        mean = self.compute_mean()
+        mean = self._mean_()
         with _device_of(mean):
             variance = self._x2 / self._n - mean * mean
             # Rounding can make the variance of equal values slightly negative.
@@ -204,7 +225,7 @@ class DictSummary:
 
     def compute_mean(self) -> dict[str, Any]:
         """The mean for each key."""
-        return {key: summary.compute_mean() for key, summary in self._summaries.items()}
+        return {key: summary._mean_() for key, summary in self._summaries.items()}
 
     def make_statistics(self) -> dict[str, Any]:
         """The mean for each key, and the standard deviation as ``key.std``."""

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex
 
+from chainer._link import twin_of
 from chainer.link import ChainList, Link
 
 Layer = Callable[..., Any]
@@ -54,13 +55,13 @@ class Sequential(ChainList):
             y = layer(*y) if isinstance(y, tuple) else layer(y)
         return y
 
-    def _number_for(self, i: int) -> int:
+    def _number_for_(self, i: int) -> int:
         """Where among the children a link inserted at index i goes. Chainer's saved files depend on this odd rule."""
-        before = self._layers[:i]
-        first_link = next((index for index, layer in enumerate(before) if isinstance(layer, Link)), 0)
+        before = range(len(self._layers))[:i]
+        first_link = next((index for index in before if isinstance(self._layers[index], Link)), 0)
         return first_link + 1 if before else 0
 
-    def _children_by_place(self) -> dict[Any, Link]:
+    def _children_by_place_(self) -> dict[Any, Link]:
         return dict(enumerate(layer for layer in self._layers if isinstance(layer, Link)))
 
     def __len__(self) -> int:
@@ -98,7 +99,7 @@ class Sequential(ChainList):
             if isinstance(layer, Link):
                 del self._children[[id(child) for child in self._children].index(id(layer))]
         del self._layers[i]
-        self._renumber()
+        self._renumber_()
 
     def __add__(self, other: Any) -> "Sequential":
         _check_sequential(other)
@@ -115,7 +116,7 @@ class Sequential(ChainList):
             raise IndexError(f"cannot insert at {i} among {len(self)} layers")
         _check_callable(layer)
         if isinstance(layer, Link):
-            super().insert(self._number_for(i), layer)
+            super().insert(self._number_for_(i), layer)
         self._layers.insert(i, layer)
 
     def append(self, layer: Layer) -> None:
@@ -124,8 +125,21 @@ class Sequential(ChainList):
 
     def extend(self, sequential: Iterable[Layer]) -> None:
         """Adds layers at the end."""
-        for layer in list(sequential):
-            self.append(layer)
+        layers = list(sequential)
+        if type(self).append is not Sequential.append or type(self).insert is not Sequential.insert:
+            for layer in layers:
+                self.append(layer)
+            return
+        for layer in layers:
+            _check_callable(layer)
+        # Each new link changes the numbers of most others, so they are all named once, at the end.
+        count = len(self._children)
+        for layer in layers:
+            if isinstance(layer, Link):
+                self._children.insert(self._number_for_(len(self._layers)), layer)
+            self._layers.append(layer)
+        if len(self._children) > count:
+            self._renumber_()
 
     def remove(self, layer: Layer) -> None:
         """Removes the first occurrence of a layer."""
@@ -159,22 +173,19 @@ class Sequential(ChainList):
 
     def flatten(self) -> "Sequential":
         """The same layers in one Sequential, with none nested."""
-        flat = Sequential()
-        for layer in self:
-            flat.extend(layer.flatten() if isinstance(layer, Sequential) else [layer])
-        return flat
+        parts = (layer.flatten() if isinstance(layer, Sequential) else [layer] for layer in self)
+        return Sequential(*(layer for part in parts for layer in part))
 
     def copyparams(self, link: Link, copy_persistent: bool = True) -> None:
         _check_sequential(link)
         super().copyparams(link, copy_persistent)
 
-    def _share_children(self) -> None:
-        copies = {id(child): child.copy("share") for child in self._children}
-        self._children = [copies[id(child)] for child in self._children]
-        self._layers = [copies[id(layer)] if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]
-        self._renumber()
+    def _share_children_(self) -> None:
+        self._children = [twin_of(child) for child in self._children]
+        self._layers = [twin_of(layer) if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]
+        self._renumber_()
 
-    def _printable_members(self) -> Iterable[tuple[str, str]]:
+    def _printable_members_(self) -> Iterable[tuple[str, str]]:
         return ((str(index), _describe(layer)) for index, layer in enumerate(self))
 
     # Pickling refuses lambdas with a helpful error. Copying has no trouble with them, so it takes another way.

@@ -1,9 +1,9 @@
 """The usual parameters, with their usual defaults."""
 
-import copy
 from typing import Any
 
 from chainer import initializers
+from chainer.initializer import _retyped
 from chainer.types import AbstractInitializer, DTypeSpec, InitializerSpec, ShapeSpec
 from chainer.variable import Parameter
 
@@ -20,9 +20,7 @@ def bias(initializer: InitializerSpec, shape: ShapeSpec | None = None) -> Parame
 
 def with_dtype(initializer: InitializerSpec, default: InitializerSpec, dtype: DTypeSpec) -> AbstractInitializer:
     """The initializer, or the default, made to give this dtype. The caller's object is left alone."""
-    result: Any = copy.copy(initializers._get_initializer(default if initializer is None else initializer))
-    result.dtype = dtype
-    return result
+    return _retyped(initializers._get_initializer(default if initializer is None else initializer), dtype)
 
 
 def check_bias(b: Any, size: int) -> None:

@@ -8,8 +8,9 @@ import numpy
 from chainer import functions as F
 from chainer.device_resident import DeviceResidentsVisitor
 from chainer.link import Chain, Link
+from chainer.serializer import AbstractSerializer, Deserializer, optional
 from chainer.types import DTypeSpec, Shape
-from chainer.variable import Variable, as_variable
+from chainer.variable import Variable, as_array, as_variable
 
 
 def zeros(link: Link, shape: Shape, dtype: DTypeSpec) -> Variable:
@@ -18,26 +19,34 @@ def zeros(link: Link, shape: Shape, dtype: DTypeSpec) -> Variable:
 
 
 class Stateful(Chain):
-    """A cell that keeps its state between calls. The state moves with it, but is not saved."""
+    """A cell that keeps its state between calls. The state moves with it, and is saved only with a trainer."""
 
-    _state_names: tuple[str, ...] = ("h",)
+    _state_names_: tuple[str, ...] = ("h",)
     h: Any = None
 
     def reset_state(self) -> None:
         """Forgets the state, as at the start of a sequence."""
-        for name in self._state_names:
+        for name in self._state_names_:
             setattr(self, name, None)
 
-    def _set_state(self, **state: Any) -> None:
+    def _set_state_(self, **state: Any) -> None:
         for name, value in state.items():
             variable = None if value is None else as_variable(value)
             if variable is not None and variable.device != self.device:
                 variable.to_device(self.device)
             setattr(self, name, variable)
 
+    def _serialize_state_(self, serializer: AbstractSerializer) -> None:
+        for name in self._state_names_:
+            if isinstance(serializer, Deserializer):
+                if (array := optional(serializer, name, None)) is not None:
+                    self._set_state_(**{name: array})
+            elif (state := getattr(self, name)) is not None:
+                serializer(name, as_array(state))
+
     def device_resident_accept(self, visitor: DeviceResidentsVisitor) -> None:
         super().device_resident_accept(visitor)
-        for name in self._state_names:
+        for name in self._state_names_:
             if (variable := getattr(self, name)) is not None:
                 visitor.visit_variable(variable)
 
@@ -45,16 +54,16 @@ class Stateful(Chain):
 class StatefulWithOutput(Stateful):
     def set_state(self, h: Any) -> None:
         """Replaces the state, moving it to the link's device."""
-        self._set_state(h=h)
+        self._set_state_(h=h)
 
 
 class StatefulWithCell(Stateful):
-    _state_names = ("c", "h")
+    _state_names_ = ("c", "h")
     c: Any = None
 
     def set_state(self, c: Any, h: Any) -> None:
         """Replaces the cell and the output, moving them to the link's device."""
-        self._set_state(c=c, h=h)
+        self._set_state_(c=c, h=h)
 
 
 class LongestFirst:

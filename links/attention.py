@@ -37,7 +37,7 @@ class MultiHeadAttention(Chain):
             self.value = Linear(memory_size or size, size, nobias, initialW, initial_bias)
             self.output = Linear(size, size, nobias, initialW, initial_bias)
 
-    def _heads(self, projection: Linear, x: Any) -> Variable:
+    def _heads_(self, projection: Linear, x: Any) -> Variable:
         if x.ndim != 3:
             raise ValueError(f"MultiHeadAttention takes sequences of shape (batch, length, features), not {x.shape}")
         split = (*x.shape[:2], self.n_heads, self.size // self.n_heads)
@@ -50,6 +50,6 @@ class MultiHeadAttention(Chain):
         It and ``causal`` work as in ``F.scaled_dot_product_attention``.
         """
         memory = x if memory is None else memory
-        q, k, v = self._heads(self.query, x), self._heads(self.key, memory), self._heads(self.value, memory)
+        q, k, v = self._heads_(self.query, x), self._heads_(self.key, memory), self._heads_(self.value, memory)
         attended = F.scaled_dot_product_attention(q, k, v, mask, causal)
         return self.output(F.reshape(F.swapaxes(attended, 1, 2), x.shape), 2)

@@ -30,7 +30,7 @@ class _RunningAverages(Link):
         """Makes the calls with ``finetune=True`` that follow replace the running averages with their plain mean."""
         self.N = 0
 
-    def _next_decay(self, finetune: bool) -> float:
+    def _next_decay_(self, finetune: bool) -> float:
         if not finetune or config.in_recomputing:
             return self.decay
         self.N += 1
@@ -81,24 +81,24 @@ class BatchNormalization(_RunningAverages):
             self._initialize_params(size)
 
     def _initialize_params(self, shape: ShapeSpec) -> None:
-        self.avg_mean = self._new_array(self._initial_avg_mean, 0, shape)
-        self.avg_var = self._new_array(self._initial_avg_var, 1, shape)
+        self.avg_mean = self._new_array_(self._initial_avg_mean, 0, shape)
+        self.avg_var = self._new_array_(self._initial_avg_var, 1, shape)
         self._initial_avg_mean = self._initial_avg_var = None
         for param in self.gamma, self.beta:
             if param is not None and not param.is_initialized:
                 param.initialize(shape)
 
-    def _new_array(self, initializer: InitializerSpec, default: float, shape: ShapeSpec) -> NdArray:
+    def _new_array_(self, initializer: InitializerSpec, default: float, shape: ShapeSpec) -> NdArray:
         initializer = with_dtype(initializer, default, self._highprec_dtype)
         return initializers.generate_array(initializer, shape, self.xp, device=self.device)
 
-    def _scale_and_shift(self, x: Any) -> tuple[Any, Any]:
+    def _scale_and_shift_(self, x: Any) -> tuple[Any, Any]:
         if self.avg_mean is None:
             averaged = {axis % x.ndim for axis in self.axis or ()}
             self._initialize_params(tuple(size for axis, size in enumerate(x.shape) if axis not in averaged))
         return (
-            self._new_array(None, 1, self.avg_mean.shape) if self.gamma is None else self.gamma,
-            self._new_array(None, 0, self.avg_mean.shape) if self.beta is None else self.beta,
+            self._new_array_(None, 1, self.avg_mean.shape) if self.gamma is None else self.gamma,
+            self._new_array_(None, 0, self.avg_mean.shape) if self.beta is None else self.beta,
         )
 
     @property
@@ -110,10 +110,10 @@ class BatchNormalization(_RunningAverages):
     def forward(self, x: Any, *, finetune: bool = False, **removed: Any) -> Variable:
         """With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages."""
         refuse_removed(self, removed, "test")
-        gamma, beta = self._scale_and_shift(x)
+        gamma, beta = self._scale_and_shift_(x)
         if not config.train:
             return F.fixed_batch_normalization(x, gamma, beta, self.avg_mean, self.avg_var, self.eps, self.axis)
-        decay = self._next_decay(finetune)
+        decay = self._next_decay_(finetune)
         mean, var = (None, None) if config.in_recomputing else (self.avg_mean, self.avg_var)
         return F.batch_normalization(
             x, gamma, beta, eps=self.eps, running_mean=mean, running_var=var, decay=decay, axis=self.axis
@@ -123,7 +123,8 @@ class BatchNormalization(_RunningAverages):
 class BatchRenormalization(BatchNormalization):
     """Batch normalization that in training corrects towards the running averages, within ``rmax`` and ``dmax``."""
 
-    _averages_used: tuple[NdArray, NdArray] | None = None
+    _respelled_ = ("_averages_used",)
+    _averages_used_: tuple[NdArray, NdArray] | None = None
 
     def __init__(
         self,
@@ -148,14 +149,14 @@ class BatchRenormalization(BatchNormalization):
         """See ``BatchNormalization.forward``."""
         if not config.train:
             return super().forward(x)
-        gamma, beta = self._scale_and_shift(x)
+        gamma, beta = self._scale_and_shift_(x)
         mean, var, recomputing = self.avg_mean, self.avg_var, config.in_recomputing
         # The output depends on the averages, so recomputing it needs them as they were.
         if recomputing:
-            mean, var = self._averages_used or (mean, var)
+            mean, var = self._averages_used_ or (mean, var)
         else:
-            self._averages_used = mean.copy(), var.copy()
-        decay = self._next_decay(finetune)
+            self._averages_used_ = mean.copy(), var.copy()
+        decay = self._next_decay_(finetune)
         return F.batch_renormalization(
             x, gamma, beta, self.rmax, self.dmax, self.eps, mean, var, decay, update_statistics=not recomputing
         )
@@ -194,7 +195,7 @@ class DecorrelatedBatchNormalization(_RunningAverages):
         refuse_removed(self, removed, "test")
         if not config.train:
             return F.fixed_decorrelated_batch_normalization(x, self.avg_mean, self.avg_projection, self.groups)
-        decay = self._next_decay(finetune)
+        decay = self._next_decay_(finetune)
         mean, projection = (None, None) if config.in_recomputing else (self.avg_mean, self.avg_projection)
         return F.decorrelated_batch_normalization(
             x, groups=self.groups, eps=self.eps, running_mean=mean, running_projection=projection, decay=decay

@@ -137,17 +137,17 @@ class InceptionBN(Chain):
         if proj_pool is not None:
             add("poolp", in_channels, proj_pool, 1)
 
-    def _through(self, x: Any, *names: str) -> Variable:
+    def _through_(self, x: Any, *names: str) -> Variable:
         for name in names:
             x = F.relu(self[name + "n"](self[name](x)))
         return x
 
     def forward(self, x: Any) -> Variable:
         """The branches' images, joined by channel."""
-        branches = [self._through(x, "conv1")] if self.out1 > 0 else []
-        branches += [self._through(x, "proj3", "conv3"), self._through(x, "proj33", "conv33a", "conv33b")]
+        branches = [self._through_(x, "conv1")] if self.out1 > 0 else []
+        branches += [self._through_(x, "proj3", "conv3"), self._through_(x, "proj33", "conv33a", "conv33b")]
         if self.pooltype == "max":
             pooled = F.max_pooling_2d(x, 3, stride=self.stride, pad=1, cover_all=False)
         else:
             pooled = F.average_pooling_2d(x, 3, stride=self.stride, pad=1)
-        return F.concat([*branches, pooled if self.proj_pool is None else self._through(pooled, "poolp")])
+        return F.concat([*branches, pooled if self.proj_pool is None else self._through_(pooled, "poolp")])

@@ -26,8 +26,9 @@ def pair(value: Any) -> Any:
 class _Convolution(Link):
     """The parameters of any convolution. Subclasses keep the other settings and call their function."""
 
-    _transposed = False
-    _ndim = 2  # Chainer 7's pickles lack it.
+    _transposed_ = False
+    _respelled_ = ("_ndim",)
+    _ndim_ = 2  # Chainer 7's pickles lack it.
 
     def __init__(
         self,
@@ -43,7 +44,7 @@ class _Convolution(Link):
         super().__init__()
         if ksize is None:
             in_channels, out_channels, ksize = None, in_channels, out_channels
-        self._ndim = ndim
+        self._ndim_ = ndim
         self.in_channels, self.out_channels, self.ksize, self.groups = in_channels, out_channels, ksize, int(groups)
         with self.init_scope():
             self.W = weights(initialW)
@@ -51,21 +52,21 @@ class _Convolution(Link):
                 self._initialize_params(in_channels)
             self.b = None if nobias else bias(initial_bias, out_channels)
 
-    def _weight_shape(self, in_channels: int) -> Shape:
+    def _weight_shape_(self, in_channels: int) -> Shape:
         for side, count in ("output", self.out_channels), ("input", in_channels):
             if self.groups < 1 or count % self.groups:
                 raise ValueError(f"{count} {side} channels cannot be divided into {self.groups} groups")
-        first, second = (in_channels, self.out_channels) if self._transposed else (self.out_channels, in_channels)
-        return (first, second // self.groups, *as_tuple(self.ksize, self._ndim))
+        first, second = (in_channels, self.out_channels) if self._transposed_ else (self.out_channels, in_channels)
+        return (first, second // self.groups, *as_tuple(self.ksize, self._ndim_))
 
     def _initialize_params(self, in_channels: int) -> None:
-        self.W.initialize(self._weight_shape(in_channels))
+        self.W.initialize(self._weight_shape_(in_channels))
 
-    def _weights_for(self, x: Any) -> Variable:
+    def _weights_for_(self, x: Any) -> Variable:
         if self.W._data[0] is None:
-            if x.ndim != self._ndim + 2:
+            if x.ndim != self._ndim_ + 2:
                 raise InvalidType(
-                    None, None, f"{type(self).__name__}: x has shape {x.shape}, not {self._ndim + 2} axes"
+                    None, None, f"{type(self).__name__}: x has shape {x.shape}, not {self._ndim_ + 2} axes"
                 )
             self._initialize_params(x.shape[1])
         return self.W
@@ -121,7 +122,7 @@ class Convolution2D(_Convolution):
 
     def forward(self, x: Any) -> Variable:
         """The output images."""
-        W = self._weights_for(x)
+        W = self._weights_for_(x)
         return F.convolution_2d(x, W, self.b, self.stride, self.pad, dilate=self.dilate, groups=self.groups)
 
 
@@ -145,7 +146,7 @@ class DilatedConvolution2D(_Convolution):
 
     def forward(self, x: Any) -> Variable:
         """The output images."""
-        return F.dilated_convolution_2d(x, self._weights_for(x), self.b, self.stride, self.pad, self.dilate)
+        return F.dilated_convolution_2d(x, self._weights_for_(x), self.b, self.stride, self.pad, self.dilate)
 
 
 class Deconvolution2D(_Convolution):
@@ -154,7 +155,7 @@ class Deconvolution2D(_Convolution):
     ``outsize`` chooses among the image sizes that the convolution would map to the input's.
     """
 
-    _transposed = True
+    _transposed_ = True
 
     def __init__(
         self,
@@ -178,7 +179,7 @@ class Deconvolution2D(_Convolution):
 
     def forward(self, x: Any) -> Variable:
         """The output images."""
-        W = self._weights_for(x)
+        W = self._weights_for_(x)
         outsize = None if self.outsize is None or tuple(self.outsize) == (None, None) else self.outsize
         return F.deconvolution_2d(x, W, self.b, self.stride, self.pad, outsize, dilate=self.dilate, groups=self.groups)
 
@@ -220,20 +221,20 @@ class ConvolutionND(_Convolution):
     ) -> Self:
         """A layer with copies of the given arrays or Variables."""
         check_bias(b, W.shape[0])
-        ndim = () if hasattr(cls, "_fixed_ndim") else (W.ndim - 2,)
+        ndim = () if hasattr(cls, "_fixed_ndim_") else (W.ndim - 2,)
         sizes: Any = *ndim, W.shape[1] * groups, W.shape[0], W.shape[2:]
         return cls(*sizes, stride, pad, nobias, as_array(W), as_array(b), cover_all, dilate, groups)  # type: ignore
 
     def forward(self, x: Any) -> Variable:
         """The output volumes."""
-        W = self._weights_for(x)
+        W = self._weights_for_(x)
         return F.convolution_nd(x, W, self.b, self.stride, self.pad, self.cover_all, self.dilate, self.groups)
 
 
 class DeconvolutionND(_Convolution):
     """``Deconvolution2D`` over ``ndim`` spatial axes."""
 
-    _transposed = True
+    _transposed_ = True
 
     def __init__(
         self,
@@ -256,12 +257,12 @@ class DeconvolutionND(_Convolution):
 
     def forward(self, x: Any) -> Variable:
         """The output volumes."""
-        W = self._weights_for(x)
+        W = self._weights_for_(x)
         return F.deconvolution_nd(x, W, self.b, self.stride, self.pad, self.outsize, self.dilate, self.groups)
 
 
 class _FixedConvolution(ConvolutionND):
-    _fixed_ndim: int = 0
+    _fixed_ndim_: int = 0
 
     def __init__(
         self,
@@ -277,12 +278,12 @@ class _FixedConvolution(ConvolutionND):
         dilate: ShapeSpec = 1,
         groups: int = 1,
     ) -> None:
-        sizes = self._fixed_ndim, in_channels, out_channels, ksize
+        sizes = self._fixed_ndim_, in_channels, out_channels, ksize
         super().__init__(*sizes, stride, pad, nobias, initialW, initial_bias, cover_all, dilate, groups)
 
 
 class _FixedDeconvolution(DeconvolutionND):
-    _fixed_ndim: int = 0
+    _fixed_ndim_: int = 0
 
     def __init__(
         self,
@@ -298,29 +299,29 @@ class _FixedDeconvolution(DeconvolutionND):
         dilate: ShapeSpec = 1,
         groups: int = 1,
     ) -> None:
-        sizes = self._fixed_ndim, in_channels, out_channels, ksize
+        sizes = self._fixed_ndim_, in_channels, out_channels, ksize
         super().__init__(*sizes, stride, pad, nobias, outsize, initialW, initial_bias, dilate, groups)
 
 
 class Convolution1D(_FixedConvolution):
     """``ConvolutionND`` for inputs of shape (batch, channels, length)."""
 
-    _fixed_ndim = 1
+    _fixed_ndim_ = 1
 
 
 class Convolution3D(_FixedConvolution):
     """``ConvolutionND`` for inputs of shape (batch, channels, depth, height, width)."""
 
-    _fixed_ndim = 3
+    _fixed_ndim_ = 3
 
 
 class Deconvolution1D(_FixedDeconvolution):
     """``DeconvolutionND`` for inputs of shape (batch, channels, length)."""
 
-    _fixed_ndim = 1
+    _fixed_ndim_ = 1
 
 
 class Deconvolution3D(_FixedDeconvolution):
     """``DeconvolutionND`` for inputs of shape (batch, channels, depth, height, width)."""
 
-    _fixed_ndim = 3
+    _fixed_ndim_ = 3

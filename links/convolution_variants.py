@@ -111,7 +111,7 @@ class DeformableConvolution2DSampler(_Convolution):
 
     def forward(self, x: Any, offset: Any) -> Variable:
         """The arguments are those of ``F.deformable_convolution_2d_sampler``."""
-        return F.deformable_convolution_2d_sampler(x, offset, self._weights_for(x), self.b, self.stride, self.pad)
+        return F.deformable_convolution_2d_sampler(x, offset, self._weights_for_(x), self.b, self.stride, self.pad)
 
 
 class DeformableConvolution2D(Chain):

@@ -1,11 +1,13 @@
 """Fully connected layers and embeddings."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from chainer import functions as F
 from chainer import initializers
+from chainer.initializer import Initializer
 from chainer.link import Chain, Link
 from chainer.links._parameters import bias, check_bias, weights
 from chainer.types import InitializerSpec
@@ -127,7 +129,13 @@ class Bilinear(Link):
         self.zerograds()
 
 
-def _merge_pool_axis(name: str, initializer: Any, ndim: int) -> Any:
+def _fill_by_pool(fill: Callable[[Any], object], pools: tuple[int, int], array: Any) -> None:
+    fill(array.reshape(*pools, *array.shape[1:]))
+
+
+def _merge_pool_axis(name: str, initializer: Any, ndim: int, pools: tuple[int, int]) -> Any:
+    if callable(initializer) and not isinstance(initializer, Initializer):
+        return functools.partial(_fill_by_pool, initializer, pools)
     if not hasattr(initializer, "reshape") or not initializer.shape:
         return initializer
     if initializer.ndim != ndim:
@@ -138,8 +146,8 @@ def _merge_pool_axis(name: str, initializer: Any, ndim: int) -> Any:
 class Maxout(Chain):
     """Each output is the largest of ``pool_size`` linear functions of the input.
 
-    Arrays of initial values have the shapes (out_size, pool_size, in_size) and (out_size, pool_size).
-    With ``initial_bias=None`` there is no bias.
+    Arrays of initial values, and those that plain functions are given to fill, have the shapes
+    (out_size, pool_size, in_size) and (out_size, pool_size). With ``initial_bias=None`` there is no bias.
     """
 
     def __init__(
@@ -152,8 +160,8 @@ class Maxout(Chain):
     ) -> None:
         super().__init__()
         self.out_size, self.pool_size = out_size, pool_size
-        initialW = _merge_pool_axis("initialW", initialW, 3)
-        initial_bias = _merge_pool_axis("initial_bias", initial_bias, 2)
+        initialW = _merge_pool_axis("initialW", initialW, 3, (out_size, pool_size))
+        initial_bias = _merge_pool_axis("initial_bias", initial_bias, 2, (out_size, pool_size))
         with self.init_scope():
             self.linear = Linear(in_size, out_size * pool_size, initial_bias is None, initialW, initial_bias)
 

@@ -33,7 +33,7 @@ class GRUBase(Chain):
             self.add_link("W" + gate, Linear(in_size, out_size, initialW=init, initial_bias=bias_init))
             self.add_link("U" + gate, Linear(out_size, out_size, initialW=inner_init, initial_bias=bias_init))
 
-    def _step(self, h: Any, x: Any) -> Variable:
+    def _step_(self, h: Any, x: Any) -> Variable:
         update, candidate = self["W_z"](x), self["W"](x)
         if h is None:
             return F.sigmoid(update) * F.tanh(candidate)
@@ -46,7 +46,7 @@ class StatelessGRU(GRUBase):
 
     def forward(self, h: Any, x: Any) -> Variable:
         """The next state."""
-        return self._step(h, x)
+        return self._step_(h, x)
 
 
 class StatefulGRU(GRUBase, StatefulWithOutput):
@@ -64,7 +64,7 @@ class StatefulGRU(GRUBase, StatefulWithOutput):
 
     def forward(self, x: Any) -> Variable:
         """The next state. The first step has no terms from the U layers, not even their biases."""
-        self.h = self._step(self.h, x)
+        self.h = self._step_(self.h, x)
         return self.h
 
 
@@ -89,7 +89,7 @@ class MGUBase(Chain):
             self.W_f = Linear(n_inputs + n_units, n_units)
             self.W_h = Linear(n_inputs + n_units, n_units)
 
-    def _step(self, h: Any, x: Any) -> Variable:
+    def _step_(self, h: Any, x: Any) -> Variable:
         gate = F.sigmoid(self.W_f(F.concat([h, x])))
         return F.linear_interpolate(gate, F.tanh(self.W_h(F.concat([gate * h, x]))), h)
 
@@ -99,7 +99,7 @@ class StatelessMGU(MGUBase):
 
     def forward(self, h: Any, x: Any) -> Variable:
         """The next state."""
-        return self._step(h, x)
+        return self._step_(h, x)
 
 
 class StatefulMGU(MGUBase, StatefulWithOutput):
@@ -111,5 +111,5 @@ class StatefulMGU(MGUBase, StatefulWithOutput):
 
     def forward(self, x: Any) -> Variable:
         """The next state."""
-        self.h = self._step(zeros(self, (len(x), self.state_size), x.dtype) if self.h is None else self.h, x)
+        self.h = self._step_(zeros(self, (len(x), self.state_size), x.dtype) if self.h is None else self.h, x)
         return self.h

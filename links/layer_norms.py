@@ -15,7 +15,7 @@ __all__ = ["GroupNormalization", "InstanceNormalization", "LayerNormalization", 
 
 
 class _Normalization(Link):
-    _axis = -1
+    _axis_ = -1
 
     def __init__(self, size: int | None, eps: float, gamma: InitializerSpec, **shift: InitializerSpec) -> None:
         super().__init__()
@@ -29,9 +29,9 @@ class _Normalization(Link):
         for name in sorted(self._params, reverse=True):
             getattr(self, name).initialize(size)
 
-    def _fit(self, x: Any) -> None:
+    def _fit_(self, x: Any) -> None:
         if self.gamma._data[0] is None:
-            self._initialize_params(x.shape[self._axis])
+            self._initialize_params(x.shape[self._axis_])
 
 
 class LayerNormalization(_Normalization):
@@ -48,7 +48,7 @@ class LayerNormalization(_Normalization):
 
     def forward(self, x: Any) -> Variable:
         """x may have any number of axes."""
-        self._fit(x)
+        self._fit_(x)
         return F.layer_normalization(x, self.gamma, self.beta, eps=self.eps)
 
 
@@ -60,12 +60,12 @@ class RMSNormalization(_Normalization):
 
     def forward(self, x: Any) -> Variable:
         """x may have any number of axes."""
-        self._fit(x)
+        self._fit_(x)
         return F.rms_normalization(x, self.gamma, self.eps)
 
 
 class _ChannelNormalization(_Normalization):
-    _axis = 1
+    _axis_ = 1
 
     def __init__(
         self,
@@ -77,10 +77,10 @@ class _ChannelNormalization(_Normalization):
         dtype = get_dtype(None, map_mixed16=numpy.float32)
         super().__init__(size, eps, with_dtype(initial_gamma, 1, dtype), beta=with_dtype(initial_beta, 0, dtype))
 
-    def _normalize(self, x: Any, groups: int | None) -> Variable:
+    def _normalize_(self, x: Any, groups: int | None) -> Variable:
         if x.ndim < 2:
             raise ValueError(f"{type(self).__name__} needs a batch axis and a channel axis, but x has shape {x.shape}")
-        self._fit(x)
+        self._fit_(x)
         return F.group_normalization(x, x.shape[1] if groups is None else groups, self.gamma, self.beta, self.eps)
 
 
@@ -100,7 +100,7 @@ class GroupNormalization(_ChannelNormalization):
 
     def forward(self, x: Any) -> Variable:
         """x has the shape (batch, channels, ...)."""
-        return self._normalize(x, self.groups)
+        return self._normalize_(x, self.groups)
 
 
 class InstanceNormalization(_ChannelNormalization):
@@ -108,4 +108,4 @@ class InstanceNormalization(_ChannelNormalization):
 
     def forward(self, x: Any) -> Variable:
         """x has the shape (batch, channels, ...)."""
-        return self._normalize(x, None)
+        return self._normalize_(x, None)

@@ -86,10 +86,12 @@ class BinaryHierarchicalSoftmax(Link):
     Each inner node has a row of ``W``, which gives the probability of turning left there.
     """
 
+    _respelled_ = ("_paths",)
+
     def __init__(self, in_size: int, tree: Any, dtype: DTypeSpec = None) -> None:
         super().__init__()
         paths, n_nodes = _paths_to_leaves(tree)
-        self._paths = {word: numpy.array(path, numpy.int32).reshape(-1, 2) for word, path in paths.items()}
+        self._paths_ = {word: numpy.array(path, numpy.int32).reshape(-1, 2) for word, path in paths.items()}
         with self.init_scope():
             self.W = Parameter(initializers.Uniform(1, get_dtype(dtype)), (n_nodes, in_size))
 
@@ -111,7 +113,7 @@ class BinaryHierarchicalSoftmax(Link):
             problem = f"expected x (batch, features) and integers t (batch,), not {x.shape} and {t.dtype} {t.shape}"
             raise InvalidType(None, None, f"BinaryHierarchicalSoftmax: {problem}")
         try:
-            paths = [self._paths[word] for word in to_cpu(as_array(t)).tolist()]
+            paths = [self._paths_[word] for word in to_cpu(as_array(t)).tolist()]
         except KeyError as error:
             raise ValueError(f"the label {error.args[0]} is not a leaf of the tree") from None
         nodes, turns = numpy.concatenate([numpy.empty((0, 2), numpy.int32), *paths]).T

@@ -60,12 +60,12 @@ class LSTMBase(Chain):
             for gate, init in enumerate([self.bias_init, self.bias_init, self.forget_bias_init, self.bias_init]):
                 initializers._get_initializer(init)(gates[:, :, gate])
 
-    def _reinitialize(self) -> None:
-        super()._reinitialize()
+    def _reinitialize_(self) -> None:
+        super()._reinitialize_()
         if self.upward.W.is_initialized:
             self._initialize_params()
 
-    def _step(self, c: Any, h: Any, x: Any) -> tuple[Variable, Variable]:
+    def _step_(self, c: Any, h: Any, x: Any) -> tuple[Variable, Variable]:
         if self.upward.W._data[0] is None:
             self.upward._initialize_params(math.prod(x.shape[1:]))
             self._initialize_params()
@@ -80,7 +80,7 @@ class StatelessLSTM(LSTMBase):
 
     def forward(self, c: Any, h: Any, x: Any) -> tuple[Variable, Variable]:
         """The next cell and output. At the first step c and h may be None."""
-        return self._step(c, h, x)
+        return self._step_(c, h, x)
 
 
 class LSTM(LSTMBase, StatefulWithCell):
@@ -92,7 +92,7 @@ class LSTM(LSTMBase, StatefulWithCell):
         if h is not None and len(h) < batch:
             raise TypeError(f"x has {batch} rows, but the state has {len(h)}: call reset_state before a new batch")
         shrunk = h is not None and len(h) > batch
-        self.c, y = self._step(self.c, h[:batch] if shrunk else h, x)
+        self.c, y = self._step_(self.c, h[:batch] if shrunk else h, x)
         self.h = F.concat([y, h[batch:]], axis=0) if shrunk else y
         return y
 
@@ -105,10 +105,10 @@ class _LSTMVariant(StatefulWithCell):
             self.upward = Linear(in_size, 4 * out_size)
             self.lateral = Linear(out_size, 4 * out_size, nobias=True)
 
-    def _gates(self, x: Any) -> Variable:
+    def _gates_(self, x: Any) -> Variable:
         return self.upward(x) if self.h is None else self.upward(x) + self.lateral(self.h)
 
-    def _or_zeros(self, state: Any, x: Any) -> Variable:
+    def _or_zeros_(self, state: Any, x: Any) -> Variable:
         return zeros(self, (len(x), self.state_size), x.dtype) if state is None else state
 
 
@@ -124,8 +124,8 @@ class StatefulPeepholeLSTM(_LSTMVariant):
 
     def forward(self, x: Any) -> Variable:
         """The next output."""
-        a, i, f, o = F.separate(F.reshape(self._gates(x), (len(x), self.state_size, 4)), axis=2)
-        c = self._or_zeros(self.c, x)
+        a, i, f, o = F.separate(F.reshape(self._gates_(x), (len(x), self.state_size, 4)), axis=2)
+        c = self._or_zeros_(self.c, x)
         self.c = F.tanh(a) * F.sigmoid(i + self.peep_i(c)) + F.sigmoid(f + self.peep_f(c)) * c
         self.h = F.sigmoid(o + self.peep_o(self.c)) * F.tanh(self.c)
         return self.h
@@ -143,8 +143,8 @@ class StatefulZoneoutLSTM(_LSTMVariant):
 
     def forward(self, x: Any) -> Variable:
         """The next output."""
-        old_c, old_h = self._or_zeros(self.c, x), self._or_zeros(self.h, x)
-        c, h = F.lstm(old_c, self._gates(x))
+        old_c, old_h = self._or_zeros_(self.c, x), self._or_zeros_(self.h, x)
+        c, h = F.lstm(old_c, self._gates_(x))
         self.c = F.zoneout(old_c, c, self.c_ratio)
         self.h = F.zoneout(old_h, h, self.h_ratio)
         return self.h
@@ -157,7 +157,7 @@ class _TreeLSTM(Chain):
         with self.init_scope():
             self.W_x = Linear(in_size, gates * out_size)
 
-    def _split(self, cshsx: tuple[Any, ...]) -> tuple[list[Any], list[Any], Any]:
+    def _split_(self, cshsx: tuple[Any, ...]) -> tuple[list[Any], list[Any], Any]:
         """The children's cells, their outputs and the input, with zeros for each that is None."""
         if len(cshsx) % 2 == 0:
             raise AssertionError(f"expected each child's c, each child's h, then x, but got {len(cshsx)} arguments")
@@ -180,7 +180,7 @@ class ChildSumTreeLSTM(_TreeLSTM):
 
     def forward(self, *cshsx: Any) -> tuple[Variable, Variable]:
         """Takes ``c1, ..., cN, h1, ..., hN, x``, of which some may be None, and returns the parent's ``(c, h)``."""
-        cs, hs, x = self._split(cshsx)
+        cs, hs, x = self._split_(cshsx)
         shared, forget = F.split_axis(self.W_x(x), [3 * self.state_size], axis=1)
         if not cs:  # a leaf is the parent of one empty child
             cs = hs = [zeros(self, forget.shape, forget.dtype)]
@@ -199,7 +199,7 @@ class NaryTreeLSTM(_TreeLSTM):
 
     def forward(self, *cshsx: Any) -> tuple[Variable, Variable]:
         """Takes ``c1, ..., cN, h1, ..., hN, x``, of which some may be None, and returns the parent's ``(c, h)``."""
-        cs, hs, x = self._split(cshsx)
+        cs, hs, x = self._split_(cshsx)
         if len(cs) != self.n_ary:
             raise AssertionError(f"expected {self.n_ary} children, but got {len(cs)}")
         gates = self.W_x(x)

@@ -99,9 +99,9 @@ class NStepRNNBase(ChainList):
         (layers * directions, sequences, out_size), or is None for zeros.
         """
         refuse_removed(self, removed, "train", "use_cudnn")
-        return self._run([hx], xs)
+        return self._run_([hx], xs)
 
-    def _run(self, states: list[Any], xs: Sequence[Any]) -> tuple[Any, ...]:
+    def _run_(self, states: list[Any], xs: Sequence[Any]) -> tuple[Any, ...]:
         if not isinstance(xs, list | tuple) or not xs:
             raise TypeError(f"xs must be a list with an array for each sequence, not {type(xs)} of length {len(xs)}")
         ws, order = self.ws, LongestFirst(xs)
@@ -176,7 +176,7 @@ class NStepLSTMBase(NStepRNNBase):
     def forward(self, hx: Any, cx: Any, xs: Sequence[Any], **removed: Any) -> Any:  # type: ignore[override]
         """Like ``NStepRNNBase.forward``, with cells beside the outputs: it returns ``hy, cy, ys``."""
         refuse_removed(self, removed, "train", "use_cudnn")
-        return self._run([hx, cx], xs)
+        return self._run_([hx, cx], xs)
 
 
 class NStepLSTM(NStepLSTMBase):

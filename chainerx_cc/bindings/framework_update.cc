@@ -12,10 +12,10 @@ namespace {
 struct Names {
   py::handle update_rule = Interned("update_rule"), enabled = Interned("enabled"), t = Interned("t"),
              hyperparam = Interned("hyperparam"), parent = Interned("_parent"), own = Interned("_own"),
-             state = Interned("_state"), state_device = Interned("_state_device"), device = Interned("device"),
-             kernel = Interned("_kernel"), state_names = Interned("_state_names"),
+             state = Interned("_state"), state_device = Interned("_state_device_"), device = Interned("device"),
+             kernel = Interned("_kernel_"), state_names = Interned("_state_names_"),
              update_core = Interned("update_core"), param_names = Interned("_params"), params = Interned("params"),
-             child_links = Interned("_child_links");
+             child_links = Interned("_child_links_");
 };
 
 const Names& names() {

@@ -26,28 +26,31 @@ class WeightHook(LinkHook):
         if not hasattr(link, self.weight_name):
             raise ValueError(f"{type(link).__name__} has no weight named {self.weight_name!r}")
         if getattr(link, self.weight_name).array is not None:
-            self._prepare(link)
+            self._prepare_(link)
 
-    def _prepare(self, link: Link) -> None:
+    def _is_prepared_(self, link: Link) -> bool:
+        return self._initialized
+
+    def _prepare_(self, link: Link) -> None:
         """Called once, when the weights have their shape."""
         self._initialized = True
 
-    def _replacement(self, link: Link) -> Variable:
+    def _replacement_(self, link: Link) -> Variable:
         raise NotImplementedError
 
     def forward_preprocess(self, cb_args: _ForwardPreprocessCallbackArgs) -> None:
         link = cb_args.link
         if getattr(link, self.weight_name).array is None:
             _size_weights(link, *cb_args.args, **cb_args.kwargs)
-        if not self._initialized:
-            self._prepare(link)
+        if not self._is_prepared_(link):
+            self._prepare_(link)
         self.original_weight = getattr(link, self.weight_name)
-        setattr(link, self.weight_name, self._replacement(link))
+        setattr(link, self.weight_name, self._replacement_(link))
 
     def forward_postprocess(self, cb_args: _ForwardPostprocessCallbackArgs) -> None:
-        self._forward_failed(cb_args)
+        self._forward_failed_(cb_args)
 
-    def _forward_failed(self, args: _ForwardPreprocessCallbackArgs) -> None:
+    def _forward_failed_(self, args: _ForwardPreprocessCallbackArgs) -> None:
         # Of several hooks on one weight, only the first has seen the parameter itself.
         if isinstance(self.original_weight, Parameter):
             setattr(args.link, self.weight_name, self.original_weight)

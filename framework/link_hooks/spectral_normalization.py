@@ -1,5 +1,6 @@
 """Spectral normalization (Miyato et al., 2018)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -61,18 +62,28 @@ class SpectralNormalization(WeightHook):
         self.v: NdArray = None
 
     def added(self, link: Any) -> None:
-        self.axis = 1 if getattr(link, "_transposed", False) else 0
+        self.axis = 1 if getattr(link, "_transposed_", False) else 0
         super().added(link)
 
     def deleted(self, link: Any) -> None:
-        if self._initialized:
+        if self._is_prepared_(link):
             delattr(link, self.vector_name)
             if self.use_gamma:
                 del link.gamma
         self._initialized = False
 
-    def _prepare(self, link: Any) -> None:
+    def _is_prepared_(self, link: Any) -> bool:
+        return self.vector_name in link._persistent  # The hook may serve several copies of one link.
+
+    def _expect_values_(self, link: Any, is_offered: Callable[[str], bool]) -> None:
+        sized = getattr(link, self.weight_name).array is not None
+        if sized and not self._is_prepared_(link) and is_offered(self.vector_name):
+            self._prepare_(link)
+
+    def _prepare_(self, link: Any) -> None:
         W = getattr(link, self.weight_name)
+        if W.shape[self.axis] == 0:
+            raise ValueError(f"{self.weight_name} of shape {W.shape} has no rows, and so no singular value")
         u = numpy.random.normal(size=W.shape[self.axis]).astype(W.dtype)
         link.add_persistent(self.vector_name, link.device.send(u))
         if self.use_gamma:
@@ -80,7 +91,7 @@ class SpectralNormalization(WeightHook):
             with link.init_scope():
                 link.gamma = Parameter(numpy.array(numpy.linalg.norm(matrix.astype(numpy.float64), 2), W.dtype))
             link.gamma.to_device(link.device)
-        super()._prepare(link)
+        super()._prepare_(link)
 
     def reshape_W(self, W: Any) -> Any:
         """The weights as a matrix with a row for each output."""
@@ -104,5 +115,5 @@ class SpectralNormalization(WeightHook):
             sigma = sigma / self.factor
         return (link.gamma * W if self.use_gamma else W) / sigma
 
-    def _replacement(self, link: Any) -> Variable:
+    def _replacement_(self, link: Any) -> Variable:
         return self.normalize_weight(link)

@@ -16,5 +16,5 @@ class TimerHook(CallTimer, LinkHook):
     def forward_postprocess(self, args: _ForwardPostprocessCallbackArgs) -> None:
         self._stop(args.link.device, type(args.link).__name__)
 
-    def _forward_failed(self, args: _ForwardPreprocessCallbackArgs) -> None:
+    def _forward_failed_(self, args: _ForwardPreprocessCallbackArgs) -> None:
         self._running.pop()

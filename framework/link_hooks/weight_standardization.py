@@ -16,7 +16,7 @@ class WeightStandardization(WeightHook):
         super().__init__(weight_name, name)
         self.eps = eps
 
-    def _replacement(self, link: Any) -> Variable:
+    def _replacement_(self, link: Any) -> Variable:
         W = getattr(link, self.weight_name)
         rows = F.reshape(W, (len(W), -1))
         with W.device.create_context():

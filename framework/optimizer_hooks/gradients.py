@@ -35,12 +35,13 @@ def _sum_of_squares(array: NdArray) -> NdArray:
 def _norms(arrays: list[NdArray]) -> list[float]:
     with numpy.errstate(over="ignore"):
         sums = [_sum_of_squares(array) for array in arrays]  # all are started before a GPU is waited for
-        squares = [float(total) for total in sums]
+        norms = [math.sqrt(float(total)) for total in sums]
         for index, array in enumerate(arrays):
-            if math.isinf(squares[index]):  # exploding gradients are the ones that need clipping
+            if math.isinf(norms[index]):  # exploding gradients are the ones that need clipping
                 with _on_device_of(array):
-                    squares[index] = float(_sum_of_squares(array.astype("float64")))
-    return [math.sqrt(total) for total in squares]
+                    if math.isfinite(peak := float(abs(array).max())):
+                        norms[index] = peak * math.sqrt(float(_sum_of_squares(array.astype("float64") / peak)))
+    return norms
 
 
 def _gpu_of(arrays: list[NdArray]) -> backend.Device | None:
@@ -61,17 +62,17 @@ class _ParameterHook:
 
     def __call__(self, rule: Any, param: Variable) -> None:
         if (weights := param.array) is not None and (grad := param.grad) is not None:
-            self._apply(rule, weights, grad, param._loss_scale or 1)
+            self._apply_(rule, weights, grad, param._loss_scale or 1)
 
-    def _apply(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
+    def _apply_(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
         device = backend.get_device_from_array(grad)
         with device.create_context():
             true_grad = _widen(grad) if scale == 1 else device.xp.asarray(_widen(grad) / scale)
-            self._change(device.xp, rule, _widen(weights), true_grad)
+            self._change_(device.xp, rule, _widen(weights), true_grad)
             if true_grad is not grad:
                 grad[...] = true_grad * scale
 
-    def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+    def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         """Changes grad in place. Both arrays are at least float32."""
         raise NotImplementedError
 
@@ -84,7 +85,7 @@ class WeightDecay(_ParameterHook):
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
-    def _apply(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
+    def _apply_(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
         fused_step("sgd", grad, weights, (), -self.rate * scale)  # with the roles swapped: one pass, no temporary
 
 
@@ -96,7 +97,7 @@ class Lasso(_ParameterHook):
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
-    def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+    def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         grad += xp.sign(weights) * self.rate
 
 
@@ -109,7 +110,7 @@ class GradientHardClipping(_ParameterHook):
         self.lower_bound = lower_bound
         self.upper_bound = upper_bound
 
-    def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+    def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         grad[...] = grad.clip(self.lower_bound, self.upper_bound)
 
 
@@ -126,7 +127,7 @@ class GradientLARS(_ParameterHook):
         self.weight_decay = weight_decay
         self.eps = eps
 
-    def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+    def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         rate: Any
         if _gpu_of([weights, grad]):
             size, grad_size = (xp.sqrt(_sum_of_squares(array.astype("float64"))) for array in (weights, grad))
@@ -153,7 +154,7 @@ class GradientNoise(_ParameterHook):
         self.eta = eta
         self.noise_func = noise_func
 
-    def _change(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+    def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         grad += backend.get_device_from_array(grad).send(self.noise_func(xp, grad.shape, grad.dtype, self, rule))
 
 
@@ -172,18 +173,21 @@ class GradientClipping:
         scales = [param._loss_scale or 1 for param in params]
         if gpu := _gpu_of(grads):
             with gpu.create_context():
-                self._clip_on_gpu(gpu.xp, grads, scales)
+                self._clip_on_gpu_(gpu.xp, grads, scales)
             return
         norm = math.hypot(*(size / scale for size, scale in zip(_norms(grads), scales)))
         if norm > self.threshold:
+            factor = self.threshold / norm
             for grad in grads:
                 with _on_device_of(grad):
-                    if grad.dtype == numpy.float16:  # the factor may be too small for it
-                        grad[...] = _widen(grad) * (self.threshold / norm)
+                    if grad.dtype == numpy.float16:  # the factor may be too small for the gradient's dtype
+                        grad[...] = _widen(grad) * factor
+                    elif factor < 1e-37:
+                        grad[...] = grad.astype("float64") * factor
                     else:
-                        grad *= self.threshold / norm
+                        grad *= factor
 
-    def _clip_on_gpu(self, xp: Xp, grads: list[NdArray], scales: list[float]) -> None:
+    def _clip_on_gpu_(self, xp: Xp, grads: list[NdArray], scales: list[float]) -> None:
         norm = xp.sqrt(sum(_sum_of_squares(grad.astype("float64")) / scale**2 for grad, scale in zip(grads, scales)))
         factor = xp.where(norm > self.threshold, self.threshold / norm, 1.0)
         for grad in grads:

@@ -8,6 +8,7 @@ import numpy
 
 from chainer import backend
 from chainer._fused_step import fused_step
+from chainer._hyperparameter import warn_if_unread
 from chainer.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule, _update_parameter
 from chainer.types import NdArray, Xp
 from chainer.variable import Parameter, Variable
@@ -17,27 +18,38 @@ from chainerx import _core
 Kernel = tuple[str, tuple[float, ...]]
 
 # A rule with one of these among its own attributes needs the general path.
-_EXTRAS = ("_hooks", "_use_fp32_update", "update", "update_core", "update_core_cpu", "update_core_chainerx")
+_EXTRAS = ("_hooks_", "_use_fp32_update", "update", "update_core", "update_core_cpu", "update_core_chainerx")
+
+_FLOAT16_MAX = 65504.0
+
+
+def _squarable(grad: NdArray) -> NdArray:
+    """Limits a finite gradient to one whose square is finite, as the core's kernels do. An infinite one becomes NaN."""
+    limit = 2.0**62 if grad.dtype == numpy.float32 else 2.0**510
+    return grad.clip(-limit, limit) + (grad - grad)
 
 
 class Rule(UpdateRule):
     """A rule written once for every kind of array: as a kernel of the core, or as a formula."""
 
     is_elementwise = True
-    _defaults: ClassVar[Hyperparameter]
-    _state_names: tuple[str, ...] = ()
+    _defaults_: ClassVar[Hyperparameter]
+    _state_names_: tuple[str, ...] = ()
+    _squares_gradient_ = False
     _state: Any
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # A user's update_core_cpu must also be reached by core arrays.
-        customized = cls.update_core_cpu is not Rule._step or cls.update_core_gpu is not Rule._step
-        if customized and cls.update_core_chainerx is Rule._step:
+        customized = cls.update_core_cpu is not Rule._step_ or cls.update_core_gpu is not Rule._step_
+        if customized and cls.update_core_chainerx is Rule._step_:
             cls.update_core_chainerx = UpdateRule.update_core_chainerx  # type: ignore[assignment]
-        cls._needs_default_device = cls.update_core_chainerx is not Rule._step
+        cls._needs_default_device_ = cls.update_core_chainerx is not Rule._step_
 
-    def _configure(self, parent: Hyperparameter | None, **overrides: Any) -> None:
-        super().__init__(self._defaults if parent is None else parent)
+    def _configure_(self, parent: Hyperparameter | None, **overrides: Any) -> None:
+        super().__init__(self._defaults_ if parent is None else parent)
+        if not type(self).__module__.startswith("chainer.optimizers."):
+            object.__setattr__(self.hyperparam, "_complete", False)
         for name, value in overrides.items():
             if value is not None:
                 setattr(self.hyperparam, name, value)
@@ -48,52 +60,56 @@ class Rule(UpdateRule):
         if eps != 0 and working_dtype.type(eps) == 0:
             raise ValueError(f"eps is {eps}, which is zero in {working_dtype}")
         with param.device.create_context():
-            for name in self._state_names:
+            for name in self._state_names_:
                 self.state[name] = param.xp.zeros_like(param.array)
 
-    def _stored_names(self) -> list[str]:
-        return [name for name in self._state_names if name in (self._state or ())]
+    def _stored_names_(self) -> list[str]:
+        return [name for name in self._state_names_ if name in (self._state or ())]
 
-    def _check_state(self, path: str, param: Variable) -> None:
-        for name in self._stored_names():
+    def _check_state_(self, path: str, param: Variable) -> None:
+        for name in self._stored_names_():
             if (shape := self.state[name].shape) != param.shape:
                 raise ValueError(f"'{path[1:]}/{name}' has shape {shape}, but the parameter has {param.shape}")
 
-    def _prepare_state(self, param: Variable) -> None:
-        super()._prepare_state(param)
+    def _prepare_state_(self, param: Variable) -> None:
+        super()._prepare_state_(param)
         # A file, or the steps before use_fp32_update was called, may have left another dtype.
-        for name in self._stored_names() if param.array is not None else ():
+        for name in self._stored_names_() if param.array is not None else ():
             self.state[name] = self.state[name].astype(param.dtype, copy=False)
 
-    def _step(self, param: Variable) -> None:
+    def _step_(self, param: Variable) -> None:
         """Updates the parameter in place, if it has a gradient."""
         array = param._data[0]
         if array is None or (grad := param.grad) is None:
             return
-        if (kernel := self._kernel()) is None:
-            self._advance(array, grad)
+        if (kernel := self._kernel_()) is None:
+            self._advance_(array, grad)
         else:
-            fused_step(kernel[0], array, grad, [self._state[name] for name in self._state_names], *kernel[1])
+            fused_step(kernel[0], array, grad, [self._state[name] for name in self._state_names_], *kernel[1])
 
-    update_core_cpu = update_core_gpu = update_core_chainerx = _step
+    update_core_cpu = update_core_gpu = update_core_chainerx = _step_
 
-    def _kernel(self) -> Kernel | None:
+    def _kernel_(self) -> Kernel | None:
         """The core's kernel for this step, if it has one."""
         return None
 
-    def _advance(self, array: NdArray, grad: NdArray) -> None:
+    def _advance_(self, array: NdArray, grad: NdArray) -> None:
         """Runs ``_formula``, on float32 copies of float16 arrays."""
         if isinstance(array, _core.ndarray):
             array = array.as_grad_stopped()
             grad = grad.as_grad_stopped()
-        stored = [array, grad, *(self.state[name] for name in self._state_names)]
+        stored = [array, grad, *(self.state[name] for name in self._state_names_)]
         working = [each.astype("float32") if each.dtype == numpy.float16 else each for each in stored]
-        self._formula(backend.get_array_module(array), self.hyperparam, *working)
-        for original, result in zip(stored, working):
-            if result is not original and original is not grad:
-                original[...] = result
+        if self._squares_gradient_:
+            working[1] = _squarable(working[1])
+        self._formula_(backend.get_array_module(array), self.hyperparam, *working)
+        if working[0] is not array:
+            array[...] = working[0]
+        for original, result in zip(stored[2:], working[2:]):
+            if result is not original:
+                original[...] = result.clip(-_FLOAT16_MAX, _FLOAT16_MAX)  # An infinite mean would never decay.
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: Any) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: Any) -> None:
         """Takes the weights, the gradient and the state arrays, and changes all but the gradient in place."""
         raise NotImplementedError
 
@@ -106,24 +122,33 @@ def blend(mean: NdArray, sample: NdArray, rate: Any) -> None:
 class Method(GradientMethod):
     """An optimizer whose constructor's arguments are its hyperparameters, and the defaults of its rule."""
 
-    _rule: ClassVar[type[Rule]]
+    _rule_: ClassVar[type[Rule]]
 
     def __init_subclass__(cls, rule: type[Rule] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if rule is not None:
-            cls._rule, rule._defaults = rule, Hyperparameter()
+            cls._rule_, rule._defaults_ = rule, Hyperparameter()
             for name, argument in inspect.signature(cls).parameters.items():
-                setattr(rule._defaults, name, argument.default)
+                setattr(rule._defaults_, name, argument.default)
                 setattr(cls, name, HyperparameterProxy(name))
 
-    def _configure(self, **values: Any) -> None:
+    def _configure_(self, **values: Any) -> None:
         super().__init__()
         for name, value in values.items():
             setattr(self.hyperparam, name, value)
+        object.__setattr__(self.hyperparam, "_complete", self._is_built_in_())
+
+    def _is_built_in_(self) -> bool:
+        return type(self).__module__.startswith("chainer.optimizers.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "t" and not hasattr(type(self), name) and self._is_built_in_():
+            warn_if_unread(name, vars(getattr(self, "hyperparam", self)))
+        super().__setattr__(name, value)
 
     def create_update_rule(self) -> UpdateRule:
-        return self._rule(self.hyperparam)
+        return self._rule_(self.hyperparam)
 
-    def _update_parameters(self, params: Iterable[Parameter]) -> None:
+    def _update_parameters_(self, params: Iterable[Parameter]) -> None:
         # Rules that only follow the optimizer go straight to the kernel.
-        _core.update_parameters(params, self._rule, self.hyperparam, _EXTRAS, _update_parameter)
+        _core.update_parameters(params, self._rule_, self.hyperparam, _EXTRAS, _update_parameter)

@@ -35,6 +35,8 @@ class _CorrectedRate:
 class AdamRule(_CorrectedRate, Rule):
     """The update rule of Adam."""
 
+    _squares_gradient_ = True
+
     def __init__(
         self,
         parent_hyperparam: Hyperparameter | None = None,
@@ -49,7 +51,7 @@ class AdamRule(_CorrectedRate, Rule):
         final_lr: float | None = None,
         gamma: float | None = None,
     ) -> None:
-        self._configure(
+        self._configure_(
             parent_hyperparam,
             alpha=alpha,
             beta1=beta1,
@@ -65,7 +67,7 @@ class AdamRule(_CorrectedRate, Rule):
         self.initial_alpha = self.hyperparam.alpha
 
     @property
-    def _state_names(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _state_names_(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("m", "v", "vhat") if self.hyperparam.amsgrad else ("m", "v")
 
     @property
@@ -77,13 +79,13 @@ class AdamRule(_CorrectedRate, Rule):
         final_lr = hp.final_lr * hp.alpha / self.initial_alpha
         return final_lr * (1 - 1 / (hp.gamma * t + 1)), final_lr * (1 + 1 / (hp.gamma * t))
 
-    def _kernel(self) -> Kernel | None:
+    def _kernel_(self) -> Kernel | None:
         hp = self.hyperparam
         if hp.amsgrad or hp.adabound:
             return None
         return "adam", (self.alpha_t, hp.beta1, hp.beta2, hp.eps, hp.eta, hp.weight_decay_rate)
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, m, v, *_ = arrays
         blend(m, grad, 1 - hp.beta1)
         blend(v, grad * grad, 1 - hp.beta2)
@@ -118,7 +120,7 @@ class Adam(_CorrectedRate, Method, rule=AdamRule):
         final_lr: float = 0.1,
         gamma: float = 0.001,
     ) -> None:
-        self._configure(
+        self._configure_(
             alpha=alpha,
             beta1=beta1,
             beta2=beta2,

@@ -24,14 +24,14 @@ __all__ = [
 class AdaGradRule(Rule):
     """The update rule of AdaGrad."""
 
-    _state_names = ("h",)
+    _state_names_ = ("h",)
 
     def __init__(
         self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None, eps: float | None = None
     ) -> None:
-        self._configure(parent_hyperparam, lr=lr, eps=eps)
+        self._configure_(parent_hyperparam, lr=lr, eps=eps)
 
-    def _kernel(self) -> Kernel | None:
+    def _kernel_(self) -> Kernel | None:
         return "adagrad", (self.hyperparam.lr, self.hyperparam.eps)
 
 
@@ -39,20 +39,21 @@ class AdaGrad(Method, rule=AdaGradRule):
     """Divides each step by the root of the sum of all squared gradients so far."""
 
     def __init__(self, lr: float = 0.001, eps: float = 1e-08) -> None:
-        self._configure(lr=lr, eps=eps)
+        self._configure_(lr=lr, eps=eps)
 
 
 class AdaDeltaRule(Rule):
     """The update rule of AdaDelta."""
 
-    _state_names = ("msg", "msdx")
+    _state_names_ = ("msg", "msdx")
+    _squares_gradient_ = True
 
     def __init__(
         self, parent_hyperparam: Hyperparameter | None = None, rho: float | None = None, eps: float | None = None
     ) -> None:
-        self._configure(parent_hyperparam, rho=rho, eps=eps)
+        self._configure_(parent_hyperparam, rho=rho, eps=eps)
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, mean_square, mean_square_step = arrays
         blend(mean_square, grad * grad, 1 - hp.rho)
         step = xp.sqrt((mean_square_step + hp.eps) / (mean_square + hp.eps)) * grad
@@ -64,13 +65,14 @@ class AdaDelta(Method, rule=AdaDeltaRule):
     """Scales each step by the running size of past steps over that of past gradients, so it needs no rate."""
 
     def __init__(self, rho: float = 0.95, eps: float = 1e-06) -> None:
-        self._configure(rho=rho, eps=eps)
+        self._configure_(rho=rho, eps=eps)
 
 
 class RMSpropRule(Rule):
     """The update rule of RMSprop."""
 
-    _state_names = ("ms",)
+    _state_names_ = ("ms",)
+    _squares_gradient_ = True
 
     def __init__(
         self,
@@ -80,13 +82,13 @@ class RMSpropRule(Rule):
         eps: float | None = None,
         eps_inside_sqrt: bool | None = None,
     ) -> None:
-        self._configure(parent_hyperparam, lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
+        self._configure_(parent_hyperparam, lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
 
-    def _kernel(self) -> Kernel | None:
+    def _kernel_(self) -> Kernel | None:
         hp = self.hyperparam
         return None if hp.eps_inside_sqrt else ("rmsprop", (hp.lr, hp.alpha, hp.eps))
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, mean_square = arrays
         blend(mean_square, grad * grad, 1 - hp.alpha)
         weights -= grad * hp.lr / xp.sqrt(mean_square + hp.eps)
@@ -98,13 +100,14 @@ class RMSprop(Method, rule=RMSpropRule):
     def __init__(
         self, lr: float = 0.01, alpha: float = 0.99, eps: float = 1e-08, eps_inside_sqrt: bool = False
     ) -> None:
-        self._configure(lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
+        self._configure_(lr=lr, alpha=alpha, eps=eps, eps_inside_sqrt=eps_inside_sqrt)
 
 
 class RMSpropGravesRule(Rule):
     """The update rule of RMSpropGraves."""
 
-    _state_names = ("n", "g", "delta")
+    _state_names_ = ("n", "g", "delta")
+    _squares_gradient_ = True
 
     def __init__(
         self,
@@ -114,9 +117,9 @@ class RMSpropGravesRule(Rule):
         momentum: float | None = None,
         eps: float | None = None,
     ) -> None:
-        self._configure(parent_hyperparam, lr=lr, alpha=alpha, momentum=momentum, eps=eps)
+        self._configure_(parent_hyperparam, lr=lr, alpha=alpha, momentum=momentum, eps=eps)
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, mean_square, mean, delta = arrays
         blend(mean_square, grad * grad, 1 - hp.alpha)
         blend(mean, grad, 1 - hp.alpha)
@@ -130,24 +133,25 @@ class RMSpropGraves(Method, rule=RMSpropGravesRule):
     """Graves's RMSprop: it divides by the running standard deviation of the gradient, and has momentum."""
 
     def __init__(self, lr: float = 0.0001, alpha: float = 0.95, momentum: float = 0.9, eps: float = 0.0001) -> None:
-        self._configure(lr=lr, alpha=alpha, momentum=momentum, eps=eps)
+        self._configure_(lr=lr, alpha=alpha, momentum=momentum, eps=eps)
 
 
 class SMORMS3Rule(Rule):
     """The update rule of SMORMS3."""
 
-    _state_names = ("mem", "g", "g2")
+    _state_names_ = ("mem", "g", "g2")
+    _squares_gradient_ = True
 
     def __init__(
         self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None, eps: float | None = None
     ) -> None:
-        self._configure(parent_hyperparam, lr=lr, eps=eps)
+        self._configure_(parent_hyperparam, lr=lr, eps=eps)
 
     def init_state(self, param: Variable) -> None:
         super().init_state(param)
         self.state["mem"].fill(1)
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, memory, mean, mean_square = arrays
         rate = 1 / (memory + 1)
         blend(mean, grad, rate)
@@ -162,13 +166,14 @@ class SMORMS3(Method, rule=SMORMS3Rule):
     """RMSprop with a memory for each element, which shortens, as the step grows, while its gradient is steady."""
 
     def __init__(self, lr: float = 0.001, eps: float = 1e-16) -> None:
-        self._configure(lr=lr, eps=eps)
+        self._configure_(lr=lr, eps=eps)
 
 
 class MSVAGRule(Rule):
     """The update rule of MSVAG."""
 
-    _state_names = ("m", "v")
+    _state_names_ = ("m", "v")
+    _squares_gradient_ = True
 
     def __init__(
         self,
@@ -178,9 +183,9 @@ class MSVAGRule(Rule):
         eta: float | None = None,
         weight_decay_rate: float | None = None,
     ) -> None:
-        self._configure(parent_hyperparam, lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)
+        self._configure_(parent_hyperparam, lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)
 
-    def _formula(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
+    def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, m, v = arrays
         blend(m, grad, 1 - hp.beta)
         blend(v, grad * grad, 1 - hp.beta)
@@ -201,4 +206,4 @@ class MSVAG(Method, rule=MSVAGRule):
     """
 
     def __init__(self, lr: float = 0.1, beta: float = 0.9, eta: float = 1.0, weight_decay_rate: float = 0) -> None:
-        self._configure(lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)
+        self._configure_(lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)

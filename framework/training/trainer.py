@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import random
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy
@@ -16,7 +17,7 @@ from chainer._atomic import FilePath
 from chainer.reporter import Reporter, as_float, scalars_of
 from chainer.serializer import AbstractSerializer, Deserializer, serialize_json, serialize_random_state
 from chainer.training.extension import Extension, refuse_keywords
-from chainer.training.trigger import get_trigger, serialize_trigger
+from chainer.training.trigger import ProgressTrigger, get_trigger, serialize_trigger
 
 
 @dataclasses.dataclass
@@ -32,8 +33,26 @@ class _ExtensionEntry:
         serialize_trigger(self.trigger, serializer["extension_triggers"], name)
 
 
+# Each turn, with the extensions that come after it.
+_Schedule = list[tuple[list[_ExtensionEntry], list[_ExtensionEntry]]]
+
+
 def _hooks(entries: Iterable[_ExtensionEntry], name: str) -> list[Callable[..., object]]:
     return [hook for entry in entries if (hook := getattr(entry.extension, name, None))]
+
+
+def _turns(entries: list[_ExtensionEntry]) -> list[list[_ExtensionEntry]]:
+    """Each extension has a turn of its own, except that neighbouring snapshots share one.
+
+    All the triggers of a turn are asked first, and the trainer is saved last, so a resumed run owes none of them.
+    """
+    turns = []
+    for saves, run in itertools.groupby(entries, lambda entry: hasattr(entry.extension, "_saves_trainer_")):
+        if saves:
+            turns.append(sorted(run, key=lambda entry: entry.extension._saves_trainer_))
+        else:
+            turns += [[entry] for entry in run]
+    return turns
 
 
 def _show(context: str, error: BaseException) -> None:
@@ -46,6 +65,10 @@ class Trainer:
 
     What is reported during an iteration is in ``observation``. Extensions write their files under ``out``.
     """
+
+    # The extensions that have yet to have their turn in this iteration, which a resumed run begins with. It is None
+    # until the calls before training begin.
+    _waiting_: Sequence[_ExtensionEntry] | None = None
 
     def __init__(
         self, updater: Any, stop_trigger: Any = None, out: FilePath = "result", extensions: Iterable[Any] | None = None
@@ -132,13 +155,13 @@ class Trainer:
         os.makedirs(self.out, exist_ok=True)
         entries = sorted(self._extensions.values(), key=lambda entry: entry.priority, reverse=True)
         self._start_at = time.perf_counter()
-        with self._finalizing(entries):
+        with self._finalizing_(entries):
             # A snapshot that loads itself comes first, so that the others start from what it restores.
             loaders_first = sorted(entries, key=lambda entry: getattr(entry.extension, "autoload", None) is not True)
             for initialize in _hooks(loaders_first, "initialize"):
                 initialize(self)
             try:
-                self._loop(entries)
+                self._loop_(entries)
             except Exception as error:
                 if show_loop_exception_msg:
                     _show("Exception in main training loop", error)
@@ -151,22 +174,36 @@ class Trainer:
         self._final_elapsed_time = self.elapsed_time
         self._done = True
 
-    def _loop(self, entries: list[_ExtensionEntry]) -> None:
-        if self.is_before_training:
-            with self.reporter.scope(self.observation):
-                for entry in entries:
-                    if entry.call_before_training:
-                        entry.extension(self)
+    def _loop_(self, entries: list[_ExtensionEntry]) -> None:
+        if self._waiting_ is None:
+            self._waiting_ = entries if self.is_before_training else []
+        unfinished = self._schedule_([entry for entry in entries if any(entry is each for each in self._waiting_)])
+        with self.reporter.scope(self.observation):
+            self._take_turns_(unfinished, self.is_before_training)
+        schedule = self._schedule_(entries)
         while not self.stop_trigger(self):
             self.observation = {}
             with self.reporter.scope(self.observation):
                 self.updater.update()
-                for entry in entries:
-                    if entry.trigger(self):
-                        entry.extension(self)
+                self._take_turns_(schedule, False)
+
+    @staticmethod
+    def _schedule_(entries: list[_ExtensionEntry]) -> _Schedule:
+        turns = _turns(entries)
+        return [(turn, entries[end:]) for turn, end in zip(turns, itertools.accumulate(map(len, turns)))]
+
+    def _take_turns_(self, schedule: _Schedule, before_training: bool) -> None:
+        for turn, later in schedule:
+            self._waiting_ = later
+            due = []
+            for entry in turn:
+                if entry.call_before_training if before_training else entry.trigger(self):
+                    due.append(entry)
+            for entry in due:
+                entry.extension(self)
 
     @contextlib.contextmanager
-    def _finalizing(self, entries: list[_ExtensionEntry]) -> Any:
+    def _finalizing_(self, entries: list[_ExtensionEntry]) -> Any:
         """Runs every finalizer after the block, and lets the first failure be the one that is raised."""
         errors: list[BaseException] = []
         try:
@@ -190,6 +227,7 @@ class Trainer:
         serialize_trigger(self.stop_trigger, serializer, "stop_trigger")
         for name, entry in self._extensions.items():
             entry.serialize(serializer, name)
+        self._serialize_waiting_(serializer)
         if loading:
             self._snapshot_elapsed_time = serializer("_snapshot_elapsed_time", 0.0)
         else:
@@ -197,7 +235,7 @@ class Trainer:
             serializer("_snapshot_elapsed_time", self.elapsed_time if started else self._snapshot_elapsed_time)
         with contextlib.suppress(KeyError):
             # The stop trigger reads an iteration's observation only after the snapshot has been taken.
-            scalars = serialize_json(serializer, "_observation", self._observed_numbers())
+            scalars = serialize_json(serializer, "_observation", self._observed_numbers_())
             version, words, gauss = serialize_json(serializer, "_python_random", random.getstate())
             if loading:
                 self.observation = {key: value if weight == 1 else (value, weight) for key, value, weight in scalars}
@@ -205,7 +243,20 @@ class Trainer:
         # Last, because loading draws initial weights for layers of unknown size.
         serialize_random_state(serializer, "_numpy_random", numpy.random)
 
-    def _observed_numbers(self) -> list[tuple[str, float, float]]:
+    def _serialize_waiting_(self, serializer: AbstractSerializer) -> None:
+        entries, waiting = self._extensions, {id(entry) for entry in self._waiting_ or ()}
+        names = None if self._waiting_ is None else [name for name in entries if id(entries[name]) in waiting]
+        try:
+            names = serialize_json(serializer, "_waiting_extensions", names)
+        except KeyError:
+            # An older file shows it only by the triggers that were last asked one iteration earlier.
+            previous = self.updater.iteration - 1
+            timed = {name: each.trigger for name, each in entries.items() if isinstance(each.trigger, ProgressTrigger)}
+            names = None if previous < 0 else [name for name in timed if timed[name]._previous_iteration == previous]
+        if isinstance(serializer, Deserializer):
+            self._waiting_ = None if names is None else [entries[name] for name in names if name in entries]
+
+    def _observed_numbers_(self) -> list[tuple[str, float, float]]:
         numbers = []
         for name, value in self.observation.items():
             with contextlib.suppress(TypeError, ValueError, IndexError):  # Anything at all may have been reported.

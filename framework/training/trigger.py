@@ -18,7 +18,7 @@ class ProgressTrigger:
         self._previous_iteration = 0
         self._previous_epoch_detail = 0.0
 
-    def _progress(self, trainer: "Trainer") -> tuple[float, float]:
+    def _progress_(self, trainer: "Trainer") -> tuple[float, float]:
         """Where the run was at the last call, and where it is now."""
         updater = trainer.updater
         before: Any
@@ -50,7 +50,7 @@ class IntervalTrigger(ProgressTrigger):
         self.count: float = 0
 
     def __call__(self, trainer: "Trainer") -> bool:
-        before, now = self._progress(trainer)
+        before, now = self._progress_(trainer)
         count = now // self.period
         if self.unit == "epoch":
             self.count = count

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from chainer import backend
 from chainer.dataset import convert
+from chainer.links._state import Stateful
 from chainer.serializer import AbstractSerializer
 
 if TYPE_CHECKING:
@@ -145,20 +146,23 @@ class StandardUpdater(Updater):
             optimizer.update(loss_func, **arrays)
         else:
             optimizer.update(loss_func, *(arrays if isinstance(arrays, tuple) else [arrays]))
-        self._count_epoch()
+        self._count_epoch_()
 
-    def _count_epoch(self) -> None:
+    def _count_epoch_(self) -> None:
         if self.auto_new_epoch and self._iterators["main"].is_new_epoch:
             self._optimizers["main"].new_epoch(auto=True)
 
     def serialize(self, serializer: AbstractSerializer) -> None:
-        """Saves or loads the iterators, the models, the optimizers and the count of iterations."""
+        """Saves or loads the iterators, the models and their recurrent states, the optimizers and the iteration."""
         for name, iterator in self._iterators.items():
             iterator.serialize(serializer[f"iterator:{name}"])
         for name, optimizer in self._optimizers.items():
             # The model first: loading it gives lazy parameters the shapes that the optimizer's state must match.
             optimizer.target.serialize(serializer[f"model:{name}"])
             optimizer.serialize(serializer[f"optimizer:{name}"])
+            for path, link in optimizer.target.namedlinks():
+                if isinstance(link, Stateful):
+                    link._serialize_state_(serializer[f"state:{name}{path}".rstrip("/")])
         self.iteration = serializer("iteration", self.iteration)
 
 

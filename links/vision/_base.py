@@ -1,5 +1,6 @@
 """What the ImageNet classifiers share."""
 
+import importlib.util
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from chainer.variable import Variable
 
 Layers = dict[str, list[Callable[..., Any]]]
 Size = tuple[int, int] | None
+
+HAS_PILLOW = importlib.util.find_spec("PIL") is not None
 
 
 def prepare_image(image: Any, size: Size, mean: Sequence[float]) -> numpy.ndarray:
@@ -51,11 +54,11 @@ def weights_file(pretrained_model: Any, usual_name: str) -> Any:
 class ImageClassifier(Chain):
     """A network of named layers, any of whose outputs can be asked for."""
 
-    _mean: Sequence[float]
-    _feature_layer = "pool5"
-    _side_branches: dict[str, str] = {}  # from a layer to the one that it reads, if that is not the one before
+    _mean_: Sequence[float]
+    _feature_layer_ = "pool5"
+    _side_branches_: dict[str, str] = {}  # from a layer to the one that it reads, if that is not the one before
 
-    def _load(self, path: Any) -> None:
+    def _load_(self, path: Any) -> None:
         if path is not None:
             serializers.load_npz(path, self)
 
@@ -85,28 +88,28 @@ class ImageClassifier(Chain):
         for name, steps in functions.items():
             if wanted <= outputs.keys():
                 break
-            if name in self._side_branches:
-                x = outputs[self._side_branches[name]]
+            if name in self._side_branches_:
+                x = outputs[self._side_branches_[name]]
             for step in steps:
                 x = step(x)
-            if name in wanted or name in self._side_branches.values():
+            if name in wanted or name in self._side_branches_.values():
                 outputs[name] = x
         return {name: y for name, y in outputs.items() if name in wanted}
 
-    def _prepare(self, images: Iterable[Any], size: Size) -> numpy.ndarray:
-        return numpy.stack([prepare_image(image, size, self._mean) for image in images])
+    def _prepare_(self, images: Iterable[Any], size: Size) -> numpy.ndarray:
+        return numpy.stack([prepare_image(image, size, self._mean_) for image in images])
 
     def extract(
         self, images: Iterable[Any], layers: Iterable[str] | None = None, size: Size = (224, 224), **removed: Any
     ) -> dict[str, Variable]:
         """``forward`` on PIL images or arrays, by default up to the last features. It obeys ``config.train``."""
         refuse_removed(self, removed, "test", "train", "volatile")
-        x = Variable(self.device.send(self._prepare(images, size)))
-        return self(x, layers=[self._feature_layer] if layers is None else layers)
+        x = Variable(self.device.send(self._prepare_(images, size)))
+        return self(x, layers=[self._feature_layer_] if layers is None else layers)
 
     def predict(self, images: Iterable[Any], oversample: bool = True) -> Variable:
         """Each image's class probabilities in test mode: the mean over ten crops, or those of the centre."""
-        x = self._prepare(images, (256, 256))
+        x = self._prepare_(images, (256, 256))
         x = imgproc.oversample(list(x), (224, 224)) if oversample else x[:, :, 16:240, 16:240]
         with using_config("enable_backprop", False), using_config("train", False):
             y = self(Variable(self.device.send(x)), layers=["prob"])["prob"]

@@ -10,7 +10,9 @@ from chainer import initializers
 from chainer.links.blocks import Inception
 from chainer.links.convolution import Convolution2D
 from chainer.links.dense import Linear
-from chainer.links.vision._base import ImageClassifier, Layers, Size, prepare_image, weights_file
+from chainer.links.vision._base import HAS_PILLOW, ImageClassifier, Layers, Size, prepare_image, weights_file
+
+available = HAS_PILLOW  # Whether `prepare` can run.
 
 _INCEPTIONS = {
     "3a": (192, 64, 96, 128, 16, 32, 32),
@@ -31,8 +33,8 @@ class GoogLeNet(ImageClassifier):
     ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
     """
 
-    _mean = (104.0, 117.0, 123.0)
-    _side_branches = {"loss1_fc2": "inception_4a", "loss2_fc2": "inception_4d"}
+    _mean_ = (104.0, 117.0, 123.0)
+    _side_branches_ = {"loss1_fc2": "inception_4a", "loss2_fc2": "inception_4d"}
 
     def __init__(self, pretrained_model: Any = "auto") -> None:
         path = weights_file(pretrained_model, "bvlc_googlenet.npz")
@@ -49,7 +51,7 @@ class GoogLeNet(ImageClassifier):
             self.add_link(f"{name}_conv", Convolution2D(inputs, 128, 1, initialW=initialW))
             self.add_link(f"{name}_fc1", Linear(2048, 1024, initialW=initialW))
             self.add_link(f"{name}_fc2", Linear(1024, 1000, initialW=initialW))
-        self._load(path)
+        self._load_(path)
 
     @property
     def functions(self) -> Layers:
@@ -77,4 +79,4 @@ class GoogLeNet(ImageClassifier):
 
 def prepare(image: Any, size: Size = (224, 224)) -> numpy.ndarray:
     """Turns a PIL image, or an array of values up to 255, into the network's input. ``size`` is (width, height)."""
-    return prepare_image(image, size, GoogLeNet._mean)
+    return prepare_image(image, size, GoogLeNet._mean_)

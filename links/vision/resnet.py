@@ -11,9 +11,11 @@ from chainer.link import Chain
 from chainer.links.batch_norms import BatchNormalization
 from chainer.links.convolution import Convolution2D
 from chainer.links.dense import Linear
-from chainer.links.vision._base import ImageClassifier, Layers, Size, prepare_image, weights_file
+from chainer.links.vision._base import HAS_PILLOW, ImageClassifier, Layers, Size, prepare_image, weights_file
 from chainer.types import InitializerSpec
 from chainer.variable import Variable
+
+available = HAS_PILLOW  # Whether `prepare` can run.
 
 _BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
@@ -108,7 +110,7 @@ class ResNetLayers(ImageClassifier):
     ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
     """
 
-    _mean = (103.063, 115.903, 123.152)
+    _mean_ = (103.063, 115.903, 123.152)
 
     def __init__(self, pretrained_model: Any, n_layers: int, downsample_fb: bool = False) -> None:
         if n_layers not in _BLOCKS:
@@ -124,7 +126,7 @@ class ResNetLayers(ImageClassifier):
             )
             inputs = 4 * width
         self.add_link("fc6", Linear(2048, 1000))
-        self._load(path)
+        self._load_(path)
 
     @property
     def functions(self) -> Layers:
@@ -161,4 +163,4 @@ class ResNet152Layers(ResNetLayers):
 
 def prepare(image: Any, size: Size = (224, 224)) -> numpy.ndarray:
     """Turns a PIL image, or an array of values up to 255, into the network's input. ``size`` is (width, height)."""
-    return prepare_image(image, size, ResNetLayers._mean)
+    return prepare_image(image, size, ResNetLayers._mean_)

@@ -9,7 +9,9 @@ from chainer import functions as F
 from chainer import initializers
 from chainer.links.convolution import Convolution2D
 from chainer.links.dense import Linear
-from chainer.links.vision._base import ImageClassifier, Layers, Size, prepare_image, weights_file
+from chainer.links.vision._base import HAS_PILLOW, ImageClassifier, Layers, Size, prepare_image, weights_file
+
+available = HAS_PILLOW  # Whether `prepare` can run.
 
 _WIDTHS = (3, 64, 128, 256, 512, 512)  # the image's channels, then each stage's
 
@@ -20,8 +22,8 @@ class VGGLayers(ImageClassifier):
     ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
     """
 
-    _mean = (103.939, 116.779, 123.68)
-    _feature_layer = "fc7"
+    _mean_ = (103.939, 116.779, 123.68)
+    _feature_layer_ = "fc7"
 
     def __init__(self, pretrained_model: Any = "auto", n_layers: int = 16) -> None:
         if n_layers not in (16, 19):
@@ -42,7 +44,7 @@ class VGGLayers(ImageClassifier):
         if n_layers == 19:
             for stage in 3, 4, 5:
                 add_convolution(stage, 4)
-        self._load(path)
+        self._load_(path)
 
     @property
     def functions(self) -> Layers:
@@ -71,4 +73,4 @@ class VGG19Layers(VGGLayers):
 
 def prepare(image: Any, size: Size = (224, 224)) -> numpy.ndarray:
     """Turns a PIL image, or an array of values up to 255, into the network's input. ``size`` is (width, height)."""
-    return prepare_image(image, size, VGGLayers._mean)
+    return prepare_image(image, size, VGGLayers._mean_)

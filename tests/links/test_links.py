@@ -141,7 +141,7 @@ def test_state_moves_resets_and_can_be_set(device, kind):
     link, x = kind(2, 3), randn(4, 2)
     with chainer.no_backprop_mode(), chainer.using_config("train", False):
         first = link(x).array
-        state = [chainer.Variable(getattr(link, name).array) for name in link._state_names]
+        state = [chainer.Variable(getattr(link, name).array) for name in link._state_names_]
         second = link.copy("copy")(x)
         close(link.to_device(device)(device.send(x)), second)
         link.reset_state()

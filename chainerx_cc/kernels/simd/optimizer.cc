@@ -31,6 +31,20 @@ template <int kStates, class T, class Rule>
   });
 }
 
+// Limits a finite gradient to one whose square is finite, which changes little in a rule that divides by the root of
+// that square. An infinite gradient becomes NaN, so that a run that has diverged still shows it.
+template <class T>
+Vec<T> Squarable(Vec<T> g) {
+  constexpr T kLimit = sizeof(T) == 4 ? 0x1p62 : 0x1p510;
+  return Min(Splat(kLimit), Max(Splat(-kLimit), g)) + (g - g);
+}
+
+// A mean square that was too large for float16 was stored as infinity, from which it would never decay.
+template <class T>
+Vec<T> Recovered(Vec<T> mean_square) {
+  return mean_square == Splat(T(__builtin_inf())) ? Splat(T(65504)) : mean_square;
+}
+
 template <class T>
 void Step(UpdateRule rule, int64_t n, T* param, const T* grad, T* first, T* second, const double* h) {
   using V = Vec<T>;
@@ -51,18 +65,22 @@ void Step(UpdateRule rule, int64_t n, T* param, const T* grad, T* first, T* seco
       });
     case UpdateRule::kAdaGrad:
       return Update<1>(n, param, grad, first, second, [=, eps = T(h[1])](V& p, V g, V& total, V&) {
+        g = Squarable<T>(g);
         total += g * g;
         p -= lr * g / (Sqrt(total) + eps);
       });
     case UpdateRule::kRmsProp:
       return Update<1>(n, param, grad, first, second,
                        [=, alpha = T(h[1]), rest = T(1 - h[1]), eps = T(h[2])](V& p, V g, V& ms, V&) {
-                         ms = alpha * ms + rest * g * g;
+                         g = Squarable<T>(g);
+                         ms = alpha * Recovered<T>(ms) + rest * g * g;
                          p -= lr * g / (Sqrt(ms) + eps);
                        });
     case UpdateRule::kAdam: {
       const T rate1 = 1 - h[1], rate2 = 1 - h[2], eps = h[3], step = h[4] * h[0], decay = h[4] * h[5];
       return Update<2>(n, param, grad, first, second, [=](V& p, V g, V& m, V& v) {
+        g = Squarable<T>(g);
+        v = Recovered<T>(v);
         m += rate1 * (g - m);
         v += rate2 * (g * g - v);
         p -= step * m / (Sqrt(v) + eps) + decay * p;

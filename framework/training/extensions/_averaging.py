@@ -23,7 +23,7 @@ class AveragingExtension(Extension):
     def _init_summary(self) -> None:
         self._summary = DictSummary()
 
-    def _output(self, trainer: "Trainer", means: dict[str, Any]) -> None:
+    def _output_(self, trainer: "Trainer", means: dict[str, Any]) -> None:
         raise NotImplementedError
 
     def __call__(self, trainer: "Trainer") -> None:
@@ -32,7 +32,7 @@ class AveragingExtension(Extension):
             observation = {key: observation[key] for key in self._keys if key in observation}
         self._summary.add(observation)
         if getattr(trainer, "is_before_training", False) is True or self._trigger(trainer):
-            self._output(trainer, {key: float(mean) for key, mean in self._summary.compute_mean().items()})
+            self._output_(trainer, {key: float(mean) for key, mean in self._summary.compute_mean().items()})
             self._init_summary()
 
     def serialize(self, serializer: AbstractSerializer) -> None:

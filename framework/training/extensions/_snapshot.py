@@ -104,6 +104,10 @@ class _Snapshot(Extension):
         self.autoload = bool(autoload)
         self._out: Any = None
 
+    @property
+    def _saves_trainer_(self) -> bool:
+        return self._target is None
+
     def initialize(self, trainer: "Trainer") -> None:
         if not self.autoload:
             return
@@ -130,9 +134,9 @@ class _Snapshot(Extension):
         name = self.filename(trainer) if callable(self.filename) else self.filename.format(trainer)
         self.writer(name, trainer.out, serializer.target)
         self._out = trainer.out
-        self._remove_stale()
+        self._remove_stale_()
 
-    def _remove_stale(self) -> None:
+    def _remove_stale_(self) -> None:
         # Only whole snapshots bear the name, so one that is still being written never counts towards those kept.
         if self.n_retains > 0 and self._out is not None and isinstance(self.filename, str):
             for name in _find_stale_snapshots(self.filename, self._out, self.n_retains):
@@ -142,7 +146,7 @@ class _Snapshot(Extension):
     def finalize(self) -> None:
         if hasattr(self.writer, "finalize"):
             self.writer.finalize()
-        self._remove_stale()
+        self._remove_stale_()
 
 
 def snapshot(

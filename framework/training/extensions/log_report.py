@@ -1,13 +1,13 @@
 """The JSON log."""
 
-import json
+import functools
 import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from chainer._atomic import write_text
 from chainer.serializer import AbstractSerializer, serialize_json
 from chainer.training.extensions._averaging import AveragingExtension
+from chainer.training.extensions._json_list import JsonList
 
 if TYPE_CHECKING:
     from chainer.training.trainer import Trainer
@@ -39,7 +39,7 @@ class LogReport(AveragingExtension):
         """The entries so far."""
         return self._log
 
-    def _output(self, trainer: "Trainer", means: dict[str, Any]) -> None:
+    def _output_(self, trainer: "Trainer", means: dict[str, Any]) -> None:
         updater = trainer.updater
         entry = means | {"epoch": updater.epoch, "iteration": updater.iteration, "elapsed_time": trainer.elapsed_time}
         if self._postprocess is not None:
@@ -47,7 +47,15 @@ class LogReport(AveragingExtension):
         self._log.append(entry)
         if self._log_name is not None:
             path = os.path.join(trainer.out, os.fspath(self._log_name).format(**entry))
-            write_text(path, json.dumps(self._log, indent=4, default=lambda value: value.tolist()))
+            self._file_.write(path, self._log)
+
+    @functools.cached_property
+    def _file_(self) -> JsonList:
+        return JsonList()
+
+    def finalize(self) -> None:
+        """Writes out any changes that were made to earlier entries."""
+        self._file_.finish(self._log)
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the entries, and the interval so far."""

@@ -108,12 +108,12 @@ class ParameterStatistics(Extension):
                 for attr in self._attrs:
                     if param.array is not None and (array := getattr(param, attr)) is not None and array.size:
                         names = {"link_name": link.name, "param_name": param_name, "attr_name": attr}
-                        self._add(backend.from_chx(array).ravel(), prefix=prefix, **names)
+                        self._add_(backend.from_chx(array).ravel(), prefix=prefix, **names)
         if self._trigger(trainer):
             reporter.report(self._summary.compute_mean())
             self._summary = reporter.DictSummary()
 
-    def _add(self, values: Any, **names: Any) -> None:
+    def _add_(self, values: Any, **names: Any) -> None:
         with backend.using_device(backend.get_device_from_array(values)):
             skip = self._skip_nan_params and numpy.isnan(values).any()
             for name, function in self._statistics.items():

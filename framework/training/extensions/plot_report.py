@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from chainer._private_names import respelling
 from chainer.serializer import AbstractSerializer, Deserializer, optional, serialize_json
 from chainer.training.extensions import _plotting
 from chainer.training.extensions._averaging import AveragingExtension
@@ -18,6 +19,8 @@ class PlotReport(AveragingExtension):
     The image is redrawn each time ``trigger`` fires, after ``postprocess(figure, axes, summary)`` if that is given.
     ``file_name`` is the old spelling of ``filename``. Without matplotlib it warns, and draws nothing.
     """
+
+    __setstate__ = respelling("_available")
 
     def __init__(
         self,
@@ -39,14 +42,14 @@ class PlotReport(AveragingExtension):
         self._marker = marker
         self._grid = grid
         self._data: dict[str, list[Any]] = {key: [] for key in self._y_keys}
-        self._available = self.available()
+        self._available_ = self.available()
 
     @staticmethod
     def available() -> bool:
         """Whether matplotlib is installed."""
         return _plotting.available()
 
-    def _output(self, trainer: "Trainer", means: dict[str, Any]) -> None:
+    def _output_(self, trainer: "Trainer", means: dict[str, Any]) -> None:
         updater = trainer.updater
         values = means | {"epoch": updater.epoch, "iteration": updater.iteration, "elapsed_time": trainer.elapsed_time}
         if self._x_key not in values:
@@ -54,23 +57,23 @@ class PlotReport(AveragingExtension):
         for key in self._y_keys:
             if key in values:
                 self._data.setdefault(key, []).append((values[self._x_key], values[key]))
-        if not self._available or not any(self._data.values()):
+        if not self._available_ or not any(self._data.values()):
             return
         path = os.path.join(trainer.out, self._file_name)
         if self._postprocess is None:
             from matplotlib.figure import Figure
 
-            self._draw(Figure(), path)
+            self._draw_(Figure(), path)
             return
         from matplotlib import pyplot  # Only here, since it may start a window system: the callback may rely on it.
 
         figure = pyplot.figure()
         try:
-            self._draw(figure, path)
+            self._draw_(figure, path)
         finally:
             pyplot.close(figure)
 
-    def _draw(self, figure: Any, path: str) -> None:
+    def _draw_(self, figure: Any, path: str) -> None:
         axes = figure.add_subplot(xlabel=self._x_key)
         _plotting.tidy(axes, self._grid)
         for key in self._y_keys:

@@ -34,10 +34,10 @@ class PrintReport(Extension):
         self._entries = entries
         self._log_report = log_report
         self._out = sys.stdout if out is None else out
-        self._header: str | None = self._row(entries) + "\n"
+        self._header: str | None = self._row_(entries) + "\n"
         self._log_len = 0
 
-    def _row(self, cells: Sequence[str]) -> str:
+    def _row_(self, cells: Sequence[str]) -> str:
         return "  ".join(cell.ljust(max(10, len(entry))) for cell, entry in zip(cells, self._entries))
 
     def __call__(self, trainer: "Trainer") -> None:
@@ -59,7 +59,7 @@ class PrintReport(Extension):
         self._header, self._log_len = None, len(report.log)
 
     def _print(self, observation: dict[str, Any]) -> None:
-        self._out.write(self._row([_cell(observation.get(key)) for key in self._entries]) + "  \n")
+        self._out.write(self._row_([_cell(observation.get(key)) for key in self._entries]) + "  \n")
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the log, if it is this extension's own."""

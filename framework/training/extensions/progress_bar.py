@@ -26,7 +26,7 @@ class ProgressBar(Extension):
     ) -> None:
         self._training_length = training_length
         self._update_interval = update_interval
-        self._meter = Meter(out, bar_length)
+        self._meter_ = Meter(out, bar_length)
 
     def __call__(self, trainer: "Trainer") -> None:
         updater = trainer.updater
@@ -39,8 +39,8 @@ class ProgressBar(Extension):
             length, unit = self._training_length
             fraction = (updater.epoch_detail if unit == "epoch" else updater.iteration) / length
             title += f"/{length:g}" if unit == "epoch" else ""
-        self._meter.show(title, fraction, updater.iteration)
+        self._meter_.show(title, fraction, updater.iteration)
 
     def finalize(self) -> None:
         """Erases the bar."""
-        self._meter.close()
+        self._meter_.close()

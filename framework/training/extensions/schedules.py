@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from chainer._private_names import respelling
 from chainer.serializer import AbstractSerializer, Deserializer, serialize_number
 from chainer.training.extension import Extension
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 class _Schedule(Extension):
     """Sets an attribute of an optimizer, by default the main one, to ``_value`` of the number of calls."""
 
+    __setstate__ = respelling("_bound")
+
     def __init__(self, attr: str, init: float | None, optimizer: Any, target: float | None = None) -> None:
         self._attr = attr
         self._init: Any = init
@@ -22,12 +25,12 @@ class _Schedule(Extension):
         self._optimizer = optimizer
         self._t = 0
         self._last_value: float | None = None
-        self._bound: Any = None
+        self._bound_: Any = None
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         raise NotImplementedError
 
-    def _limited(self, value: float, growing: bool) -> float:
+    def _limited_(self, value: float, growing: bool) -> float:
         """The value, unless its size has grown or shrunk past the target's."""
         if not self._target:
             return value
@@ -37,8 +40,8 @@ class _Schedule(Extension):
     # Subclasses written for Chainer call these two.
 
     def _get_optimizer(self, trainer: "Trainer") -> Any:
-        self._bound = trainer.updater.get_optimizer("main") if self._optimizer is None else self._optimizer
-        return self._bound
+        self._bound_ = trainer.updater.get_optimizer("main") if self._optimizer is None else self._optimizer
+        return self._bound_
 
     def _update_value(self, optimizer: Any, value: float) -> None:
         setattr(optimizer, self._attr, value)
@@ -51,12 +54,12 @@ class _Schedule(Extension):
         key = id(optimizer), self._attr
         if self._init is None:
             self._init = starts[key] if key in starts else getattr(optimizer, self._attr)
-        starts[key] = self._value(0)
-        self._update_value(optimizer, self._value(self._t) if self._last_value is None else self._last_value)
+        starts[key] = self._value_(0)
+        self._update_value(optimizer, self._value_(self._t) if self._last_value is None else self._last_value)
 
     def __call__(self, trainer: "Trainer") -> None:
         self._t += 1
-        self._update_value(self._get_optimizer(trainer), self._value(self._t))
+        self._update_value(self._get_optimizer(trainer), self._value_(self._t))
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the number of calls, and the attribute's value."""
@@ -66,7 +69,7 @@ class _Schedule(Extension):
                 self._last_value = serialize_number(serializer, "_last_value", self._last_value)
         else:
             # Read from the optimizer, since another extension may have set it since this one did.
-            serializer("_last_value", self._last_value if self._bound is None else getattr(self._bound, self._attr))
+            serializer("_last_value", self._last_value if self._bound_ is None else getattr(self._bound_, self._attr))
 
 
 class StepShift(_Schedule):
@@ -84,14 +87,18 @@ class StepShift(_Schedule):
         super().__init__(attr, init, optimizer, target)
         self._gamma, self._step = gamma, step
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         if t == 0:
             return self._init
+        gamma, step = self._factor_and_period_()
         try:
-            factor = float(self._gamma) ** (t // self._step)
+            factor = float(gamma) ** (t // step)
         except OverflowError:
             factor = math.inf
-        return self._limited(self._init * factor, self._gamma > 1)
+        return self._limited_(self._init * factor, gamma > 1)
+
+    def _factor_and_period_(self) -> tuple[float, int]:
+        return self._gamma, self._step
 
 
 class ExponentialShift(StepShift):
@@ -102,8 +109,11 @@ class ExponentialShift(StepShift):
     ) -> None:
         if rate < 0:
             raise ValueError(f"ExponentialShift's rate cannot be negative, but is {rate}")
-        super().__init__(attr, rate, 1, init, target, optimizer)
+        _Schedule.__init__(self, attr, init, optimizer, target)
         self._rate = rate
+
+    def _factor_and_period_(self) -> tuple[float, int]:
+        return self._rate, 1
 
 
 class InverseShift(_Schedule):
@@ -123,10 +133,10 @@ class InverseShift(_Schedule):
         super().__init__(attr, init, optimizer, target)
         self._gamma, self._power = gamma, power
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         if t == 0:
             return self._init
-        return self._limited(self._init * (1 + self._gamma * t) ** -self._power, self._power < 0)
+        return self._limited_(self._init * (1 + self._gamma * t) ** -self._power, self._power < 0)
 
 
 class PolynomialShift(_Schedule):
@@ -146,13 +156,13 @@ class PolynomialShift(_Schedule):
         super().__init__(attr, init, optimizer, target)
         self._rate, self._max_count = rate, max_count
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         if t == 0:
             return self._init
         left = max(1 - t / self._max_count, 0)
         if left == 0 and self._rate < 0 and self._target is not None:
             return self._target
-        return self._limited(self._init * left**self._rate, self._rate <= 0)
+        return self._limited_(self._init * left**self._rate, self._rate <= 0)
 
 
 class LinearShift(_Schedule):
@@ -164,7 +174,7 @@ class LinearShift(_Schedule):
         super().__init__(attr, value_range[0], optimizer)
         self._value_range, self._time_range = value_range, time_range
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         (first, last), (start, end) = self._value_range, self._time_range
         if t <= start:
             return first
@@ -180,16 +190,16 @@ class MultistepShift(_Schedule):
         super().__init__(attr, init, optimizer)
         self._gamma, self._step_value = gamma, step_value
 
-    def _steps_passed(self, t: int) -> int:
+    def _steps_passed_(self, t: int) -> int:
         return sum(1 for step in self._step_value if step <= t) if t else 0
 
-    def _value(self, t: int) -> float:
-        return self._init * self._gamma ** self._steps_passed(t)
+    def _value_(self, t: int) -> float:
+        return self._init * self._gamma ** self._steps_passed_(t)
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the number of calls, and the attribute's value."""
         super().serialize(serializer)
-        serializer("_current_step", self._steps_passed(self._t))  # Chainer needs it to read the file.
+        serializer("_current_step", self._steps_passed_(self._t))  # Chainer needs it to read the file.
 
 
 class WarmupShift(_Schedule):
@@ -199,7 +209,7 @@ class WarmupShift(_Schedule):
         super().__init__(attr, init, optimizer)
         self._warmup_start, self._warmup_iter = warmup_start, warmup_iter
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         if t >= self._warmup_iter:
             return self._init
         if t == 0:
@@ -234,7 +244,7 @@ class WarmupCosineShift(_Schedule):
         super().__init__(attr, init, optimizer)
         self._warmup, self._total, self._final, self._warmup_start = warmup, total, final, warmup_start
 
-    def _value(self, t: int) -> float:
+    def _value_(self, t: int) -> float:
         if t < self._warmup:
             return self._warmup_start + (self._init - self._warmup_start) * t / self._warmup
         fraction = min((t - self._warmup) / (self._total - self._warmup), 1)

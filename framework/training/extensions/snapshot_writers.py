@@ -62,41 +62,41 @@ class _BackgroundWriter(Writer):
     _worker: Any = None
 
     def __init__(self) -> None:
-        self._owner = os.getpid()
-        self._failures: Any = self._create_failure_queue()
+        self._owner_ = os.getpid()
+        self._failures_: Any = self._create_failure_queue_()
 
-    def _create_failure_queue(self) -> Any:
+    def _create_failure_queue_(self) -> Any:
         return queue.SimpleQueue()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_worker": None}
 
-    def _attempt(self, function: SaveFunction, /, *args: Any, **kwds: Any) -> None:
+    def _attempt_(self, function: SaveFunction, /, *args: Any, **kwds: Any) -> None:
         try:
             function(*args, **kwds)
         except BaseException as error:
-            if os.getpid() == self._owner:
-                self._failures.put(error)
-            elif self._failures.empty():  # More might fill the pipe, and block.
+            if os.getpid() == self._owner_:
+                self._failures_.put(error)
+            elif self._failures_.empty():  # More might fill the pipe, and block.
                 from chainer._workers import portable
 
-                self._failures.put(portable(error))
+                self._failures_.put(portable(error))
 
-    def _raise_failure(self, worker: Any) -> None:
-        if not self._failures.empty():
-            raise self._failures.get()
+    def _raise_failure_(self, worker: Any) -> None:
+        if not self._failures_.empty():
+            raise self._failures_.get()
         code = getattr(worker, "exitcode", None)
         if isinstance(code, int) and code:
             raise RuntimeError(f"the process that writes snapshots died with exit code {code}")
 
 
 class _InProcess:
-    def _create_failure_queue(self) -> Any:
+    def _create_failure_queue_(self) -> Any:
         import multiprocessing
 
         return multiprocessing.SimpleQueue()
 
-    def _create_process(self, function: SaveFunction, args: tuple[Any, ...], kwds: Any, daemon: bool) -> Any:
+    def _create_process_(self, function: SaveFunction, args: tuple[Any, ...], kwds: Any, daemon: bool) -> Any:
         import multiprocessing
 
         return multiprocessing.Process(target=_run_as_worker, args=(function, args, kwds), daemon=daemon)
@@ -132,7 +132,7 @@ class StandardWriter(_BackgroundWriter):
         worker, self._worker = self._worker, None
         if worker is not None:
             worker.join()
-            self._raise_failure(worker)
+            self._raise_failure_(worker)
 
 
 class ThreadWriter(StandardWriter):
@@ -141,7 +141,7 @@ class ThreadWriter(StandardWriter):
     def create_worker(self, filename: str, outdir: FilePath, target: Any, **kwds: Any) -> threading.Thread:
         """A thread, not yet started, that saves one snapshot."""
         args = (self.save, filename, outdir, target, self._savefun)
-        return threading.Thread(target=self._attempt, args=args, kwargs=kwds)
+        return threading.Thread(target=self._attempt_, args=args, kwargs=kwds)
 
 
 class ProcessWriter(_InProcess, StandardWriter):
@@ -150,7 +150,7 @@ class ProcessWriter(_InProcess, StandardWriter):
     def create_worker(self, filename: str, outdir: FilePath, target: Any, **kwds: Any) -> Any:
         """A process, not yet started, that saves one snapshot."""
         args = (self.save, filename, outdir, target, self._savefun)
-        return self._create_process(self._attempt, args, kwds, daemon=False)
+        return self._create_process_(self._attempt_, args, kwds, daemon=False)
 
 
 class QueueWriter(_BackgroundWriter):
@@ -163,18 +163,18 @@ class QueueWriter(_BackgroundWriter):
         super().__init__()
         self._task = self.create_task(savefun) if task is None else task
         self._queue = self.create_queue()
-        self._start()
+        self._start_()
 
-    def _start(self) -> None:
+    def _start_(self) -> None:
         worker = self.create_consumer(self._queue)
         worker.start()
         self._worker = worker
         atexit.register(self.finalize)
 
     def __call__(self, filename: str, outdir: FilePath, target: Any) -> None:
-        self._raise_failure(self._worker)
+        self._raise_failure_(self._worker)
         if self._worker is None:
-            self._start()
+            self._start_()
         self._queue.put([self._task, filename, outdir, _frozen(target)])
 
     def create_task(self, savefun: SaveFunction) -> SaveFunction:
@@ -192,21 +192,21 @@ class QueueWriter(_BackgroundWriter):
     def consume(self, q: Any) -> None:
         """Saves the snapshots in the queue until it gives None."""
         while (item := q.get()) is not None:
-            self._attempt(item[0], item[1], item[2], item[3])
+            self._attempt_(item[0], item[1], item[2], item[3])
             q.task_done()
         q.task_done()
 
     def finalize(self) -> None:
         """Waits until the queue is empty, and raises the worker's error if it failed."""
         worker, self._worker = self._worker, None
-        if worker is None or os.getpid() != self._owner:
+        if worker is None or os.getpid() != self._owner_:
             return
         atexit.unregister(self.finalize)
         self._queue.put(None)
         worker.join()
         if hasattr(self._queue, "cancel_join_thread"):
             self._queue.cancel_join_thread()  # Or what a dead worker left in the queue would block our exit.
-        self._raise_failure(worker)
+        self._raise_failure_(worker)
         self._queue.join()
 
 
@@ -234,4 +234,4 @@ class ProcessQueueWriter(_InProcess, QueueWriter):
 
     def create_consumer(self, q: Any) -> Any:
         """A process, not yet started, that empties the queue."""
-        return self._create_process(self.consume, (q,), {}, daemon=True)
+        return self._create_process_(self.consume, (q,), {}, daemon=True)

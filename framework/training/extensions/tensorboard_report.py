@@ -1,6 +1,7 @@
 """Reported values in TensorBoard."""
 
 import os
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -21,22 +22,35 @@ class TensorBoardReport(AveragingExtension):
         self, keys: Iterable[str] | None = None, trigger: Any = (1, "epoch"), directory: str = "tensorboard"
     ) -> None:
         super().__init__(keys, trigger)
-        self._library = require("tensorboardX", "tensorboard")
+        require("tensorboardX", "tensorboard")
         self._directory = directory
         self._writer: Any = None
 
     def initialize(self, trainer: "Trainer") -> None:
         """Opens the event file. In a resumed run, TensorBoard is told to forget what came after the snapshot."""
-        iteration = trainer.updater.iteration
-        self._writer = self._library.SummaryWriter(
-            os.path.join(trainer.out, self._directory),
-            purge_step=iteration + 1 if iteration else None,
-            filename_suffix=f".{iteration}.{os.getpid()}",  # Or a run within the same second would overwrite it.
-        )
+        # Not SummaryWriter, whose flush leaves events waiting in a queue.
+        from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import SessionLog
 
-    def _output(self, trainer: "Trainer", means: dict[str, Any]) -> None:
+        iteration = trainer.updater.iteration
+        folder = os.path.join(trainer.out, self._directory)
+        os.makedirs(folder, exist_ok=True)
+        # Without the suffix, a run within the same second would overwrite the file.
+        self._writer = EventsWriter(os.path.join(folder, "events"), f".{iteration}.{os.getpid()}")
+        if iteration:
+            self._write_event_(step=iteration + 1, session_log=SessionLog(status=SessionLog.START))
+        self._writer.flush()
+
+    def _write_event_(self, **fields: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._writer.write_event(Event(wall_time=time.time(), **fields))
+
+    def _output_(self, trainer: "Trainer", means: dict[str, Any]) -> None:
+        from tensorboardX.summary import scalar
+
         for key, mean in means.items():
-            self._writer.add_scalar(key, mean, trainer.updater.iteration)
+            self._write_event_(step=trainer.updater.iteration, summary=scalar(key, mean))
         self._writer.flush()
 
     def finalize(self) -> None:

@@ -81,12 +81,12 @@ class Meter:
             line = f"{title} {meter} {tail}"
         if redraws:
             self._line = line[:columns]
-            self._draw()
+            self._draw_()
         else:
             out.write(line + "\n")
             flush(out)
 
-    def _draw(self) -> None:
+    def _draw_(self) -> None:
         # Spaces rather than escape codes, which notebooks ignore; and the cursor is left at the start of the line.
         width = max(len(self._line), Meter._drawn._width if Meter._drawn else 0)
         self.out.write(f"\r{self._line:{width}}\r")
@@ -98,7 +98,7 @@ class Meter:
         """Erases the line."""
         self._line = ""
         if Meter._drawn is self:
-            self._draw()
+            self._draw_()
 
 
 @contextlib.contextmanager
@@ -111,7 +111,7 @@ def above_progress() -> Iterator[None]:
     yield
     if meter:
         meter._line = line
-        meter._draw()
+        meter._draw_()
 
 
 class ProgressBar:

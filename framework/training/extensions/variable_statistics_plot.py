@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
+from chainer._private_names import respelling
 from chainer.link import Link
 from chainer.serializer import AbstractSerializer, serialize_random_state
 from chainer.serializers._loading import to_host
@@ -89,6 +90,8 @@ class VariableStatisticsPlot(Extension):
     image is redrawn each time ``trigger`` fires. ``file_name`` is the old spelling of ``filename``.
     """
 
+    __setstate__ = respelling("_available", "_sigmas")
+
     def __init__(
         self,
         targets: Any,
@@ -112,12 +115,12 @@ class VariableStatisticsPlot(Extension):
         self._vars = _variables_of(targets)
         self._keys = ["data"] * report_data + ["grad"] * report_grad
         self._plot_mean, self._plot_std = plot_mean, plot_std
-        self._sigmas = [] if percentile_sigmas is None else sorted(numpy.ravel(percentile_sigmas).tolist())
-        self._statistician = Statistician(True, True, self._sigmas)
-        self._samples = Reservoir(max_sample_size, (len(self._keys), 2 + len(self._sigmas)))
+        self._sigmas_ = [] if percentile_sigmas is None else sorted(numpy.ravel(percentile_sigmas).tolist())
+        self._statistician = Statistician(True, True, self._sigmas_)
+        self._samples = Reservoir(max_sample_size, (len(self._keys), 2 + len(self._sigmas_)))
         self._trigger = get_trigger(trigger)
         self._figsize, self._marker, self._grid = figsize, marker, grid
-        self._available = self.available()
+        self._available_ = self.available()
 
     @staticmethod
     def available() -> bool:
@@ -132,14 +135,14 @@ class VariableStatisticsPlot(Extension):
                 values = numpy.concatenate(arrays, dtype=numpy.promote_types(arrays[0].dtype, "float32"))
                 row[:] = numpy.hstack(list(self._statistician(values).values()))
         self._samples.add(sample, trainer.updater.iteration)
-        if self._trigger(trainer) and self._available:
+        if self._trigger(trainer) and self._available_:
             self.save_plot_using_module(os.path.join(trainer.out, self._filename), None)
 
     def save_plot_using_module(self, file_path: str, plt: Any) -> None:
         """Draws the sample so far to a file, on a figure from ``plt`` if that is ``matplotlib.pyplot``."""
         from matplotlib.figure import Figure
 
-        panels = [self._draw_moments] * (self._plot_mean or self._plot_std) + [self._draw_bands] * bool(self._sigmas)
+        panels = [self._draw_moments_] * (self._plot_mean or self._plot_std) + [self._draw_bands_] * bool(self._sigmas_)
         if not panels or not self._keys:
             return
         size = self._figsize or (5 * len(self._keys), 3.2 * len(panels))
@@ -158,7 +161,7 @@ class VariableStatisticsPlot(Extension):
         if plt:
             plt.close(figure)
 
-    def _draw_moments(self, axes: Any, x: numpy.ndarray, statistics: numpy.ndarray) -> None:
+    def _draw_moments_(self, axes: Any, x: numpy.ndarray, statistics: numpy.ndarray) -> None:
         mean, std = statistics[:2]
         if not self._plot_mean:
             axes.plot(x, std, marker=self._marker, label="std")
@@ -167,8 +170,8 @@ class VariableStatisticsPlot(Extension):
         if self._plot_std:
             axes.fill_between(x, mean - std, mean + std, color="C0", alpha=0.25, linewidth=0, label="± std")
 
-    def _draw_bands(self, axes: Any, x: numpy.ndarray, statistics: numpy.ndarray) -> None:
-        percentiles, sigmas = statistics[2:], self._sigmas
+    def _draw_bands_(self, axes: Any, x: numpy.ndarray, statistics: numpy.ndarray) -> None:
+        percentiles, sigmas = statistics[2:], self._sigmas_
         pairs = len(sigmas) // 2
         for i in range(pairs):
             shade = str(0.9 - 0.45 * i / max(pairs - 1, 1))

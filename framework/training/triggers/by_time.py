@@ -20,7 +20,7 @@ class ManualScheduleTrigger(ProgressTrigger):
         self.finished = False
 
     def __call__(self, trainer: "Trainer") -> bool:
-        before, now = self._progress(trainer)
+        before, now = self._progress_(trainer)
         self.finished = all(point <= now for point in self.points)
         return any(before < point <= now for point in self.points)
 

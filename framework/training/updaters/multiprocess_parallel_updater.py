@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from chainer import backend, reporter
+from chainer._private_names import respelling
 from chainer.configuration import using_config
 from chainer.dataset import convert
 from chainer.serializer import AbstractSerializer
@@ -63,6 +64,8 @@ class MultiprocessParallelUpdater(StandardUpdater):
     host's memory. Only the first reports. The optimizer's ``lr`` or ``eps`` is rescaled to suit the sum.
     """
 
+    __setstate__ = respelling("_worker_iterators")
+
     def __init__(
         self,
         iterators: Sequence[Any],
@@ -79,7 +82,7 @@ class MultiprocessParallelUpdater(StandardUpdater):
         if len(devices) > 1:
             _compensate_for_sum(optimizer, len(devices))
         self._devices = devices
-        self._worker_iterators = iterators[1:]
+        self._worker_iterators_ = iterators[1:]
         self._workers: list[Any] = []
 
     @staticmethod
@@ -112,7 +115,7 @@ class MultiprocessParallelUpdater(StandardUpdater):
         state = {key: array.copy() for key, array in serialize(model).items()} if self._workers else {}
         futures = [
             worker.submit(state, iterator.next(), numpy.random.randint(2**31))
-            for worker, iterator in zip(self._workers, self._worker_iterators)
+            for worker, iterator in zip(self._workers, self._worker_iterators_)
         ]
         _compute_gradients(model, self.converter, batch, self.device)
         params = dict(model.namedparams())
@@ -122,19 +125,19 @@ class MultiprocessParallelUpdater(StandardUpdater):
                     param, grad = params[name], self.device.send(grad)
                     param.grad = grad if param.grad is None else self.device.xp.asarray(param.grad + grad)
         optimizer.update()
-        self._count_epoch()
+        self._count_epoch_()
 
     def finalize(self) -> None:
         """Ends the processes and finalizes the iterators."""
         while self._workers:
             self._workers.pop().close()
-        for iterator in self._worker_iterators:
+        for iterator in self._worker_iterators_:
             iterator.finalize()
         super().finalize()
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the workers' iterators with the rest."""
         super().serialize(serializer)
-        for i, iterator in enumerate(self._worker_iterators, 1):
+        for i, iterator in enumerate(self._worker_iterators_, 1):
             with contextlib.suppress(KeyError):  # Chainer did not save them.
                 iterator.serialize(serializer[f"iterator:worker{i}"])

@@ -48,7 +48,7 @@ class ParallelUpdater(StandardUpdater):
             trainer.reporter.add_observer(name, model)
             trainer.reporter.add_observers(name, model.namedlinks(skipself=True))
 
-    def _copies(self) -> list[Any]:
+    def _copies_(self) -> list[Any]:
         return [model for model in self._models.values() if model is not self.get_optimizer("main").target]
 
     def update_core(self) -> None:
@@ -65,18 +65,18 @@ class ParallelUpdater(StandardUpdater):
                     losses.append(convert.call_with(model if self.loss_func is None else self.loss_func, arrays))
         for loss in losses:
             loss.backward(loss_scale=self.loss_scale)
-        for model in self._copies():
+        for model in self._copies_():
             optimizer.target.addgrads(model)
         optimizer.update()
-        self._broadcast()
-        self._count_epoch()
+        self._broadcast_()
+        self._count_epoch_()
 
-    def _broadcast(self) -> None:
-        for model in self._copies():
+    def _broadcast_(self) -> None:
+        for model in self._copies_():
             model.copyparams(self.get_optimizer("main").target)
 
     def serialize(self, serializer: AbstractSerializer) -> None:
         """Saves or loads the main model with the rest. The copies get what was loaded."""
         super().serialize(serializer)
         if isinstance(serializer, Deserializer):
-            self._broadcast()
+            self._broadcast_()

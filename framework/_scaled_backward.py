@@ -1,0 +1,60 @@
+"""A backward pass on the core that leaves the loss scale in the gradients, as one on NumPy does.
+
+The core divides the scale out before it stores a gradient, so a small float16 one becomes zero on its way to the
+float32 master weights.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+import numpy
+
+import chainerx
+from chainer._update_rule import undo_loss_scale
+from chainer.variable import Parameter, Variable
+from chainerx import _core
+
+
+def _leaves(array: chainerx.ndarray) -> set[_core.GraphVertex]:
+    root = _core.vertex_of(array)
+    pending = [] if root is None else [root]
+    seen, leaves = set(pending), set()
+    while pending:
+        vertex = pending.pop()
+        if vertex.creator is None:
+            leaves.add(vertex)
+        else:
+            new = {each for each in vertex.creator.inputs if each is not None} - seen
+            seen |= new
+            pending += new
+    return leaves
+
+
+def _can_keep_scale(loss: Variable, params: list[Parameter]) -> bool:
+    """Whether it is needed, and safe: no one would divide the gradient of a leaf that is not among the parameters."""
+    return (
+        loss.grad is None
+        and any(p.dtype == numpy.float16 and getattr(p.update_rule, "_use_fp32_update", False) for p in params)
+        and all(param._has_chainerx_array for param in params)
+        and _leaves(loss._data[0]) <= {_core.vertex_of(param._data[0]) for param in params}
+    )
+
+
+@contextlib.contextmanager
+def scaled_backward(loss: Variable, params: Iterable[Parameter], scale: float) -> Iterator[None]:
+    """Runs the pass from a loss on the core, for an update in the block. After it, the gradients are the true ones."""
+    sized = [param for param in params if param.is_initialized]
+    if not _can_keep_scale(loss, sized):
+        loss.backward(loss_scale=scale)
+        yield
+        return
+    with loss.device.create_context():
+        loss.grad = chainerx.full_like(loss.array, scale)
+    loss.backward()
+    for param in sized:
+        param._loss_scale = scale
+    try:
+        yield
+    finally:
+        for param in sized:
+            undo_loss_scale(param)
