@@ -106,6 +106,11 @@ def itemset(self: np.ndarray, *args: Any) -> None:
     (self if isinstance(where, tuple) else self.flat)[where] = value
 
 
+def _of_any_rank(convert: Callable[[np.ndarray], object]) -> Callable[[np.ndarray], object]:
+    """``float(a)`` and its kin took any array of one element, as ChainerRL's agents expect."""
+    return lambda self: convert(np.asarray(self).reshape(()) if self.ndim and self.size == 1 else self)
+
+
 class _ByType:
     def __init__(self, value: Callable[[np.dtype], object]) -> None:
         self.value = value
@@ -136,6 +141,7 @@ UNEXPORTED: dict[str, object] = {
     "warnings": warnings,
 }
 METHODS: dict[str, Callable[..., object]] = {
+    **{name: _of_any_rank(getattr(np.ndarray, name)) for name in ("__complex__", "__float__", "__int__")},
     "itemset": itemset,
     "newbyteorder": lambda self, order="S": self.view(self.dtype.newbyteorder(order)),
     "ptp": lambda self, *args, **kwargs: np.ptp(self.view(np.ndarray), *args, **kwargs),
