@@ -45,6 +45,7 @@ __version__ = "8.0.0"
 disable_experimental_feature_warning = False
 
 _DISTRIBUTION_NAMES = ("Distribution", "cross_entropy", "kl_divergence", "register_kl")
+_MODULE_ALIASES = {"array": "chainer.functions.array", "basic_math": "chainer.functions.math.basic_math"}
 
 
 def __getattr__(name: str) -> Any:
@@ -52,6 +53,8 @@ def __getattr__(name: str) -> Any:
     if name in _DISTRIBUTION_NAMES:
         importlib.import_module("chainer.distributions")  # Registers the divergences.
         return getattr(importlib.import_module("chainer.distribution"), name)
+    if name in _MODULE_ALIASES:
+        return importlib.import_module(_MODULE_ALIASES[name])
     if name.isidentifier() and not name.startswith("__") and importlib.util.find_spec(f"chainer.{name}") is not None:
         return importlib.import_module(f"chainer.{name}")
     raise AttributeError(f"module 'chainer' has no attribute {name!r}")

@@ -45,10 +45,12 @@ def assert_warns(expected: type[Warning] | tuple[type[Warning], ...]) -> Iterato
 
 
 def patch(target: str, *args: Any, **kwargs: Any) -> Any:
-    """``unittest.mock.patch`` with a mock that still calls the original."""
+    """``unittest.mock.patch`` with a mock that still calls the original, or ``wraps`` if that is given."""
     from unittest import mock
 
-    return mock.patch(target, *args, wraps=pkgutil.resolve_name(target), **kwargs)
+    if "wraps" not in kwargs:
+        kwargs["wraps"] = pkgutil.resolve_name(target)
+    return mock.patch(target, *args, **kwargs)
 
 
 def run_module(name: str, file: str) -> None:

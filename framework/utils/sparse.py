@@ -37,7 +37,7 @@ class CooMatrix:
         self.row = row
         self.col = col
         self.shape = shape
-        self.order = order or get_order(row, col)
+        self.order = order or _order(array_to_cpu(row), array_to_cpu(col))
 
     def to_dense(self) -> Any:
         """The matrix or the batch as a raw array. Entries at the same place add up."""
@@ -73,11 +73,15 @@ def _is_sorted(major: Any, minor: Any) -> bool:
     return bool(((major_step > 0) | ((major_step == 0) & (minor_step >= 0))).all())
 
 
+def _order(row: numpy.ndarray, col: numpy.ndarray) -> str:
+    return "C" if _is_sorted(row, col) else "F" if _is_sorted(col, row) else "other"
+
+
 def get_order(row: Any, col: Any) -> str:
     """'C' if the entries are sorted by row and then column, 'F' if by column and then row, otherwise 'other'."""
     if row.shape != col.shape:
         raise ValueError(f"row and col must have one shape, but have {row.shape} and {col.shape}")
     row, col = array_to_cpu(row), array_to_cpu(col)
-    if _is_sorted(row, col):
-        return "C"
-    return "F" if _is_sorted(col, row) else "other"
+    if ((row < 0) != (col < 0)).any():
+        raise ValueError("row and col must be negative, which marks padding, at the same entries")
+    return _order(row, col)

@@ -147,6 +147,12 @@ def test_patch_still_calls_the_original():
     mock.assert_called_once_with((2, 3))
 
 
+def test_patch_can_wrap_another_function():
+    with testing.patch("chainer.utils.size_of_shape", wraps=sum) as mock:
+        assert chainer.utils.size_of_shape((2, 3)) == 5
+    mock.assert_called_once_with((2, 3))
+
+
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_generate_matrix(dtype):
     matrices = testing.generate_matrix((4, 2, 3), dtype, singular_values=[5, 2])

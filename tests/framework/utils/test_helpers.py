@@ -112,6 +112,14 @@ def test_sparse_round_trip(shape):
     numpy.testing.assert_array_equal(coo.to_dense(), dense)
 
 
+def test_get_order_refuses_half_padded_entries():
+    padded, full = numpy.array([0, -1]), numpy.array([0, 1])
+    for row, col in [(padded, full), (full, padded)]:
+        with pytest.raises(ValueError, match="padding"):
+            utils.get_order(row, col)
+    assert utils.CooMatrix(numpy.ones(2), padded, full, (1, 2)).to_dense().tolist() == [[1, 0]]
+
+
 @pytest.mark.parametrize("name", ["@numpy", "native:0", "native:1"])
 def test_sparse_matrices_stay_on_their_device(name):
     device = chainer.get_device(name)

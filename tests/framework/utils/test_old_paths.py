@@ -30,6 +30,12 @@ def test_old_names_are_the_real_objects():
     assert L.model.vision.vgg.prepare is not L.model.vision.resnet.prepare
 
 
+def test_modules_that_chainer_also_had_at_its_top():
+    from chainer import array, basic_math
+
+    assert basic_math is F.math.basic_math and array is F.array
+
+
 def test_node_classes_are_found_by_name():
     x = chainer.Variable(numpy.array([-1.0, 2.0]))
     assert isinstance((x + x).creator, F.math.basic_math.Add)
