@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
+from arrays import host
 from scipy import linalg, stats
 from table import Op, fixed, floats, function_tests, ints
 
@@ -13,10 +14,6 @@ import chainer.links as L
 from chainer.utils.type_check import InvalidType
 
 on_each_device = pytest.mark.parametrize("device", [chainer.get_device(d) for d in ("@numpy", "native:0")], ids=str)
-
-
-def host(value):
-    return chainer.backend.CpuDevice().send(chainer.as_array(value))
 
 
 def ones(*shape, dtype="float32"):

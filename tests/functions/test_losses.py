@@ -4,16 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+from arrays import host, i32
 from scipy import special, stats
 from table import Op, fixed, floats, function_tests, ints
 
 import chainer
 import chainer.functions as F
 from chainer.utils.type_check import InvalidType
-
-
-def i32(values):
-    return np.array(values, "int32")
 
 
 def zeros(*shape, dtype="float32"):
@@ -235,10 +232,6 @@ test_function = function_tests(
 )
 
 on_each_device = pytest.mark.parametrize("device", [chainer.get_device(d) for d in ("@numpy", "native:0")], ids=str)
-
-
-def host(value):
-    return chainer.backend.CpuDevice().send(chainer.as_array(value))
 
 
 @on_each_device

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+from arrays import host
 from table import Op, fixed, floats, function_tests, ints
 
 import chainer
@@ -26,10 +27,6 @@ def both(function, inputs, id, **options):
 def variable(values, dtype="float32", device="@numpy"):
     array = chainer.get_device(device).send(np.array(values, dtype))
     return chainer.Variable(array, requires_grad=array.dtype.kind == "f")
-
-
-def host(v):
-    return chainer.get_device("@numpy").send(v.array if isinstance(v, chainer.Variable) else v)
 
 
 test_operator = function_tests(

@@ -23,6 +23,8 @@ def floats(*shape):
 
 def host(x):
     """A NumPy copy of a Variable or an array. None stays None."""
+    if isinstance(x, list | tuple):
+        return np.array([host(item) for item in x])
     return None if x is None else np.array(chainer.get_device("@numpy").send(chainer.as_array(x)))
 
 

@@ -3,16 +3,13 @@
 import copy
 
 import numpy as np
+from arrays import host
 
 import chainer
 import chainer.functions as F
 from chainer._nested import leaves
 
 DEVICES = ["@numpy", "native:0"]
-
-
-def host(x):
-    return None if x is None else np.array(chainer.get_device("@numpy").send(chainer.as_array(x)))
 
 
 def assert_same(a, b, what=""):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy
 import pytest
+from arrays import host
 from scipy import special, stats
 
 import chainer
@@ -92,10 +93,6 @@ METHODS = {
     "log_survival_function": "logsf",
     "icdf": "ppf",
 }
-
-
-def host(variable):
-    return chainer.backend.from_chx(variable.array)
 
 
 def make(case, params, device="@numpy", dtype="d"):
