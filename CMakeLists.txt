@@ -66,4 +66,7 @@ if(CHAINERX_PYTHON)
   file(GLOB BINDING_SOURCES CONFIGURE_DEPENDS ${SOURCE}/bindings/*.cc)
   pybind11_add_module(_core NO_EXTRAS ${BINDING_SOURCES})
   target_link_libraries(_core PRIVATE chainerx)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0)  # See bindings/shutdown.cc.
+  endif()
 endif()

@@ -28,57 +28,6 @@ constexpr bool kCaches = true;
 
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-void* AllocateAligned(size_t bytes) {
-  void* block = nullptr;
-  return posix_memalign(&block, kAlignment, bytes) == 0 ? block : nullptr;
-}
-
-// Small blocks, in a list for each size. Sizes are rounded up to one of eight steps between two powers of two.
-class SizeClasses {
- public:
-  static size_t Round(size_t bytes) { return SizeOf(ClassOf(bytes)); }
-  size_t cached() const { return cached_; }
-
-  void* Take(size_t size) {
-    void*& head = free_[ClassOf(size)];
-    if (head == nullptr) return nullptr;
-    cached_ -= size;
-    return std::exchange(head, *static_cast<void**>(head));
-  }
-
-  void Give(void* block, size_t size) {
-    *static_cast<void**>(block) = std::exchange(free_[ClassOf(size)], block);
-    cached_ += size;
-  }
-
-  void Grow(size_t size) {
-    if (void* block = AllocateAligned(size)) Give(block, size);
-  }
-
-  void Trim(size_t keep) {
-    for (int i = kClassCount - 1; i >= 0 && cached_ > keep; --i) {
-      while (cached_ > keep && free_[i] != nullptr) std::free(Take(SizeOf(i)));
-    }
-  }
-
- private:
-  static constexpr int kClassCount = 8 * std::bit_width(kLargeBlock / kAlignment);
-
-  static int ClassOf(size_t bytes) {
-    const size_t units = (std::max<size_t>(bytes, 1) - 1) / kAlignment;
-    const int shift = std::max(static_cast<int>(std::bit_width(units)) - 4, 0);
-    return 8 * shift + static_cast<int>(units >> shift);
-  }
-
-  static size_t SizeOf(int size_class) {
-    const int shift = std::max(size_class / 8 - 1, 0);
-    return (static_cast<size_t>(size_class - 8 * shift + 1) << shift) * kAlignment;
-  }
-
-  void* free_[kClassCount] = {};  // Each free block holds a pointer to the next of its size.
-  size_t cached_ = 0;
-};
-
 // Large blocks, as ranges of pages that are split and joined. A network's layers differ in size, and with a list for
 // each size, none could reuse another's memory.
 class PageRanges {
@@ -122,14 +71,18 @@ class PageRanges {
     Give(start, size);
   }
 
-  // The shortest ranges go first, as the least useful.
+  // The shortest ranges go first, as the least useful. Crumbs stay: a process may have only so many mappings.
   void Trim(size_t keep) {
     while (cached_ > keep) {
-      const auto [length, start] = *by_size_.begin();
-      const size_t cut = std::min(length, Round(cached_ - keep));
+      const auto shortest = by_size_.lower_bound({16 * page_, nullptr});
+      if (shortest == by_size_.end()) return;
+      const auto [length, start] = *shortest;
+      const size_t head = -reinterpret_cast<uintptr_t>(start) % page_;
+      const size_t cut = std::min((length - head) / page_ * page_, Round(cached_ - keep));
       Remove(start, length);
-      munmap(start, cut);
-      if (cut < length) Insert(start + cut, length - cut);
+      munmap(start + head, cut);
+      if (head > 0) Insert(start, head);
+      if (head + cut < length) Insert(start + head + cut, length - head - cut);
     }
   }
 
@@ -153,8 +106,67 @@ class PageRanges {
   size_t cached_ = 0;
 };
 
-// Keeps freed blocks in a Store, up to a bound that follows the peak in use.
-template <class Store>
+// Small blocks, in a list for each size. Sizes are rounded up to one of eight steps between two powers of two.
+// They are cut from ranges of their own, since malloc's heap cannot shrink past the last block in use.
+class SizeClasses {
+ public:
+  static size_t Round(size_t bytes) { return SizeOf(ClassOf(bytes)); }
+  size_t cached() const { return listed_ + ranges_.cached(); }
+
+  void* Take(size_t size) {
+    void*& head = free_[ClassOf(size)];
+    if (head == nullptr) return ranges_.Take(size);
+    listed_ -= size;
+    return std::exchange(head, *static_cast<void**>(head));
+  }
+
+  void Give(void* block, size_t size) {
+    *static_cast<void**>(block) = std::exchange(free_[ClassOf(size)], block);
+    listed_ += size;
+  }
+
+  void Grow(size_t size) { ranges_.Grow(size); }
+
+  void Trim(size_t keep) {
+    if (cached() <= keep) return;
+    for (int i = 0; i < kClassCount; ++i) {
+      while (free_[i] != nullptr) ranges_.Give(Take(SizeOf(i)), SizeOf(i));
+    }
+    ranges_.Trim(keep);
+  }
+
+ private:
+  static constexpr int kClassCount = 8 * std::bit_width(kLargeBlock / kAlignment);
+
+  static int ClassOf(size_t bytes) {
+    const size_t units = (std::max<size_t>(bytes, 1) - 1) / kAlignment;
+    const int shift = std::max(static_cast<int>(std::bit_width(units)) - 4, 0);
+    return 8 * shift + static_cast<int>(units >> shift);
+  }
+
+  static size_t SizeOf(int size_class) {
+    const int shift = std::max(size_class / 8 - 1, 0);
+    return (static_cast<size_t>(size_class - 8 * shift + 1) << shift) * kAlignment;
+  }
+
+  void* free_[kClassCount] = {};  // Each free block holds a pointer to the next of its size.
+  size_t listed_ = 0;
+  PageRanges ranges_;
+};
+
+struct Usage {
+  size_t used = 0, peak = 0;
+
+  void Add(size_t size) { peak = std::max(peak, used += size); }
+
+  // How much may stay cached once `size` more is in use.
+  size_t Spare(size_t size) const {
+    const size_t most = std::max(peak, used + size);
+    return most + most / 4 + kSlack - (used + size);
+  }
+};
+
+// Keeps freed blocks, up to a bound that follows the peak in use: that of each store, and that of both together.
 class Cache {
  public:
   static Cache& Get() {
@@ -166,51 +178,63 @@ class Cache {
   }
 
   void* Allocate(size_t bytes) {
-    const size_t size = store_.Round(bytes);
     std::lock_guard lock(mutex_);
-    const size_t peak = std::max(peak_, used_ + size);
-    void* block = store_.Take(size);
-    if (block == nullptr) block = TakeFresh(size, peak + peak / 4 + kSlack - (used_ + size));
-    if (block == nullptr) block = TakeFresh(size, 0);
-    if (block == nullptr) throw std::bad_alloc();
-    used_ += size;
-    peak_ = peak;
-    return block;
+    return bytes < kLargeBlock ? Allocate(small_, large_, bytes) : Allocate(large_, small_, bytes);
   }
 
   void Free(void* block, size_t bytes) {
-    const size_t size = store_.Round(bytes);
     std::lock_guard lock(mutex_);
-    used_ -= size;
-    store_.Give(block, size);
-    if (store_.cached() > kMostCached) store_.Trim(kMostCached);
+    bytes < kLargeBlock ? Free(small_, block, bytes) : Free(large_, block, bytes);
   }
 
  private:
-  void* TakeFresh(size_t size, size_t keep) {
-    store_.Trim(keep);
-    store_.Grow(size);
-    return store_.Take(size);
+  template <class Store>
+  struct Counted : Store, Usage {};
+
+  void* Allocate(auto& store, auto& other, size_t bytes) {
+    const size_t size = store.Round(bytes);
+    const auto take_fresh = [&](size_t keep, size_t keep_in_both) {
+      store.Trim(keep);
+      if (void* joined = store.Take(size)) return joined;
+      other.Trim(keep_in_both - std::min(keep_in_both, store.cached()));
+      store.Grow(size);
+      return store.Take(size);
+    };
+    void* block = store.Take(size);
+    if (block == nullptr) block = take_fresh(store.Spare(size), total_.Spare(size) + kSlack);
+    if (block == nullptr) block = take_fresh(0, 0);
+    if (block == nullptr) throw std::bad_alloc();
+    store.Add(size);
+    total_.Add(size);
+    return block;
+  }
+
+  void Free(auto& store, void* block, size_t bytes) {
+    const size_t size = store.Round(bytes);
+    store.used -= size;
+    total_.used -= size;
+    store.Give(block, size);
+    if (store.cached() > kMostCached) store.Trim(kMostCached);
   }
 
   std::mutex mutex_;
-  Store store_;
-  size_t used_ = 0, peak_ = 0;
+  Counted<SizeClasses> small_;
+  Counted<PageRanges> large_;
+  Usage total_;
 };
 
 }  // namespace
 
 void* AllocateBlock(size_t bytes) {
   if (bytes > kLargestBlock) throw std::bad_alloc();
-  if (kCaches)
-    return bytes < kLargeBlock ? Cache<SizeClasses>::Get().Allocate(bytes) : Cache<PageRanges>::Get().Allocate(bytes);
-  if (void* block = AllocateAligned(bytes)) return block;
+  if (kCaches) return Cache::Get().Allocate(bytes);
+  if (void* block = nullptr; posix_memalign(&block, kAlignment, bytes) == 0) return block;
   throw std::bad_alloc();
 }
 
 void FreeBlock(void* block, size_t bytes) {
   if (!kCaches) return std::free(block);
-  bytes < kLargeBlock ? Cache<SizeClasses>::Get().Free(block, bytes) : Cache<PageRanges>::Get().Free(block, bytes);
+  Cache::Get().Free(block, bytes);
 }
 
 }  // namespace chainerx

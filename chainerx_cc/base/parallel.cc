@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/processors.h"
 
 namespace chainerx {
 namespace {
@@ -48,10 +49,7 @@ bool SpinUntil(Condition condition) {
 
 int DefaultThreadCount() {
   if (const char* text = std::getenv("OMP_NUM_THREADS"); text != nullptr && std::atoi(text) > 0) return std::atoi(text);
-#ifdef __linux__
-  if (cpu_set_t allowed; sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
+  return UsableCpus();
 }
 
 std::atomic<int> thread_count = std::clamp(DefaultThreadCount(), 1, kMostThreads);

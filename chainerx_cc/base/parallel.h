@@ -6,7 +6,7 @@
 
 namespace chainerx {
 
-// By default OMP_NUM_THREADS, or else the number of processors that this process may run on.
+// By default OMP_NUM_THREADS, or else UsableCpus().
 int ThreadCount();
 void SetThreadCount(int count);
 

@@ -1,5 +1,6 @@
 #include "autograd/graph.h"
 #include "base/parallel.h"
+#include "base/processors.h"
 #include "bindings/bindings.h"
 #include "kernels/gemm.h"
 #include "kernels/isa.h"
@@ -81,6 +82,7 @@ void BindDevices(py::module_& m) {
   m.def(
       "thread_defaults", [] { return std::pair(GetThreadDefaults().context, GetThreadDefaults().device); }, kReference);
 
+  m.def("usable_cpus", UsableCpus, "root"_a = "", "How many processors the affinity mask and the CPU quota allow.");
   m.def("get_num_threads", ThreadCount, "How many threads a kernel may use.");
   m.def("set_num_threads", SetThreadCount, "count"_a, "Sets how many threads a kernel may use.");
   m.def("instruction_sets", SupportedIsas, "The kernel variants that this processor can run, best first.");

@@ -35,6 +35,27 @@ void BindErrors(py::module_& m) {
   });
 }
 
+// pybind11 lets Python make an instance with no C++ object in it, through a bare __new__ or an old pickle protocol.
+void ForbidEmptyInstances(const py::object& type) {
+  const py::object own = type.attr("__dict__");
+  if (!own.contains("__reduce__")) {
+    type.attr("__reduce__") = py::cpp_function(
+        [](py::handle self) { throw py::type_error(Text("cannot pickle or copy a ", Py_TYPE(self.ptr())->tp_name)); },
+        py::is_method(type));
+  }
+  if (own.contains("__new__")) return;
+  // Constructs at once; pybind11 ignores the __init__ that follows. A subclass's arguments are its own.
+  type.attr("__new__") = py::staticmethod(
+      py::cpp_function([type = py::handle(type)](py::handle cls, const py::args& args, const py::kwargs& kwargs) {
+        const py::object self = type.attr("__base__").attr("__new__")(cls), init = type.attr("__init__");
+        cls.is(type) ? init(self, *args, **kwargs) : init(self);
+        return self;
+      }));
+}
+
+// Once Python has shut down, PyGILState_Check says yes to every thread.
+void* ReleaseGil() { return PyGILState_Check() && Py_IsInitialized() ? PyEval_SaveThread() : nullptr; }
+
 }  // namespace
 
 void RestoreError() {
@@ -54,7 +75,7 @@ void RestoreError() {
 }
 
 PYBIND11_MODULE(_core, m) {
-  SetLockHooks({.release = []() -> void* { return PyGILState_Check() ? PyEval_SaveThread() : nullptr; },
+  SetLockHooks({.release = ReleaseGil,
                 .acquire = [](void* state) { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); }});
   FromDtype(Dtype::kBool);  // Imports NumPy now, while no other thread can wait for it.
   BindErrors(m);
@@ -69,6 +90,10 @@ PYBIND11_MODULE(_core, m) {
   BindSequences(m);
   BindVision(m);
   BindFramework(m);
+  const py::handle bound_class = py::type::handle_of(m.attr("Context"));
+  for (const auto& [name, value] : py::dict(m.attr("__dict__"))) {
+    if (py::isinstance(value, bound_class)) ForbidEmptyInstances(py::reinterpret_borrow<py::object>(value));
+  }
 }
 
 }  // namespace chainerx

@@ -1,7 +1,10 @@
 #include "kernels/gemm.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <climits>
 #include <cstdlib>
 #include <optional>
@@ -20,6 +23,33 @@ using BlasGemm = void (*)(int order, int transpose_a, int transpose_b, int m, in
 
 template <class T>
 BlasGemm<T> blas_gemm = nullptr;
+
+// Held while in OpenBLAS, which has working memory for only so many threads, and unmaps it when the process exits.
+class BlasSeat {
+ public:
+  BlasSeat() { Take(); }
+  BlasSeat(const BlasSeat&) = delete;
+  ~BlasSeat() { ++free_; }
+
+  static void HandleForkAndExit() {
+    pthread_atfork(nullptr, nullptr, [] { free_ = kSeats; });
+    // Waits for the daemon threads that are inside, and lets no more in.
+    std::atexit([] {
+      for (free_ -= kSeats; free_ < 0;) usleep(100);
+    });
+  }
+
+ private:
+  static constexpr int kSeats = 64;  // MAX_THREADS of the scipy-openblas32 wheels
+
+  static void Take() {
+    for (int seats = free_; seats <= 0 || !free_.compare_exchange_strong(seats, seats - 1); seats = free_) {
+      if (seats <= 0) usleep(100);
+    }
+  }
+
+  static inline std::atomic<int> free_ = kSeats;
+};
 
 // Products with fewer multiplications than this are not worth a second thread.
 constexpr int64_t kThreadWork = 1 << 18;
@@ -62,6 +92,7 @@ void Multiply(const MatrixProduct<T>& p) {
     if (blas_gemm<T> == nullptr) throw BackendError("BLAS is not loaded: call LoadBlas first");
     if (p.k > 0 && std::max({p.m, p.n, p.k, p.a.stride, p.b.stride, p.c_stride}) <= INT_MAX) {
       constexpr int kRowMajor = 101, kPlain = 111, kTransposed = 112;
+      const BlasSeat seat;
       return blas_gemm<T>(kRowMajor, p.a.transposed ? kTransposed : kPlain, p.b.transposed ? kTransposed : kPlain, p.m,
                           p.n, p.k, 1, p.a.data, p.a.stride, p.b.data, p.b.stride, p.start != nullptr ? 1 : 0, p.c,
                           p.c_stride);
@@ -183,6 +214,7 @@ void LoadBlas(const std::string& path) {
   previous.empty() ? unsetenv(kVariable) : setenv(kVariable, previous.c_str(), 1);
   if (library == nullptr) throw BackendError("cannot load BLAS: ", dlerror());
 
+  if (blas_gemm<float> == nullptr) BlasSeat::HandleForkAndExit();
   FindSymbol<void (*)(int)>(library, "scipy_openblas_set_num_threads")(1);
   blas_gemm<float> = FindSymbol<BlasGemm<float>>(library, "scipy_cblas_sgemm");
   blas_gemm<double> = FindSymbol<BlasGemm<double>>(library, "scipy_cblas_dgemm");

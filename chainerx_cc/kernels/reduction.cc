@@ -10,15 +10,79 @@
 namespace chainerx {
 namespace {
 
-constexpr int64_t kWidenedItems = 4096;
+// A narrower dtype is widened a block at a time: a copy of all of it could take eight times its memory.
+constexpr int64_t kWidenedItems = 4096, kWidenedColumns = 256;
+
+// Rows of a dense array, `stride` items apart.
+struct Block {
+  int64_t first, rows, stride, width;
+
+  Block Rows(int64_t begin, int64_t end) const { return {first + begin * stride, end - begin, stride, width}; }
+};
 
 template <class T>
-void ReduceAxis(Reduction op, const T* x, AroundAxis axis, T* out) {
-  const auto [outer, n, inner] = axis;
+void Widen(const Array& x, const Block& block, T* wide) {
+  const bool whole = block.width == block.stride;
+  for (int64_t i = 0; i < (whole ? 1 : block.rows); ++i) {
+    Loops<CastLoops>().Cast(whole ? block.rows * block.width : block.width, x.dtype(),
+                            x.data() + (block.first + i * block.stride) * x.item_size(), ComputeType(x.dtype()),
+                            wide + i * block.width);
+  }
+}
+
+template <class T>
+void ReduceColumns(Reduction op, const T* x, const Block& block, T* out) {
   const ReductionLoops<T>& loops = Loops<ReductionLoops<T>>();
-  const auto reduce = [&](const T* from, int64_t length, int64_t width, T* to) {
-    const int i = static_cast<int>(op);
-    axis.inner == 1 ? loops.rows[i](from, 1, length, to) : loops.columns[i](from, length, axis.inner, width, to);
+  if (block.stride == 1) return loops.rows[static_cast<int>(op)](x + block.first, 1, block.rows, out);
+  loops.columns[static_cast<int>(op)](x + block.first, block.rows, block.stride, block.width, out);
+}
+
+// At most kWidenedColumns columns. Halving keeps a sum's error small.
+template <class T>
+void ReduceNarrowColumns(Reduction op, const Array& x, const Block& block, T* wide, T* out) {
+  const int64_t width = block.width;
+  if (block.rows * width <= kWidenedItems) {
+    Widen(x, block, wide);
+    return ReduceColumns(op, wide, {0, block.rows, width, width}, out);
+  }
+  T halves[2 * kWidenedColumns];
+  ReduceNarrowColumns(op, x, block.Rows(0, block.rows / 2), wide, halves);
+  ReduceNarrowColumns(op, x, block.Rows(block.rows / 2, block.rows), wide, halves + width);
+  ReduceColumns(op, halves, {0, 2, width, width}, out);
+}
+
+template <class T>
+void ReduceBlock(Reduction op, const Array& x, const Block& block, T* out) {
+  if (x.dtype() == ComputeType(x.dtype())) return ReduceColumns(op, x.data<T>(), block, out);
+  alignas(64) T wide[kWidenedItems];
+  for (int64_t j = 0; j < block.width; j += kWidenedColumns) {
+    const Block strip{block.first + j, block.rows, block.stride, std::min(kWidenedColumns, block.width - j)};
+    ReduceNarrowColumns(op, x, strip, wide, out + j);
+  }
+}
+
+// Each of the contiguous rows from `begin` to `end`, of n items, gives one result.
+template <class T>
+void ReduceRows(Reduction op, const Array& x, int64_t begin, int64_t end, int64_t n, T* out) {
+  const auto rows = Loops<ReductionLoops<T>>().rows[static_cast<int>(op)];
+  if (x.dtype() == ComputeType(x.dtype())) return rows(x.data<T>() + begin * n, end - begin, n, out + begin);
+  if (n > kWidenedItems) {
+    for (int64_t i = begin; i < end; ++i) ReduceBlock(op, x, {i * n, n, 1, 1}, out + i);
+    return;
+  }
+  alignas(64) T wide[kWidenedItems];
+  for (int64_t count; begin < end; begin += count) {
+    count = std::min(kWidenedItems / n, end - begin);
+    Widen(x, {begin * n, count, n, n}, wide);
+    rows(wide, count, n, out + begin);
+  }
+}
+
+template <class T>
+void ReduceAxis(Reduction op, const Array& x, AroundAxis axis, T* out) {
+  const auto [outer, n, inner] = axis;
+  const auto reduce = [&](int64_t first, int64_t length, int64_t width, T* to) {
+    ReduceBlock(op, x, {first, length, axis.inner, width}, to);
   };
 
   // With few results, threads share the reduced axis instead. The parts do not depend on the number of threads.
@@ -28,38 +92,21 @@ void ReduceAxis(Reduction op, const T* x, AroundAxis axis, T* out) {
     ParallelFor(kParts, 1, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t first = axis.n * i / kParts, last = axis.n * (i + 1) / kParts;
-        reduce(x + first * axis.inner, last - first, axis.inner, parts.data() + i * axis.inner);
+        reduce(first * axis.inner, last - first, axis.inner, parts.data() + i * axis.inner);
       }
     });
-    reduce(parts.data(), kParts, inner, out);
+    ReduceColumns(op, parts.data(), {0, kParts, inner, inner}, out);
   } else if (inner == 1) {
-    ParallelFor(outer, GrainFor(n), [&](int64_t begin, int64_t end) {
-      loops.rows[static_cast<int>(op)](x + begin * axis.n, end - begin, axis.n, out + begin);
-    });
+    ParallelFor(outer, GrainFor(n), [&](int64_t begin, int64_t end) { ReduceRows(op, x, begin, end, axis.n, out); });
   } else if (outer == 1) {
     ParallelFor(CeilDiv(inner, kLine), GrainFor(n * kLine), [&](int64_t begin, int64_t end) {
-      reduce(x + begin * kLine, axis.n, std::min(end * kLine, axis.inner) - begin * kLine, out + begin * kLine);
+      reduce(begin * kLine, axis.n, std::min(end * kLine, axis.inner) - begin * kLine, out + begin * kLine);
     });
   } else {
     ParallelFor(outer, GrainFor(n * inner), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        reduce(x + i * axis.n * axis.inner, axis.n, axis.inner, out + i * axis.inner);
+      for (int64_t i = begin; i < end; ++i) reduce(i * axis.n * axis.inner, axis.n, axis.inner, out + i * axis.inner);
     });
   }
-}
-
-// Reduces the contiguous rows of an array of a narrower dtype, widening only as many at a time as stay in the cache.
-template <class T>
-void ReduceNarrowRows(Reduction op, const Array& x, int64_t n, T* out) {
-  const CastLoops& casts = Loops<CastLoops>();
-  ParallelFor(x.size() / n, GrainFor(n), [&](int64_t begin, int64_t end) {
-    alignas(64) T wide[kWidenedItems];
-    for (int64_t count; begin < end; begin += count) {
-      count = std::min(kWidenedItems / n, end - begin);
-      casts.Cast(count * n, x.dtype(), x.data() + begin * n * x.item_size(), ComputeType(x.dtype()), wide);
-      Loops<ReductionLoops<T>>().rows[static_cast<int>(op)](wide, count, n, out + begin);
-    }
-  });
 }
 
 template <Reduction kOp>
@@ -88,32 +135,55 @@ void RunReduction(const KernelCall& call) {
     const AroundAxis axis(groups, reduced[i]);
     groups[reduced[i]] = 1;
     const Array y = i == 0 ? out.array() : Empty(groups, dtype, x.device());
-    VisitCompute(dtype, [&]<class T>(T) {
-      if (x.dtype() != dtype && axis.inner == 1 && axis.n <= kWidenedItems)
-        return ReduceNarrowRows(kOp, x, axis.n, y.data<T>());
-      ReduceAxis(kOp, Dense(x, dtype).data<T>(), axis, y.data<T>());
-    });
+    VisitCompute(dtype, [&]<class T>(T) { ReduceAxis(kOp, x, axis, y.data<T>()); });
     x = y;
   }
   out.Commit();
 }
 
+// The index of the first of n items that is the extreme or NaN, or else n.
+template <class T>
+int64_t FindExtreme(const T* item, int64_t n, int64_t stride, T extreme) {
+  int64_t index = 0;
+  for (; index < n && *item != extreme && *item == *item; ++index) item += stride;
+  return index;
+}
+
+// The same for each of at most kWidenedColumns columns of a narrower dtype.
+template <class T>
+void FindNarrowExtremes(const Array& x, const Block& block, const T* extremes, int64_t* out) {
+  alignas(64) T wide[kWidenedItems];
+  std::fill_n(out, block.width, 0);
+  for (int64_t begin = 0, rows; begin < block.rows; begin += rows) {
+    rows = std::min(kWidenedItems / block.width, block.rows - begin);
+    Widen(x, block.Rows(begin, begin + rows), wide);
+    for (int64_t j = 0; j < block.width; ++j) {
+      if (out[j] == begin) out[j] += FindExtreme(wide + j, rows, block.width, extremes[j]);
+    }
+  }
+  for (int64_t j = 0; j < block.width; ++j) out[j] = std::min(out[j], block.rows - 1);
+}
+
 template <Reduction kOp>
 void RunArgExtreme(const KernelCall& call) {
   if (call.out[0].size() == 0) return;
-  const Array x = Dense(call.in[0], ComputeType(call.in[0].dtype()));
+  const Array x = Dense(call.in[0]);
+  const Dtype dtype = ComputeType(x.dtype());
   const AroundAxis axis(x.shape(), call.attrs[0].as_int());
   int64_t* out = call.out[0].data<int64_t>();
-  VisitCompute(x.dtype(), [&]<class T>(T) {
+  VisitCompute(dtype, [&]<class T>(T) {
     // Finding the value first lets vectors do the comparing.
     const Scratch<T> extremes(axis.outer * axis.inner);
-    ReduceAxis(kOp, x.data<T>(), axis, extremes.data());
+    ReduceAxis(kOp, x, axis, extremes.data());
     ParallelFor(axis.outer * axis.inner, GrainFor(4 * axis.n), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const T* item = x.data<T>() + i / axis.inner * axis.n * axis.inner + i % axis.inner;
-        int64_t index = 0;
-        for (; index + 1 < axis.n && *item != extremes[i] && *item == *item; ++index) item += axis.inner;
-        out[i] = index;
+      for (int64_t i = begin, width = 1; i < end; i += width) {
+        const int64_t column = i % axis.inner, first = (i - column) * axis.n + column;
+        if (x.dtype() == dtype) {
+          out[i] = FindExtreme(x.data<T>() + first, axis.n - 1, axis.inner, extremes[i]);
+        } else {
+          width = std::min({kWidenedColumns, axis.inner - column, end - i});
+          FindNarrowExtremes(x, {first, axis.n, axis.inner, width}, &extremes[i], out + i);
+        }
       }
     });
   });
