@@ -138,6 +138,8 @@ def _cuts(indices_or_sections: Any, size: int) -> list[int]:
             raise ValueError(f"the number of sections must be positive, not {given}")
         if size % given:
             fail(f"{size} elements cannot be split into {given} equal sections")
+        if given >= 2**31:
+            raise ValueError(f"{given} sections are too many")
         return [int(size // given * i) for i in range(1, given)]
     if not isinstance(given, Sequence) or not all(isinstance(index, INTEGERS) for index in given):
         raise TypeError(f"indices_or_sections must be an int or a sequence of ints, not {indices_or_sections!r}")

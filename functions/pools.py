@@ -121,6 +121,8 @@ def spatial_pyramid_pooling_2d(x: Array, pyramid_height: int, pooling: str | Non
     require_choice("pooling", pooling, "max")
     require_float(x=x)
     require_ndim(4, x=x)
+    if pyramid_height > 16:
+        raise ValueError(f"pyramid_height {pyramid_height} is too large: each level has four times the bins")
     levels = []
     for level in range(pyramid_height):
         bins = 2**level
@@ -178,6 +180,8 @@ def adaptive_average_pooling_2d(x: Array, outsize: int | Sequence[int | None]) -
         raise ValueError(f"outsize must be one or two positive integers, not {outsize!r}")
     if all(size % count == 0 for size, count in zip(x.shape[2:], counts)):
         return cx.average_pool(x, [size // count for size, count in zip(x.shape[2:], counts)], pad_mode="zero")
+    if max(counts) > 2**20 or math.prod(counts) >= 2**31:
+        raise ValueError(f"outsize {outsize!r} is too large")
     y = widen(x)
     for count in counts:  # Each round pools the rows and moves them to the end.
         size = y.shape[2]

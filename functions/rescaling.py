@@ -51,6 +51,12 @@ def normalize(x: Array, eps: float = 1e-5, axis: int | Sequence[int] | None = 1)
     return narrow(wide / (euclidean_norm(wide, axis) + eps), x)
 
 
+def _centre(x: Array, axes: tuple[int, ...]) -> Array:
+    """The mean, with its axes kept and its rounding error removed, so that a constant is normalized to zero."""
+    rough = x.mean(axes, keepdims=True)
+    return rough + (x - rough).mean(axes, keepdims=True)
+
+
 def _sum_of_neighbours(x: Array, reach: int) -> Array:
     """Sums the channels up to ``reach`` away. The map is symmetric, so it is its own gradient."""
     channels = x.shape[1]
@@ -70,7 +76,7 @@ def local_response_normalization(x: Array, n: int = 5, k: float = 2, alpha: floa
     require_float(x=x)
     require_min_ndim(2, x=x)
     wide = widen(x)
-    scale = k + alpha * _sum_of_neighbours(cx.square(wide), n // 2)
+    scale = k + alpha * _sum_of_neighbours(cx.square(wide), min(n // 2, x.shape[1]))
     return narrow(wide * cx.exp(-beta * cx.log(scale)), x)  # several times faster than a power
 
 
@@ -121,7 +127,7 @@ def batch_renormalization(
     shape = gamma.shape + (1,) * (len(axes) - 1)
 
     wide = widen(x)
-    mean, var = wide.mean(axes), wide.var(axes)
+    mean, var = _centre(wide, axes).reshape(gamma.shape), wide.var(axes)
     std, old_std = cx.sqrt(var + eps), cx.sqrt(widen(old_var) + eps)
     scale = (std.as_grad_stopped() / old_std).clip(1 / rmax, rmax)
     shift = ((mean.as_grad_stopped() - old_mean) / old_std).clip(-dmax, dmax)
@@ -200,7 +206,7 @@ def decorrelated_batch_normalization(
     """
     samples = _grouped(x, groups)
     count = samples.shape[2]
-    mean = samples.mean(2)
+    mean = _centre(samples, (2,))[:, :, 0]
     centred = samples - mean[:, :, None]
     projection = _whitening(centred @ centred.swapaxes(1, 2) / count, eps)
     statistics = [

@@ -4,6 +4,7 @@
 
 #include "autograd/pullback.h"
 #include "kernels/batch_norm.h"
+#include "ops/centre.h"
 #include "ops/elementwise.h"
 #include "ops/in_place.h"
 #include "ops/reduction.h"
@@ -50,7 +51,7 @@ struct Normalized {
 Normalized Composite(List<Array> inputs, const Channels& channels) {
   const bool fixed = inputs.size() > 3;
   const Array x = AsType(inputs[0], channels.dtype);
-  const Array mean = fixed ? channels.Aligned(inputs[3]) : Mean(x, channels.axes, true), centred = x - mean;
+  const Array mean = fixed ? channels.Aligned(inputs[3]) : Centre(x, channels.axes), centred = x - mean;
   const Array var = fixed ? channels.Aligned(inputs[4]) : Mean(Square(centred), channels.axes, true);
   // An empty batch has no statistics, and their NaN must not reach the gradient of gamma.
   const Array scale = channels.Aligned(inputs[1]) / (x.size() > 0 ? Operand(Sqrt(var + channels.eps)) : Operand(1));

@@ -2,6 +2,7 @@
 
 #include "autograd/pullback.h"
 #include "kernels/layer_norm.h"
+#include "ops/centre.h"
 #include "ops/elementwise.h"
 #include "ops/joining.h"
 #include "ops/reduction.h"
@@ -29,7 +30,7 @@ Array CompositeLayerNorm(const Grouping& g, const Array& x, const Array& gamma, 
   const Axes within{2, 3};
   const Shape per_channel{g.groups, g.channels, 1};
   Array y = Reshape(x, {g.samples, g.groups, g.channels, g.run});
-  if (g.centred) y = y - Mean(y, within, true);
+  if (g.centred) y = y - Centre(y, within);
   y = y / Sqrt(Mean(Square(y), within, true) + g.eps) * Reshape(gamma, per_channel);
   return Reshape(beta ? y + Reshape(beta, per_channel) : y, x.shape());
 }

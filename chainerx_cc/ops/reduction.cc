@@ -3,6 +3,7 @@
 #include "autograd/node.h"
 #include "kernels/copy.h"
 #include "kernels/reduction.h"
+#include "ops/centre.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/views.h"
@@ -69,7 +70,7 @@ Array Mean(const Array& a, const OptionalAxes& axes, bool keepdims) {
 Array Var(const Array& a, const OptionalAxes& any_axes, bool keepdims) {
   const Axes axes = SortedAxes(any_axes, a.ndim());
   const Array x = AsType(a, ComputeType(FloatType(a.dtype())));
-  return AsType(WideMean(Square(x - WideMean(x, axes, true)), axes, keepdims), FloatType(a.dtype()));
+  return AsType(WideMean(Square(x - Centre(x, axes)), axes, keepdims), FloatType(a.dtype()));
 }
 
 Array AMax(const Array& a, const OptionalAxes& axes, bool keepdims) { return Extreme(kMax, a, axes, keepdims); }

@@ -40,11 +40,15 @@ void Forward(NormalizedRows<T> rows, int64_t begin, int64_t end, const T* betas,
     }
     for (int64_t r = first; r < last; ++r) {
       const T mean = rows.statistics[2 * r];
-      const Sums sums = SumInBlocks<T>(n, [&](auto at, V& sum, V&) {
+      const Sums sums = SumInBlocks<T>(n, [&](auto at, V& sum, V& squares) {
         const V deviation = at.pad(at.load(rows.x + r * n) - mean, 0);
-        sum += deviation * deviation;
+        sum += deviation;
+        squares += deviation * deviation;
       });
-      rows.statistics[2 * r + 1] = 1 / __builtin_sqrt(sums.first * share + eps);
+      // What the deviations add up to is the rounding error of the mean, which the scale would magnify.
+      const double error = rows.centred ? sums.first * share : 0, variance = sums.second * share - error * error;
+      rows.statistics[2 * r] = mean + error;
+      rows.statistics[2 * r + 1] = 1 / __builtin_sqrt((variance < 0 ? 0 : variance) + eps);
     }
     for (int64_t r = first; r < last; ++r) {
       const int64_t channel = rows.groups > 1 ? r % rows.groups * rows.channels : 0;
