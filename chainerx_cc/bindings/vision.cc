@@ -99,6 +99,7 @@ void BindPooling(py::module_& m) {
         if (pad_mode != "zero" && pad_mode != "ignore") {
           throw ValueError("pad_mode must be 'zero' or 'ignore', not '", pad_mode, "'");
         }
+        if (x.ndim() < 3) throw DimensionError("average_pool needs x (N, C, ...) with a spatial axis, not ", x.shape());
         return AveragePool(x, WindowOver(SpatialShape(x), Pool(x, ksize, stride, pad), false), pad_mode == "zero");
       },
       "x"_a, "ksize"_a, "stride"_a = py::none(), "pad"_a = 0, "pad_mode"_a = "ignore",

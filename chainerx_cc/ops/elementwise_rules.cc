@@ -39,7 +39,7 @@ Dtype BinaryType(Elementwise op, const Operand& a, const Operand& b) {
       return only_if(!IsFloat(result), a.array && b.array ? result : a.array ? x : y);
     case kLeftShift:
     case kRightShift:
-      return only_if(IsInteger(x) && IsInteger(y), a.array ? x : result);
+      return only_if(IsInteger(x) && IsInteger(y), a.array ? x : Dtype::kInt64);
     case kMaximum:
     case kMinimum:
       return only_if(bools != 1, result);

@@ -185,3 +185,14 @@ def test_dtypes_are_promoted():
 def test_bad_shapes(routine, x, w, options, message):
     with pytest.raises(cx.DimensionError, match=message):
         routine(cx.ones(x), cx.ones(w), **options)
+
+
+@pytest.mark.parametrize("offset", [0, 10, 1000])
+@pytest.mark.parametrize("channels", [8, 64])
+def test_winograds_error_follows_the_size_of_the_terms(offset, channels):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2, channels, 24, 24), "float32") + offset
+    w = rng.standard_normal((32, channels, 3, 3), "float32")
+    w -= w.mean((1, 2, 3), keepdims=True)
+    error = cx.to_numpy(cx.conv(cx.array(x), cx.array(w))) - windows.conv(x.astype(float), w.astype(float))
+    assert abs(error).max() < 1e-6 * windows.conv(abs(x), abs(w)).max()

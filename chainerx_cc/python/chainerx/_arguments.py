@@ -58,6 +58,12 @@ def as_axes(axes: Ints | None, ndim: int) -> tuple[int, ...]:
     return found
 
 
+def require_sane_count(routine: str, what: str, count: int) -> None:
+    """Refuses a number of steps that no memory limits, as when the array is empty, and that would never end."""
+    if count >= 2**31:
+        raise DimensionError(f"{routine}: {count} {what} are too many")
+
+
 def require_arrays(routine: str, *arrays: object) -> None:
     for a in arrays:
         if not isinstance(a, ndarray):

@@ -53,8 +53,8 @@ def tensordot(a: ndarray, b: ndarray, axes: Any = 2) -> ndarray:
     """Sums products over a's last ``axes`` axes and b's first, or over a pair of lists of axes."""
     require_arrays("tensordot", a, b)
     if not hasattr(axes, "__len__"):
-        if axes < 0:
-            raise DimensionError(f"tensordot: the number of axes must not be negative, got {axes}")
+        if not 0 <= axes <= min(a.ndim, b.ndim):
+            raise DimensionError(f"tensordot: cannot sum over {axes} axes of shapes {a.shape} and {b.shape}")
         axes = range(-axes, 0), range(axes)
     of_a, of_b = (as_axes(listed, x.ndim) for listed, x in zip(axes, (a, b), strict=True))
     if [a.shape[i] for i in of_a] != [b.shape[i] for i in of_b]:

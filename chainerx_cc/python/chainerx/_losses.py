@@ -2,7 +2,7 @@
 
 from chainerx import _core
 from chainerx._arguments import as_float, require_arrays, widened
-from chainerx._core import DimensionError, ndarray
+from chainerx._core import DimensionError, DtypeError, ndarray
 from chainerx._creation import arange
 
 _IGNORED = -1
@@ -70,6 +70,8 @@ def accuracy(y: ndarray, t: ndarray, ignore_label: int | None = None) -> ndarray
     """The share of labels t that are the highest of their scores along y's axis 1; 0 if every label is ignored."""
     require_arrays("accuracy", y, t)
     dtype = y.dtype if y.dtype.kind == "f" else "float32"
+    if t.dtype.kind == "f" and (t != _core.floor(t)).any():
+        raise DtypeError(f"accuracy: labels must be whole numbers, but these of {t.dtype} have fractions")
     t = t.astype("int64", copy=False)
     correct = y.argmax(1).reshape(t.shape) == t
     if ignore_label is None:

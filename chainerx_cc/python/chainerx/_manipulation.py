@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from chainerx import _core
-from chainerx._arguments import Ints, as_axes, as_axis, as_ints, require_arrays, require_ndim
+from chainerx._arguments import Ints, as_axes, as_axis, as_ints, require_arrays, require_ndim, require_sane_count
 from chainerx._core import DimensionError, ndarray
 
 
@@ -110,6 +110,7 @@ def split(ary: ndarray, indices_or_sections: Any, axis: int = 0) -> list[ndarray
     length = ary.shape[axis]
     if count <= 0 or length % count:
         raise DimensionError(f"split: axis {axis} of shape {ary.shape} cannot be split into {count} equal parts")
+    require_sane_count("split", "parts", count)
     return _core.split_at(ary, [length // count * i for i in range(1, count)], axis)
 
 

@@ -3,13 +3,14 @@
 The gradients are written in differentiable operations, so derivatives of every order follow.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 
 from chainerx import _core
-from chainerx._arguments import as_float, require_ndim
+from chainerx._arguments import as_float, require_ndim, require_sane_count
 from chainerx._core import ChainerxError, DimensionError, DtypeError, Saved, ndarray
 from chainerx._creation import eye, zeros_like
 from chainerx._diagonals import tril, triu
@@ -22,12 +23,18 @@ class LinAlgError(ChainerxError, numpy.linalg.LinAlgError):
     """A matrix is singular or not positive definite, or an iteration did not converge."""
 
 
+class _TriangleError(ChainerxError, ValueError):
+    """Existing code catches it as either."""
+
+
 def _is_lapack_available() -> bool:
     return True
 
 
 def _operand(routine: str, a: ndarray, least_ndim: int = 2) -> ndarray:
     require_ndim(routine, a, least_ndim)
+    if a.size == 0:  # NumPy would still loop over its other axes
+        require_sane_count(routine, f"rows in shape {a.shape}", math.prod(filter(None, a.shape)))
     if a.dtype == numpy.float16:
         raise DtypeError(f"{routine}: LAPACK has no float16; use astype('float32')")
     return as_float(routine, a)
@@ -98,13 +105,40 @@ def inv(a: ndarray) -> ndarray:
     return _lapack("inv", [_square("inv", a)], lambda a, y, gy: -_t(y) @ gy @ _t(y))[0]
 
 
+def _through_truncation(a: ndarray, y: ndarray, g: ndarray, rcond: float) -> ndarray:
+    """The gradient of a, from that of its part above the cut. What is cut off turns the vectors that are kept.
+
+    It solves ``z = g + T(z)`` with ``T(z) = rest z' y' + y' z' rest``, as ``(1 + T)(1 + T^2)(1 + T^4)... g``. Unlike
+    the gradient of ``svd``, that stays finite when singular values repeat.
+    """
+    values = numpy.linalg.svd(_core.to_numpy(a), compute_uv=False).astype(float)
+    cut = numpy.asarray(rcond)[..., None] * values[..., :1]
+    if (values > cut).all():
+        return g
+    ratio = (numpy.where(values > cut, 0, values).max(-1) / numpy.where(values > cut, values, math.inf).min(-1)).max()
+    rest = a - a @ y @ a
+    rest = rest - rest @ y @ a  # once more, for the rounding error
+    unit = _core.from_numpy(numpy.where(cut > 0, cut, 1)[..., None].astype(a.dtype), a.device)
+    rest, y = rest / unit, y * unit  # so that neither's powers overflow
+    g = g + rest @ _t(g) @ _t(y) + _t(y) @ _t(g) @ rest
+    powers = [rest @ _t(rest), y @ _t(y), _t(y) @ y, _t(rest) @ rest]
+    while True:
+        g = g + powers[0] @ g @ powers[1] + powers[2] @ g @ powers[3]
+        ratio *= ratio
+        if not ratio > numpy.finfo(a.dtype).eps:
+            return g
+        powers = [power @ power for power in powers]
+
+
 def pinv(a: ndarray, rcond: float = 1e-15) -> ndarray:
     """The Moore-Penrose inverse. Singular values below ``rcond`` times the largest count as zero."""
 
     def gradient(a: ndarray, y: ndarray, gy: ndarray) -> ndarray:
         outside_columns = _t(gy) - a @ (y @ _t(gy))
         outside_rows = _t(gy) - _t(gy) @ y @ a
-        return -_t(y) @ gy @ _t(y) + outside_columns @ y @ _t(y) + _t(y) @ (y @ outside_rows)
+        g = -_t(y) @ gy @ _t(y) + outside_columns @ y @ _t(y) + _t(y) @ (y @ outside_rows)
+        only_noise_is_cut = numpy.max(rcond) < 8 * numpy.finfo(a.dtype).eps
+        return g if only_noise_is_cut else _through_truncation(a, y, g, rcond)
 
     return _lapack("pinv", [_operand("pinv", a)], gradient, rcond=rcond)[0]
 
@@ -119,6 +153,15 @@ def cholesky(a: ndarray) -> ndarray:
     return _lapack("cholesky", [_square("cholesky", a)], gradient)[0]
 
 
+def _triangle(routine: str, uplo: str) -> str:
+    message = f"{routine}: UPLO must be 'L' or 'U', not {uplo!r}"
+    if not isinstance(uplo, str):
+        raise TypeError(message)
+    if uplo.upper() not in ("L", "U"):
+        raise (_TriangleError if len(uplo) == 1 else ValueError)(message)
+    return uplo
+
+
 def eigh(a: ndarray, UPLO: str = "L") -> tuple[ndarray, ndarray]:
     """The ascending eigenvalues of a symmetric matrix, and its eigenvectors as columns.
 
@@ -131,7 +174,7 @@ def eigh(a: ndarray, UPLO: str = "L") -> tuple[ndarray, ndarray]:
             middle = middle + _inverse_gaps(w) * (_t(v) @ gv)
         return _symmetric(v @ middle @ _t(v))
 
-    w, v = _lapack("eigh", [_square("eigh", a)], gradient, UPLO=UPLO)
+    w, v = _lapack("eigh", [_square("eigh", a)], gradient, UPLO=_triangle("eigh", UPLO))
     return w, v
 
 
@@ -142,7 +185,7 @@ def eigvalsh(a: ndarray, UPLO: str = "L") -> ndarray:
         v = eigh(a, UPLO)[1]
         return (v * gw[..., None, :]) @ _t(v)
 
-    return _lapack("eigvalsh", [_square("eigvalsh", a)], gradient, UPLO=UPLO)[0]
+    return _lapack("eigvalsh", [_square("eigvalsh", a)], gradient, UPLO=_triangle("eigvalsh", UPLO))[0]
 
 
 def _unique_columns(gradient: ndarray, rank: int, remedy: str) -> ndarray:

@@ -176,3 +176,13 @@ def test_taking_a_view_keeps_the_gradient_and_backward_through_it_replaces_it():
     (2 * view).backward()
     assert view.base is None and base.grad is None
     assert_array_equal(view.grad, 2)
+
+
+def test_views_nest_to_any_depth():
+    x = mg.tensor([1.0, 2.0])
+    view = base = x * 1
+    for _ in range(2001):
+        view = view[::-1]
+    view[:1] = x[:1] * 5
+    (base * np.array([1.0, 10.0])).backward()
+    assert x.grad.tolist() == [51, 0] and view.grad.tolist() == [10, 1]

@@ -1,6 +1,7 @@
 """Indexing and in-place updates. An update makes a new version of the base, then takes its live views again."""
 
 import functools
+import itertools
 import operator
 from typing import Any
 
@@ -96,9 +97,10 @@ def _follow(steps: list[Any], array: numpy.ndarray) -> numpy.ndarray:
 
 def _replace_in_core(keys: list[Any], whole: cx.ndarray, part: cx.ndarray) -> cx.ndarray:
     """``whole[keys[0]][keys[1]]... = part`` on a copy, for basic indices."""
-    if len(keys) > 1:
-        part = _replace_in_core(keys[1:], whole[keys[0]], part)
-    return _core.replace(whole, keys[0], part)
+    nested = list(itertools.accumulate(keys[:-1], operator.getitem, initial=whole))
+    for outer, key in zip(reversed(nested), reversed(keys)):
+        part = _core.replace(outer, key, part)
+    return part
 
 
 def _split_gradient(data: numpy.ndarray, steps: list[Any], take: _Take, mask: Any, gy: Any) -> list[numpy.ndarray]:

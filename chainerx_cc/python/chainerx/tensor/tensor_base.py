@@ -89,9 +89,16 @@ class Tensor:
         whole = None if self._base is None or self.constant else self._base.grad
         if whole is None:
             return None
-        if self._view_grad is None or self._view_grad.base is not whole:
-            source = None if self._vertex.inputs is None else self._parent.grad
-            self._view_grad = None if source is None else self._view[1](source)
+        # In a loop, since views of views may be nested to any depth.
+        stale, view = [], self
+        while view._base is self._base and not view.constant and getattr(view._view_grad, "base", None) is not whole:
+            stale.append(view)
+            if view._vertex.inputs is None:
+                break
+            view = view._parent
+        source = None if not stale or view is stale[-1] else view.grad
+        for view in reversed(stale):
+            source = view._view_grad = None if source is None else view._view[1](source)
         return self._view_grad
 
     @property

@@ -13,6 +13,8 @@ from chainerx.testing.array import assert_allclose_ex, assert_array_equal_ex
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _IGNORED = object()
+# Not None: that comes from a test that forgot to return its result.
+_PLAIN = (int, float, complex, str, bytes, dict, set, frozenset, range, slice, type, numpy.dtype, numpy.generic)
 
 
 def ignore() -> object:
@@ -29,8 +31,14 @@ def _compare(ours: Any, theirs: Any, check: Callable[[Any, Any], None]) -> None:
         for our_item, their_item in zip(ours, theirs):
             _compare(our_item, their_item, check)
         return
+    if type(ours) is type(theirs) and isinstance(ours, _PLAIN):
+        if ours != theirs:
+            raise AssertionError(f"chainerx gave {ours!r}, but NumPy gave {theirs!r}")
+        return
     if not (isinstance(ours, chainerx.ndarray) and isinstance(theirs, numpy.ndarray | numpy.generic)):
-        raise AssertionError(f"the test must return xp's arrays or ignore(), not {type(ours)} and {type(theirs)}")
+        raise AssertionError(
+            f"the test must return xp's arrays, plain values or ignore(), not {type(ours)} and {type(theirs)}"
+        )
     if ours.shape != theirs.shape:
         raise AssertionError(f"Shape mismatch: chainerx gave {ours.shape}, but NumPy gave {theirs.shape}")
     if ours.device is not chainerx.get_default_device():
