@@ -10,6 +10,7 @@ import queue
 import random
 import signal
 import socket
+import sys
 import threading
 import traceback
 import weakref
@@ -18,11 +19,30 @@ from concurrent.futures import Future
 from typing import Any
 
 import numpy
+import numpy.random  # now, and not in the middle of a fork
 
 # Held to start or reap a child: one forked meanwhile would inherit the other's socket, and two threads that reap the
 # same child confuse multiprocessing. It is re-entrant because the garbage collector may close a pool at any moment.
 _children = threading.RLock()
 os.register_at_fork(after_in_child=lambda: globals().update(_children=threading.RLock()))
+
+
+def _numpys_lock() -> Any:
+    return numpy.random.get_bit_generator().lock  # type: ignore[attr-defined]
+
+
+# NumPy draws without the GIL, so a child forked meanwhile would inherit the generator's lock and nobody to release it.
+os.register_at_fork(
+    before=lambda: _numpys_lock().acquire(),
+    after_in_parent=lambda: _numpys_lock().release(),
+    after_in_child=lambda: _numpys_lock().release(),
+)
+
+
+def process_context(method: str | None = None) -> Any:
+    """How to start workers: as the user chose, or else on Linux by forking, which needs nothing to be picklable."""
+    usual = "fork" if sys.platform == "linux" else None
+    return multiprocessing.get_context(method or multiprocessing.get_start_method(allow_none=True) or usual)
 
 
 def become_worker() -> None:
@@ -119,7 +139,7 @@ class Subprocess:
 
     def __init__(self, function: Callable[..., Any], max_calls: int | None = None, method: str | None = None) -> None:
         self._function, self._max_calls = function, max_calls
-        self._context: Any = multiprocessing.get_context(method)
+        self._context = process_context(method)
         self._closed = False
         self._start()
 

@@ -6,7 +6,6 @@ The order is always decided in the calling thread, at the same moments, so that 
 import collections
 import functools
 import json
-import os
 import warnings
 import zlib
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ import numpy
 
 from chainer.iterators._ordered import OrderedIterator, Sampler, State, fetch
 from chainer.serializer import AbstractSerializer, Deserializer, optional
+from chainerx._core import usable_cpus
 
 
 class _PrefetchingIterator(OrderedIterator):
@@ -143,12 +143,24 @@ def _fetch_seeded(dataset: Any, indices: Sequence[int], seed: int) -> list[Any]:
     return fetch(dataset, indices)
 
 
+def _mark_random_state() -> None:
+    """Changes the state of ``numpy.random`` but not what it will draw, so that the next iterator gets another seed.
+
+    A counter of our own would not start again when the user sets the seed.
+    """
+    state: Any = numpy.random.get_state(legacy=False)
+    # The spare normal number is unused without its flag, and any flag but zero means the same.
+    state["has_gauss" if state["has_gauss"] else "gauss"] += 1
+    numpy.random.set_state(state)
+
+
 class MultiprocessIterator(_PrefetchingIterator):
     """A SerialIterator whose next ``n_prefetch`` batches are read by ``n_processes`` processes, one a core by default.
 
     Each worker's ``numpy.random`` and ``random`` are seeded for every batch, so random augmentation differs between
-    workers yet follows the main process's seed. A batch that takes over ``dataset_timeout`` seconds causes a warning.
-    A worker is replaced after ``maxtasksperchild`` tasks. ``shared_mem`` is accepted, and examples may have any size.
+    workers and between iterators, yet follows the main process's seed. A batch that takes over ``dataset_timeout``
+    seconds causes a warning. A worker is replaced after ``maxtasksperchild`` tasks. ``shared_mem`` is accepted, and
+    examples may have any size.
     """
 
     class TimeoutWarning(RuntimeWarning):
@@ -172,14 +184,14 @@ class MultiprocessIterator(_PrefetchingIterator):
     ) -> None:
         if n_processes is not None and n_processes < 0:
             raise ValueError(f"n_processes must be positive, not {n_processes}")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.n_processes = n_processes or cores or 1
+        self.n_processes = n_processes or usable_cpus()
         self.n_prefetch = max(n_prefetch, 1)
         self.shuffle = shuffle
         self.shared_mem = shared_mem
         self.dataset_timeout = dataset_timeout
         self._maxtasksperchild = maxtasksperchild
         super().__init__(dataset, batch_size, repeat, shuffle, order_sampler)
+        _mark_random_state()
 
     def reset(self) -> None:
         """Goes back to the start of the first epoch, with a new order and new random numbers for the workers."""
