@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator
 
 FilePath = str | os.PathLike[str]
+PATH_TYPES = (str, bytes, os.PathLike)
 SCRATCH_PREFIX = ".partial-"
 
 
 @contextlib.contextmanager
-def replacing(path: FilePath, *, durable: bool = True) -> Iterator[str]:
+def replacing(path: FilePath | bytes, *, durable: bool = True) -> Iterator[str]:
     """Yields a scratch path with the same base name, which takes the place of ``path`` if the block succeeds.
 
     With ``durable``, the data reach the disk first, so that a power cut cannot leave an empty file.
@@ -17,14 +18,17 @@ def replacing(path: FilePath, *, durable: bool = True) -> Iterator[str]:
     import shutil
     import tempfile
 
-    if os.path.exists(path) and not os.path.isfile(path):
-        yield os.fspath(path)  # A device or a pipe must stay what it is.
+    path = os.fsdecode(path)
+    if os.path.isfile(path):
+        os.close(os.open(path, os.O_WRONLY))  # Renaming asks only the folder, and would replace a read-only file.
+    elif os.path.exists(path):
+        yield path  # A device or a pipe must stay what it is.
         return
     target = os.path.realpath(path)
     try:
         folder = tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=os.path.dirname(target))
     except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+        raise type(error)(error.errno, error.strerror, path) from None
     try:
         scratch = os.path.join(folder, os.path.basename(path))
         yield scratch

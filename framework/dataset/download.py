@@ -30,11 +30,16 @@ def get_dataset_directory(dataset_name: str, create_directory: bool = True) -> s
     return path
 
 
+class _CacheFolderError(OSError, RuntimeError):
+    """Existing code catches it as either."""
+
+
 def _make_cache_folder(path: str) -> None:
     try:
         os.makedirs(path, exist_ok=True)
     except OSError as error:
-        raise RuntimeError(f"cannot create {path} ({error}); set CHAINER_DATASET_ROOT to another folder") from error
+        advice = f"cannot create {path} ({error.strerror}); set CHAINER_DATASET_ROOT to another folder"
+        raise _CacheFolderError(error.errno, advice) from error
 
 
 def _md5_of(path: str) -> str:

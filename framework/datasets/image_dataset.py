@@ -18,18 +18,37 @@ from chainer.datasets.containers import ConcatenatedDataset
 
 available = importlib.util.find_spec("PIL") is not None
 
+# Colour spaces whose channels would pass for red, green, blue and alpha.
+_CONVERSIONS = {"CMYK": "RGB", "YCbCr": "RGB", "LAB": "RGB", "HSV": "RGB", "RGBX": "RGB", "RGBa": "RGBA", "La": "LA"}
+
+
+def _as_dtype(image: Any, name: Any, dtype: Any) -> numpy.ndarray:
+    """The pixels, unless the dtype would wrap them around, cut off their fractions or make them infinite."""
+    pixels = numpy.array(image)
+    with numpy.errstate(all="ignore"):
+        cast = pixels.astype(dtype or pixels.dtype, copy=False)
+    if cast.dtype.kind == "b" or numpy.can_cast(pixels.dtype, cast.dtype):
+        return cast
+    if (numpy.isinf(cast) != numpy.isinf(pixels) if cast.dtype.kind == "f" else cast != pixels).any():
+        raise ValueError(
+            f"{name} has {pixels.dtype} pixels from {pixels.min()} to {pixels.max()}, which {cast.dtype} cannot hold; "
+            "read it as float32"
+        )
+    return cast
+
 
 def _read_image(source: Any, name: Any, dtype: numpy.dtype[Any]) -> numpy.ndarray:
     try:
         with require("PIL.Image", "image").open(source) as image:
             # Signed integers are asked for to read label maps, whose palette indices are the data.
             if image.mode == "P" and dtype.kind != "i":
-                pixels = numpy.array(image.convert("RGBA"), dtype)[..., :3]
+                pixels = _as_dtype(image.convert("RGBA"), name, dtype)[..., :3]
                 palette = numpy.reshape(image.getpalette(), (-1, 3))
                 if (palette == palette[:, :1]).all():
                     pixels = pixels[..., 0]
             else:
-                pixels = numpy.array(image, dtype)
+                mode = "RGBA" if image.mode == "PA" and dtype.kind != "i" else _CONVERSIONS.get(image.mode)
+                pixels = _as_dtype(image.convert(mode) if mode else image, name, dtype)
     except OSError as error:
         if error.filename is not None:
             raise
@@ -47,7 +66,7 @@ def _check_pillow_availability() -> None:
 def _read_image_as_array(path: Any, dtype: Any) -> numpy.ndarray:
     """The pixels as the file has them: (height, width) or (height, width, channels)."""
     with require("PIL.Image", "image").open(path) as image:
-        return numpy.array(image, dtype)
+        return _as_dtype(image, path, dtype)
 
 
 def _postprocess_image(pixels: numpy.ndarray) -> numpy.ndarray:
@@ -83,7 +102,8 @@ class ImageDataset(DatasetMixin):
     """The images at ``paths`` under ``root``. ``paths`` is a list, or the name of a text file with one on each line.
 
     Grey images have one channel, RGB three and RGBA four. A palette gives its colours or, for a signed integer
-    ``dtype``, its indices. Values are not scaled.
+    ``dtype``, its indices. CMYK and other colour spaces become RGB. Values are not scaled, and ``ValueError`` is raised
+    if ``dtype`` cannot hold them. An EXIF rotation is not applied.
     """
 
     def __init__(self, paths: Any, root: FilePath = ".", dtype: Any = None) -> None:

@@ -1,17 +1,26 @@
 """The HDF5 format: a group for each part of an object, and a dataset for each value."""
 
-import contextlib
 import copy
-import os
+import io
+import math
 import posixpath
 from typing import IO, Any, Self
 
 import numpy
 
-from chainer._atomic import FilePath, replacing
+from chainer._atomic import PATH_TYPES, FilePath, replacing
 from chainer._extras import require
 from chainer.serializer import Serializer
-from chainer.serializers._loading import MAX_COMPRESSION, CheckedDeserializer, all_or_nothing, reading, to_host
+from chainer.serializers._loading import (
+    MAX_COMPRESSION,
+    CheckedDeserializer,
+    all_or_nothing,
+    reading,
+    to_host,
+    without_bfloat16,
+)
+
+_MOST_UNSTORED_BYTES = 1 << 28
 
 
 class _MissingGroupError(KeyError, ValueError):
@@ -32,7 +41,7 @@ class HDF5Serializer(Serializer):
         return child
 
     def __call__(self, key: str, value: Any) -> Any:
-        array = to_host(value)
+        array = without_bfloat16(to_host(value))
         data: Any = array
         if array.dtype.kind == "U":
             data = array.astype(self._h5py.string_dtype())
@@ -63,19 +72,21 @@ class HDF5Deserializer(CheckedDeserializer):
     def __call__(self, key: str, value: Any) -> Any:
         name = posixpath.join(self._path, key.lstrip("/"))
         with reading(repr(name)):
-            stored = self._read(self.group[key]) if self.group is not None and key in self.group else None
+            stored = self._read(self.group[key], value) if self.group is not None and key in self.group else None
         if stored is not None:
             return self._restore(name, stored, value)
         if self.strict:
             raise (_MissingGroupError if self.group is None else KeyError)(f"{name!r} is missing")
         return value
 
-    def _read(self, dataset: Any) -> numpy.ndarray:
+    def _read(self, dataset: Any, value: Any) -> numpy.ndarray:
         if dataset.shape is None:
             return numpy.asarray(None)
         if dataset.external or dataset.is_virtual:
             raise ValueError("its data lie in another file")
-        if dataset.nbytes > MAX_COMPRESSION * max(dataset.id.get_storage_size(), 1024):
+        # Items that hold the fill value take no room, so the model's own size is believed too.
+        room = MAX_COMPRESSION * dataset.id.get_storage_size(), 16 * math.prod(getattr(value, "shape", ()))
+        if dataset.nbytes > max(_MOST_UNSTORED_BYTES, *room):
             raise ValueError(f"it declares {dataset.nbytes} bytes, more than the file can hold")
         if self._h5py.check_string_dtype(dataset.dtype) and dataset.dtype.hasobject:
             return numpy.asarray(dataset.asstr()[()], str)
@@ -85,14 +96,25 @@ class HDF5Deserializer(CheckedDeserializer):
 def save_hdf5(filename: FilePath | IO[bytes], obj: Any, compression: int | None = 4) -> None:
     """Saves an object, or a dict of arrays, as HDF5. A failure leaves the old file."""
     h5py = require("h5py", "hdf5")
-    place = replacing(filename) if isinstance(filename, (str, os.PathLike)) else contextlib.nullcontext(filename)
-    with place as destination, h5py.File(destination, "w") as file:
+    # The library crashes when a write fails, so it writes to memory.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
         serializer = HDF5Serializer(file, compression)
         if isinstance(obj, dict):
             for key, value in obj.items():
                 serializer(key, value)
         else:
             serializer.save(obj)
+    if isinstance(filename, PATH_TYPES):
+        with replacing(filename) as scratch, open(scratch, "wb") as destination:
+            destination.write(image.getbuffer())
+        return
+    filename.seek(0)
+    rest = image.getbuffer()
+    while rest:  # An unbuffered file may take only a part.
+        rest = rest[filename.write(rest) :]
+    filename.truncate()
+    filename.flush()
 
 
 def load_hdf5(filename: FilePath | IO[bytes], obj: Any) -> None:

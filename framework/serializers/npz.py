@@ -9,9 +9,9 @@ from typing import IO, Any, Self
 
 import numpy
 
-from chainer._atomic import FilePath, replacing
+from chainer._atomic import PATH_TYPES, FilePath, replacing
 from chainer.serializer import Serializer
-from chainer.serializers._loading import CheckedDeserializer, all_or_nothing, reading, to_host
+from chainer.serializers._loading import CheckedDeserializer, Undo, all_or_nothing, reading, to_host, without_bfloat16
 from chainer.serializers._npy import read_entry, unpickle_plain
 
 _Name = str | Callable[[str], object]
@@ -82,6 +82,30 @@ class NpzDeserializer(CheckedDeserializer):
         return False
 
 
+class _NotingDeserializer(NpzDeserializer):
+    asked: list[str]
+
+    def __call__(self, key: str, value: Any) -> Any:
+        self.asked.append(self.path + key.lstrip("/"))
+        return super().__call__(key, value)
+
+
+def load_entries(
+    entries: Mapping[str, Any], obj: Any, undo: Undo, path: str, strict: bool, ignore_names: IgnoredNames
+) -> None:
+    """Loads a file's arrays into an object, and warns if the two have no key in common."""
+    deserializer = _NotingDeserializer(entries, path, strict, ignore_names)
+    deserializer._undo, deserializer.asked = undo, []
+    deserializer.load(obj)
+    wanted = [] if strict else [key for key in deserializer.asked if not deserializer._ignores(key)]
+    if wanted and not any(key in entries for key in wanted):
+        warnings.warn(
+            f"nothing was loaded: the model has keys such as {wanted[:3]}, but the file has {sorted(entries)[:3]}; "
+            "path= selects the keys under a prefix",
+            stacklevel=3,
+        )
+
+
 def _write(file: str | IO[bytes], arrays: Mapping[str, numpy.ndarray], compression: bool) -> None:
     import zipfile
 
@@ -95,13 +119,13 @@ def _write(file: str | IO[bytes], arrays: Mapping[str, numpy.ndarray], compressi
                 except ValueError as error:
                     warnings.warn(f"load_npz will refuse {key!r}: {error}", stacklevel=3)
             with archive.open(key + ".npy", "w", force_zip64=True) as stream:
-                numpy.lib.format.write_array(stream, array)
+                numpy.lib.format.write_array(stream, without_bfloat16(array))
 
 
 def save_npz(file: FilePath | IO[bytes], obj: Any, compression: bool = True) -> None:
     """Saves an object, or a dict of arrays, to a path or an open file. A failure leaves the old file at the path."""
     arrays = serialize(obj)
-    if isinstance(file, (str, os.PathLike)):
+    if isinstance(file, PATH_TYPES):
         with replacing(file) as scratch:
             _write(scratch, arrays, compression)
     else:
@@ -118,8 +142,6 @@ def load_npz(
     """
     with all_or_nothing(file, obj) as undo:
         with reading("the archive"):
-            npz = numpy.lib.npyio.NpzFile(file)  # type: ignore[arg-type]
+            npz = numpy.lib.npyio.NpzFile(os.fsdecode(file) if isinstance(file, PATH_TYPES) else file)  # type: ignore[arg-type]
         with npz:
-            deserializer = NpzDeserializer(npz, path, strict, ignore_names)
-            deserializer._undo = undo
-            deserializer.load(obj)
+            load_entries(npz, obj, undo, path, strict, ignore_names)

@@ -182,3 +182,11 @@ def test_penn_treebank(server):
     for _ in range(2):
         assert [part.tolist() for part in datasets.get_ptb_words()] == [[0, 1, 2, 0, 2], [1, 2], [0, 2]]
         assert datasets.get_ptb_words_vocabulary() == {"b": 0, "a": 1, "<eos>": 2}
+
+
+@pytest.mark.parametrize("error", [OSError, RuntimeError])
+def test_a_cache_folder_that_cannot_be_made(server, tmp_path, monkeypatch, error):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(download, "_dataset_root", str(tmp_path / "file"))
+    with pytest.raises(error, match="CHAINER_DATASET_ROOT"):
+        download.cached_download(f"http://127.0.0.1:{server.server_port}/data")

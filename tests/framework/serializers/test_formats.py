@@ -156,7 +156,7 @@ def test_npz_options_and_open_files():
         ({"path": "outer/"}, {"0/W", "0/b", "1/W", "1/b"}),
         ({"path": "outer/", "ignore_names": "outer/0/W"}, {"0/b", "1/W", "1/b"}),
         ({"path": "outer/", "ignore_names": ["outer/0/W", lambda key: key.endswith("b")]}, {"1/W"}),
-        ({"strict": False}, set()),
+        ({"path": "outer/", "strict": False}, {"0/W", "0/b", "1/W", "1/b"}),
     ]:
         model = mlp(1)
         load_npz(file, model, **options)
