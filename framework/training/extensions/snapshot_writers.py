@@ -92,14 +92,14 @@ class _BackgroundWriter(Writer):
 
 class _InProcess:
     def _create_failure_queue_(self) -> Any:
-        import multiprocessing
+        from chainer._workers import process_context
 
-        return multiprocessing.SimpleQueue()
+        return process_context().SimpleQueue()
 
     def _create_process_(self, function: SaveFunction, args: tuple[Any, ...], kwds: Any, daemon: bool) -> Any:
-        import multiprocessing
+        from chainer._workers import process_context
 
-        return multiprocessing.Process(target=_run_as_worker, args=(function, args, kwds), daemon=daemon)
+        return process_context().Process(target=_run_as_worker, args=(function, args, kwds), daemon=daemon)
 
 
 def _run_as_worker(function: SaveFunction, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
@@ -227,10 +227,10 @@ class ProcessQueueWriter(_InProcess, QueueWriter):
 
     def create_queue(self) -> Any:
         """A queue between processes."""
-        import multiprocessing
+        from chainer._workers import process_context
 
         pickle.dumps(self._task)  # The queue would only print this error, and drop the snapshot.
-        return multiprocessing.JoinableQueue()
+        return process_context().JoinableQueue()
 
     def create_consumer(self, q: Any) -> Any:
         """A process, not yet started, that empties the queue."""
