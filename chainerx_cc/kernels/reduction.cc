@@ -1,5 +1,7 @@
 #include "kernels/reduction.h"
 
+#include <algorithm>
+
 #include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/copy.h"
@@ -141,9 +143,10 @@ void RunReduction(const KernelCall& call) {
   out.Commit();
 }
 
-// The index of the first of n items that is the extreme or NaN, or else n.
+// The index of the first of n items that is the extreme, or else n. If any item is NaN, so is the extreme.
 template <class T>
 int64_t FindExtreme(const T* item, int64_t n, int64_t stride, T extreme) {
+  if (stride == 1 && extreme == extreme) return std::find(item, item + n, extreme) - item;
   int64_t index = 0;
   for (; index < n && *item != extreme && *item == *item; ++index) item += stride;
   return index;
