@@ -93,8 +93,10 @@ class ArrayHolder:
     @property
     def device(self) -> Device:
         """Where the array is, or will be made."""
-        array = self._data[0]
-        return self._initial_device if array is None else backend.get_device_from_array(array)
+        array, given = self._data[0], self._initial_device
+        if array is None or (not given._known_from_arrays_ and given.is_array_supported(array)):
+            return given
+        return backend.get_device_from_array(array)
 
     @property
     def xp(self) -> Any:

@@ -18,6 +18,8 @@ def convert_each(arrays: Any, convert: Callable[[Any], Any]) -> Any:
 class Device:
     """A place where arrays live, together with the module that computes on them."""
 
+    _known_from_arrays_ = False  # Only the built-in devices can be told from an array alone.
+
     def _missing(self, name: str) -> NoReturn:
         raise NotImplementedError(f"{type(self).__name__} must define {name}")
 

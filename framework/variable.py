@@ -316,7 +316,7 @@ class Variable(GraphMember):
         """Moves the array and its gradient to the device, in place."""
         device = backend.get_device(device)
         array = self._data[0]
-        if array is None or device.is_array_supported(array):
+        if array is None or (device.is_array_supported(array) if device._known_from_arrays_ else device == self.device):
             if device != self.device:
                 self._data = [array]  # Shallow copies stay where they are.
                 self._initial_device = device
@@ -335,6 +335,8 @@ class Variable(GraphMember):
         grad = self._movable_grad()
         self._data = [array]
         self._set_array(moved)
+        if not (device._known_from_arrays_ and self._initial_device._known_from_arrays_):
+            self._initial_device = device
         if keeps_grad_var:
             self._grad.to_device(device)
         else:

@@ -45,6 +45,8 @@ def from_chx(array: Any) -> Any:
 class ChainerxDevice(Device):
     """Core arrays on one of the core's devices, such as ``"native:0"`` or ``"cuda:0"``, which is ``device``."""
 
+    _known_from_arrays_ = True
+
     xp = chainerx
     supported_array_types = (chainerx.ndarray,)
 

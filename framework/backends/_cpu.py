@@ -33,6 +33,8 @@ def _to_cpu(arrays: Any) -> Any:
 class CpuDevice(Device):
     """NumPy arrays in main memory: ``"@numpy"``."""
 
+    _known_from_arrays_ = True
+
     name = "@numpy"
     xp = numpy
     supported_array_types = (numpy.ndarray,)

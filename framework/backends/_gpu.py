@@ -22,6 +22,8 @@ def cupy_device(index: int) -> Any:
 class GpuDevice(Device):
     """CuPy arrays on one GPU: ``"@cupy:0"``. ``device`` is CuPy's own device object."""
 
+    _known_from_arrays_ = True
+
     xp = cupy
     supported_array_types = (_cupy.ndarray,)
 

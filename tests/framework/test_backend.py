@@ -149,3 +149,33 @@ def test_runtime_info():
     out = io.StringIO()
     chainer.print_runtime_info(out)
     assert f"Chainer: {chainer.__version__}\n" in out.getvalue() and f"NumPy: {np.__version__}\n" in out.getvalue()
+
+
+class Shelf(backend.Device):
+    """A user's device, with no more than Chainer asked for."""
+
+    xp = np
+    supported_array_types = (np.ndarray,)
+
+    def __init__(self, index):
+        self.index = index
+
+    def __eq__(self, other):
+        return isinstance(other, Shelf) and other.index == self.index
+
+    def send_array(self, array):
+        return np.array(backend.from_chx(array))
+
+
+def test_a_users_device():
+    link = chainer.links.Linear(2, 1, initialW=1)
+    before = link.W.array
+    optimizer = chainer.optimizers.SGD(1).setup(link)
+    batches = chainer.iterators.SerialIterator(np.ones((2, 2), "f"), 1)
+    updater = chainer.training.StandardUpdater(batches, optimizer, device=Shelf(1), loss_func=lambda x: link(x).sum())
+    assert link.device == link.W.device == Shelf(1) and link.W.array is not before
+    updater.update()
+    assert link.W.array.tolist() == [[0, 0]] and link.W.device == Shelf(1)
+    for route in [Shelf(2)], ["@numpy"], [Shelf(1), "native:0", "@numpy"]:
+        for device in route:
+            assert link.to_device(device).W.device == chainer.get_device(device)
