@@ -10,7 +10,7 @@ from chainer._scaled_backward import scaled_backward
 from chainer._update_rule import Hook, Hooks, UpdateRule, restore_state, undo_loss_scale
 from chainer.link import Link
 from chainer.optimizer_hooks.gradients import is_built_in
-from chainer.serializer import expected, optional
+from chainer.serializer import Deserializer, expected, optional
 from chainer.variable import Parameter
 
 __all__ = ["GradientMethod", "Hyperparameter", "HyperparameterProxy", "Optimizer", "UpdateRule"]
@@ -39,6 +39,20 @@ def _unregistered(target: Link) -> Iterator[str]:
                 if any(isinstance(param, Parameter) and id(param._data) not in known for param in held):
                     yield f"{path.rstrip('/')}/{name}"
                     break
+
+
+def _serialize_rule(serializer: Any, path: str, param: Parameter) -> None:
+    # The rule of a lazy layer counts steps, but has no state until the first one after the layer was called.
+    rule = param.update_rule
+    try:
+        rule.serialize(serializer)
+    except KeyError:
+        if param.is_initialized and not optional(serializer, "_no_state_yet", False):
+            raise
+    if isinstance(rule, UpdateRule) and param.is_initialized:
+        rule._check_state_(path, param)
+        if rule.state is None and rule.t > 0 and not isinstance(serializer, Deserializer):
+            serializer("_no_state_yet", True)
 
 
 class Optimizer:
@@ -137,14 +151,7 @@ class Optimizer:
             self._loss_scaling_isnan_ever = optional(serializer, "_loss_scale_overflowed", overflowed)
         for path, param in self.target.namedparams():
             if param.update_rule is not None:
-                try:
-                    param.update_rule.serialize(serializer[path])
-                except KeyError:
-                    # The rule of a lazy layer that has never been called counts steps, but has no state.
-                    if param.is_initialized:
-                        raise
-                if isinstance(param.update_rule, UpdateRule) and param.is_initialized:
-                    param.update_rule._check_state_(path, param)
+                _serialize_rule(serializer[path], path, param)
 
     def loss_scaling(self, interval: int = 1000, scale: float | None = None) -> None:
         """Multiplies the loss in the backward pass, so that small float16 gradients survive.

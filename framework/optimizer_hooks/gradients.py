@@ -155,6 +155,8 @@ class GradientNoise(_ParameterHook):
         self.noise_func = noise_func
 
     def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+        if rule is None and self.noise_func is exponential_decay_noise:
+            return  # The parameter is not being trained, and has no count of steps.
         grad += backend.get_device_from_array(grad).send(self.noise_func(xp, grad.shape, grad.dtype, self, rule))
 
 

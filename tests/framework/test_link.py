@@ -386,3 +386,17 @@ def test_a_chain_inside_itself_is_an_error():
         chain.itself = chain
     with pytest.raises(RecursionError, match="inside itself"):
         chain.cleargrads()
+
+
+def test_a_sequential_numbers_its_links_once_and_as_appending_would(monkeypatch):
+    def layers():
+        return [F.relu, *(chainer.Link() if i % 3 else F.relu for i in range(20))]
+
+    appended, calls = chainer.Sequential(), []
+    for layer in layers():
+        appended.append(layer)
+    renumber = chainer.ChainList._renumber_
+    monkeypatch.setattr(chainer.ChainList, "_renumber_", lambda *args: calls.append(renumber(*args)))
+    built = chainer.Sequential(*layers())
+    assert [getattr(each, "name", None) for each in built] == [getattr(each, "name", None) for each in appended]
+    assert len(calls) == 1

@@ -1,5 +1,7 @@
 """What the recorded results do not cover: new links, state, corrected behaviour and errors."""
 
+import importlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -312,3 +314,25 @@ def test_preparing_images(module, mean):
         prepared = module.prepare(image, (7, 6))
         assert prepared.shape == (3, 6, 7) and prepared.dtype == "f"
         np.testing.assert_allclose(prepared[0], 30 - mean, 1e-6)
+
+
+@pytest.mark.parametrize("in_size", [2, None])
+def test_maxout_shows_plain_functions_the_pool_axis(in_size):
+    def by_pool(array):
+        array.swapaxes(1, -1)[...] = np.arange(4)
+
+    link = L.Maxout(in_size, 3, 4, initialW=by_pool, initial_bias=by_pool)
+    assert link(np.ones((1, 2), "f")).array.tolist() == [[9, 9, 9]]
+    assert link.linear.b.array.tolist() == [0, 1, 2, 3] * 3
+
+
+def test_a_links_dtype_is_not_written_into_a_plain_initializer():
+    def fill(array):
+        array[...] = 2
+
+    assert L.BatchNormalization(2, initial_gamma=fill, dtype="e").gamma.dtype == "e" and not hasattr(fill, "dtype")
+
+
+@pytest.mark.parametrize("name", ["resnet", "vgg", "googlenet"])
+def test_vision_modules_say_whether_pillow_is_there(name):
+    assert importlib.import_module(f"chainer.links.model.vision.{name}").available is True

@@ -150,17 +150,22 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         extensions.TensorBoardReport()
 
 
-def test_tensorboard(tmp_path):
+def test_tensorboard_has_each_report_at_once(tmp_path):
     from tensorboardX.proto.event_pb2 import Event
 
-    run(make_trainer(tmp_path), counter("i"), extensions.TensorBoardReport(["i"]))
-    (path,) = (tmp_path / "tensorboard").iterdir()
-    data, scalars = path.read_bytes(), []
-    while data:  # Each record is a length, its checksum, an event and its checksum.
-        (size,) = struct.unpack_from("<Q", data)
-        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
-        scalars += [(event.step, value.tag, value.simple_value) for value in event.summary.value]
-    assert scalars == [(3, "i", 2), (6, "i", 5)]
+    def read(_):
+        (path,) = (tmp_path / "tensorboard").iterdir()
+        data, scalars = path.read_bytes(), []
+        while data:  # Each record is a length, its checksum, an event and its checksum.
+            (size,) = struct.unpack_from("<Q", data)
+            event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
+            scalars += [(event.step, value.tag, value.simple_value) for value in event.summary.value]
+        seen.append(scalars)
+
+    trainer, seen = make_trainer(tmp_path), []
+    trainer.extend(read, trigger=(1, "epoch"), priority=0)
+    run(trainer, counter("i"), extensions.TensorBoardReport(["i"]))
+    assert seen == [[(3, "i", 2)], [(3, "i", 2), (6, "i", 5)]]
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -59,3 +59,17 @@ def test_a_summary_resumes():
     assert resumed.compute_mean() == {"a": 4, "b": 1}
     with pytest.warns(UserWarning):
         NpzDeserializer({}).load(resumed)
+
+
+@pytest.mark.parametrize("device", ["@numpy", "native:0"])
+def test_the_mean_of_variables_is_a_variable(device):
+    def scalar(value):
+        return chainer.Variable(chainer.get_device(device).send(np.array(value, "f")))
+
+    summary, summaries = chainer.Summary(), chainer.DictSummary()
+    summary.add(scalar(1))
+    summary.add(4, scalar(2))
+    mean = summary.compute_mean()
+    assert isinstance(mean, chainer.Variable) and mean.array == 3 and 2 < mean < 4
+    summaries.add({"x": scalar(1)})
+    assert isinstance(summaries.compute_mean()["x"], float)

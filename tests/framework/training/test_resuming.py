@@ -189,3 +189,71 @@ def test_an_interrupted_run_leaves_a_whole_snapshot_and_no_process(tmp_path, sen
     trainer = make_trainer(tmp_path, None)
     serializers.load_npz(tmp_path / "last", trainer)
     assert trainer.updater.epoch >= 1
+
+
+def with_several_snapshots(out):
+    trainer = make_trainer(out, (3, "epoch"))
+    trainer.extend(extensions.snapshot())
+    trainer.extend(extensions.snapshot_object(model_of(trainer), "model_{.updater.iteration}"))
+    best = chainer.training.triggers.MinValueTrigger("main/loss")
+    trainer.extend(extensions.snapshot_object(model_of(trainer), "best_{.updater.iteration}"), trigger=best)
+    return trainer
+
+
+def test_no_snapshot_is_taken_again_after_resuming(tmp_path):
+    with_several_snapshots(tmp_path / "whole").run()
+    resumed = with_several_snapshots(tmp_path / "resumed")
+    serializers.load_npz(tmp_path / "whole/snapshot_iter_6", resumed)
+    resumed.run()
+    assert set(os.listdir(resumed.out)) == {name for name in os.listdir(tmp_path / "whole") if name.endswith("9")}
+
+
+@pytest.mark.parametrize("older_file", [False, True])
+def test_a_resumed_run_first_calls_the_extensions_that_came_after_the_snapshot(tmp_path, older_file):
+    def make(calls):
+        trainer = make_trainer(tmp_path, (3, "epoch"))
+        trainer.extend(extensions.snapshot())
+        for priority in 0, -200:
+            trainer.extend(lambda t, p=priority: calls.append((t.updater.iteration, p)), None, (1, "epoch"), priority)
+        return trainer
+
+    make([]).run()
+    with np.load(tmp_path / "snapshot_iter_6") as file:
+        saved = {key: file[key] for key in file if not (older_file and key == "_waiting_extensions")}
+    resumed = make(calls := [])
+    serializers.NpzDeserializer(saved).load(resumed)
+    resumed.run()
+    assert calls == [(6, -200), (9, 0), (9, -200)]
+
+
+def test_calls_before_training_are_not_repeated(tmp_path):
+    def run():
+        trainer = make_trainer(tmp_path, (1, "iteration"))
+        trainer.extend(extensions.LogReport(), call_before_training=True)
+        trainer.extend(extensions.snapshot(autoload=True), call_before_training=True)
+        trainer.run()
+        return [entry["iteration"] for entry in trainer.get_extension("LogReport").log]
+
+    assert run() == run() == [0]
+
+
+@pytest.mark.filterwarnings("ignore:the gradient of", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_dynamic_loss_scale_resumes(device):
+    def make():
+        link = L.Linear(1, 1, initialW=chainer.initializers.One("e"), nobias=True).to_device(device)
+        optimizer = chainer.optimizers.SGD(1e-5).setup(link)
+        optimizer.loss_scaling(interval=5)
+        return optimizer
+
+    def advance(optimizer, steps):
+        link = optimizer.target
+        for _ in range(steps):
+            optimizer.update(lambda: link(link.xp.full((1, 1), 50, "float16")).sum())
+        return optimizer
+
+    resumed, saved = make(), state_of(advance(make(), 15))
+    serializers.NpzDeserializer(saved).load(resumed)
+    assert 256 < advance(resumed, 9)._loss_scale == advance(make(), 24)._loss_scale < 2048
+    with pytest.warns(UserWarning, match="may not resume exactly"):
+        serializers.NpzDeserializer({key: saved[key] for key in saved if "loss_scale" not in key}).load(make())
