@@ -56,21 +56,28 @@ def is_built_in(hook: object) -> bool:
     return getattr(type(hook).__call__, "__module__", None) == __name__
 
 
+def _is_scaled_float16(param: Variable) -> bool:
+    return param._loss_scale is not None and param.dtype == numpy.float16
+
+
 class _ParameterHook:
     timing = "pre"
     call_for_each_param = True
 
     def __call__(self, rule: Any, param: Variable) -> None:
         if (weights := param.array) is not None and (grad := param.grad) is not None:
-            self._apply_(rule, weights, grad, param._loss_scale or 1)
+            self._apply_(rule, param, weights, grad)
 
-    def _apply_(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
-        device = backend.get_device_from_array(grad)
+    def _apply_(self, rule: Any, param: Variable, weights: NdArray, grad: NdArray) -> None:
+        device, scale = backend.get_device_from_array(grad), param._loss_scale or 1
         with device.create_context():
             true_grad = _widen(grad) if scale == 1 else device.xp.asarray(_widen(grad) / scale)
             self._change_(device.xp, rule, _widen(weights), true_grad)
-            if true_grad is not grad:
-                grad[...] = true_grad * scale
+            if true_grad is grad:
+                return
+            if _is_scaled_float16(param) and grad.size and float(abs(true_grad).max()) * scale > 65504:
+                param._loss_scale, scale = None, 1  # It has grown too large for the scale, and no longer needs it.
+            grad[...] = true_grad * scale
 
     def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         """Changes grad in place. Both arrays are at least float32."""
@@ -85,8 +92,14 @@ class WeightDecay(_ParameterHook):
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
-    def _apply_(self, rule: Any, weights: NdArray, grad: NdArray, scale: float) -> None:
-        fused_step("sgd", grad, weights, (), -self.rate * scale)  # with the roles swapped: one pass, no temporary
+    def _apply_(self, rule: Any, param: Variable, weights: NdArray, grad: NdArray) -> None:
+        if _is_scaled_float16(param):
+            super()._apply_(rule, param, weights, grad)
+        else:  # With the roles swapped: one pass, no temporary.
+            fused_step("sgd", grad, weights, (), -self.rate * (param._loss_scale or 1))
+
+    def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
+        grad += weights * self.rate
 
 
 class Lasso(_ParameterHook):

@@ -83,3 +83,15 @@ def test_a_master_copy_leaves_a_plain_initializer_alone(device):
     optimizer.update()
     link.w.initialize(2)
     assert fill.dtype is np.float16 and link.w.dtype == np.float16
+
+
+@pytest.mark.parametrize(("hook", "gradient"), [(H.GradientLARS(), 8), (H.WeightDecay(0.5), 5), (H.Lasso(4), 5)])
+@pytest.mark.parametrize("master", [False, True])
+def test_a_hook_does_not_overflow_a_scaled_gradient(device, hook, gradient, master):
+    link = link_of(device, w=f16([8]))
+    optimizer = O.SGD(0.5).setup(link)
+    optimizer.use_fp32_update(master)
+    optimizer.loss_scaling(scale=2.0**15)
+    optimizer.add_hook(hook)
+    optimizer.update(lambda: F.sum(link.w))
+    assert_close(link.w, 8 - 0.5 * gradient)

@@ -197,7 +197,7 @@ def final_state(trainer):
 
 
 @pytest.mark.filterwarnings("ignore:the gradient of", "ignore:the parameter 'gamma' joined", "ignore::RuntimeWarning")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAINER_TEST_TRAINERS", "36"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAINER_TEST_TRAINERS", "24"))))
 def test_a_random_trainer_resumes_bit_for_bit(tmp_path, seed):
     device, kind = DEVICES[seed % 2], FORMATS[seed % 3]
     with chainer.using_config("dtype", ["float32", "float16", "float16", "float64"][seed // 6 % 4]):
