@@ -8,7 +8,7 @@ import math
 import pickle
 import pkgutil
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -62,8 +62,11 @@ def asscalar(a: np.ndarray) -> object:
     return a.item()
 
 
-def alen(a: ArrayLike) -> int:
-    return len(a) if hasattr(a, "__len__") and getattr(a, "ndim", 1) else 1
+def alen(a: Sized) -> int:
+    try:
+        return len(a)
+    except TypeError:
+        return 1
 
 
 def asfarray(a: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -143,9 +146,9 @@ UNEXPORTED: dict[str, object] = {
 METHODS: dict[str, Callable[..., object]] = {
     **{name: _of_any_rank(getattr(np.ndarray, name)) for name in ("__complex__", "__float__", "__int__")},
     "itemset": itemset,
-    "newbyteorder": lambda self, order="S": self.view(self.dtype.newbyteorder(order)),
+    "newbyteorder": lambda self, *order: self.view(self.dtype.newbyteorder(*order)),
     "ptp": lambda self, *args, **kwargs: np.ptp(self.view(np.ndarray), *args, **kwargs),
-    "tostring": lambda self, order="C": self.tobytes(order),
+    "tostring": np.ndarray.tobytes,
 }
 _parse: Callable[..., np.ndarray] = np.fromstring
 
