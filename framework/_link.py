@@ -70,6 +70,18 @@ def twin_of(member: Any) -> Any:
     return twins[id(member)][1]
 
 
+class _NameFromPlace:
+    """The name of a link that has been given a place, counted from the end of a Sequential, instead of one."""
+
+    def __get__(self, link: "Link | None", owner: type | None = None) -> Any:
+        if link is None:
+            return self
+        if "_place_" not in vars(link):
+            raise AttributeError("name")
+        tail, distance = vars(link)["_place_"]
+        return str(tail.end - distance)
+
+
 class Link(DeviceResident):
     """A layer or a model. Subclasses assign Parameters inside ``init_scope`` and define ``forward``.
 
@@ -78,6 +90,7 @@ class Link(DeviceResident):
     """
 
     forward: Callable[..., Any]
+    name: Any = _NameFromPlace()
 
     # Class defaults keep these off the path of a plain call, and let a missing __init__ be reported.
     _constructed_ = False
@@ -90,7 +103,7 @@ class Link(DeviceResident):
         super().__init__()
         self._params: set[str] = set()
         self._persistent: set[str] = set()
-        self.name: str | None = None
+        self.name = None
         self._constructed_ = True
         for name, spec in params.items():
             self.add_param(name, *_shape_and_dtype(spec))

@@ -102,7 +102,8 @@ class ChainList(Link, MutableSequence[Any]):
 
     def _renumber_(self, start: int = 0) -> None:
         for index, child in enumerate(self._children[start:], start):
-            child.__dict__["name"] = str(index)
+            child.name = str(index)
+            vars(child).pop("_place_", None)
 
     def _register_(self, name: str, value: Any) -> None:
         if isinstance(value, Link):

@@ -1,6 +1,7 @@
 """A model that is a list of links and functions."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex
 
@@ -34,12 +35,22 @@ def _describe(layer: Layer) -> str:
     return str(layer)
 
 
+@dataclasses.dataclass
+class _Tail:
+    """The range of the children whose names are worked out when they are read."""
+
+    start: int
+    end: int
+
+
 class Sequential(ChainList):
     """Calls its layers in turn. A layer is a link or any function; a tuple it returns becomes the next's arguments.
 
     Indices count all layers. In paths and saved files only the links are numbered, and as in Chainer not in the order
     they run: three links in a row are named "0", "2" and "1". A link's ``name`` gives its number.
     """
+
+    _tail_: _Tail | None = None
 
     def __init__(self, *layers: Layer) -> None:
         super().__init__()
@@ -116,8 +127,27 @@ class Sequential(ChainList):
             raise IndexError(f"cannot insert at {i} among {len(self)} layers")
         _check_callable(layer)
         if isinstance(layer, Link):
-            super().insert(self._number_for_(i), layer)
+            self._insert_child_(min(self._number_for_(i), len(self._children)), layer)
         self._layers.insert(i, layer)
+
+    def _insert_child_(self, number: int, link: Link) -> None:
+        # Every appended link gets the same number and moves the later ones up, so those count from the end instead.
+        tail, moved = self._tail_, [link]
+        if tail is None or tail.start != number:
+            self._renumber_()
+            tail = self._tail_ = _Tail(number, len(self._children))
+            moved += self._children[number:]
+        self._children.insert(number, link)
+        tail.end += 1
+        for index, child in enumerate(moved, number):
+            vars(child).pop("name", None)
+            vars(child)["_place_"] = tail, tail.end - index
+        if any(type(child).name is not Link.name for child in moved):  # Its class hides the computed name.
+            self._renumber_()
+
+    def _renumber_(self, start: int = 0) -> None:
+        self._tail_ = None
+        super()._renumber_()
 
     def append(self, layer: Layer) -> None:
         """Adds a layer at the end."""
@@ -125,21 +155,8 @@ class Sequential(ChainList):
 
     def extend(self, sequential: Iterable[Layer]) -> None:
         """Adds layers at the end."""
-        layers = list(sequential)
-        if type(self).append is not Sequential.append or type(self).insert is not Sequential.insert:
-            for layer in layers:
-                self.append(layer)
-            return
-        for layer in layers:
-            _check_callable(layer)
-        # Each new link changes the numbers of most others, so they are all named once, at the end.
-        count = len(self._children)
-        for layer in layers:
-            if isinstance(layer, Link):
-                self._children.insert(self._number_for_(len(self._layers)), layer)
-            self._layers.append(layer)
-        if len(self._children) > count:
-            self._renumber_()
+        for layer in list(sequential):
+            self.append(layer)
 
     def remove(self, layer: Layer) -> None:
         """Removes the first occurrence of a layer."""

@@ -388,15 +388,27 @@ def test_a_chain_inside_itself_is_an_error():
         chain.cleargrads()
 
 
-def test_a_sequential_numbers_its_links_once_and_as_appending_would(monkeypatch):
-    def layers():
-        return [F.relu, *(chainer.Link() if i % 3 else F.relu for i in range(20))]
+def test_a_sequential_names_its_links_after_their_paths_however_it_is_edited():
+    class Named(chainer.Link):
+        name = "mine"
 
-    appended, calls = chainer.Sequential(), []
-    for layer in layers():
-        appended.append(layer)
-    renumber = chainer.ChainList._renumber_
-    monkeypatch.setattr(chainer.ChainList, "_renumber_", lambda *args: calls.append(renumber(*args)))
-    built = chainer.Sequential(*layers())
-    assert [getattr(each, "name", None) for each in built] == [getattr(each, "name", None) for each in appended]
-    assert len(calls) == 1
+    rng, model = np.random.RandomState(0), chainer.Sequential()
+    for _ in range(300):
+        layer = [F.relu, chainer.Link(), chainer.Link(), chainer.Link(), Named()][rng.randint(4 + (len(model) > 30))]
+        place, action = rng.randint(len(model) + 1), rng.randint(10)
+        if action < 6:
+            model.append(layer)
+        elif action < 8:
+            model.insert(place, layer)
+        elif action == 8:
+            del model[place : place + 2]
+        else:
+            model = model.copy(rng.choice(["share", "copy"]))
+        assert all(path == f"/{link.name}" for path, link in model.namedlinks(True))
+
+
+def test_appending_to_a_sequential_does_not_visit_its_other_links(monkeypatch):
+    model, calls = chainer.Sequential(*(chainer.Link() for _ in range(3))), []
+    monkeypatch.setattr(chainer.ChainList, "_renumber_", lambda *args: calls.append(args))
+    model.extend(chainer.Link() for _ in range(20))
+    assert not calls and [link.name for link in model] == ["0", *map(str, range(22, 0, -1))]
