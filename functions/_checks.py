@@ -24,7 +24,7 @@ def require_float(**arrays: Array | None) -> None:
 
 def require_int(**arrays: Array | None) -> None:
     for name, a in arrays.items():
-        if a is not None and a.dtype.kind != "i":
+        if a is not None and a.dtype.kind != "i" and (config.type_check or a.dtype.kind == "f"):
             fail(f"{name} must hold signed integers, but has dtype {a.dtype}")
 
 
@@ -48,6 +48,14 @@ def require_same_dtype(**arrays: Array | None) -> None:
 def require_same_shape(**arrays: Array | None) -> None:
     if len({a.shape for a in arrays.values() if a is not None}) > 1:
         fail(f"the shapes must be the same, but {_each(arrays, 'shape')}")
+
+
+def require_elementwise(**arrays: Array) -> None:
+    """Floats of one dtype and shape. Without ``type_check``, shapes need only broadcast."""
+    require_float(**arrays)
+    require_same_dtype(**arrays)
+    if config.type_check:
+        require_same_shape(**arrays)
 
 
 def require_same_shape_and_float_dtype(**arrays: Array | None) -> None:

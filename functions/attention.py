@@ -11,8 +11,10 @@ from chainerx import ndarray as Array
 __all__ = ["scaled_dot_product_attention"]
 
 
-def _offsets(allowed: Array, scores: Array) -> Array:
-    return cx.where(allowed, cx.zeros((), scores.dtype, scores.device), -math.inf)
+def _finite_part(x: Array) -> tuple[Array, Array]:
+    """x with zeros for NaN and infinities, and which rows had none."""
+    finite = cx.isfinite(x)
+    return cx.where(finite, x, 0), finite.all(-1, keepdims=True)
 
 
 @function("ScaledDotProductAttention", "q", "k", "v", "mask")
@@ -23,28 +25,35 @@ def scaled_dot_product_attention(
 
     Leading axes broadcast, and ``scale`` is ``1 / sqrt(d)`` by default. ``mask`` broadcasts to (..., queries, keys).
     If it is boolean, True lets a query see a key; if it holds floats, it is added to the scores. With ``causal``, query
-    i also sees no key after the ith. A query that may see no key gives zeros.
+    i also sees no key after the ith. A query that may see no key gives zeros. What a hidden key or its value
+    holds, even NaN, changes neither the result nor a gradient.
     """
     require_float(q=q)
     require_same_dtype(q=q, k=k, v=v)
     require_min_ndim(2, q=q, k=k, v=v)
     if scale is None:
         scale = 1 / math.sqrt(max(q.shape[-1], 1))
-    scores = cx.matmul(widen(q) * scale, widen(k).swapaxes(-1, -2))
-    queries, keys = scores.shape[-2:]
+    wide, k, v = widen(q) * scale, widen(k), widen(v)
+    if mask is None and not causal:
+        return narrow(cx.matmul(cx.softmax(cx.matmul(wide, k.swapaxes(-1, -2)), -1), v), q)
 
-    offsets = blind = None
-    if causal:
-        rows, columns = (cx.arange(n, dtype="int32", device=q.device) for n in (queries, keys))
-        offsets = _offsets(rows[:, None] >= columns, scores)
+    # A weight of zero does not hide a NaN in a product, so those are taken out, and put back for queries that see them.
+    (k, finite_key), (v, finite_value) = _finite_part(k), _finite_part(v)
+    scores = cx.matmul(wide, k.swapaxes(-1, -2))
+    rows, columns = (cx.arange(n, dtype="int32", device=q.device) for n in scores.shape[-2:])
+    allowed = rows[:, None] >= columns if causal else columns[None] >= 0
     if mask is not None:
         if mask.dtype.kind not in "bf":
             fail(f"mask must hold booleans or floats, but has dtype {mask.dtype}")
         cx.broadcast_to(mask, scores.shape)  # Refuses a mask that would enlarge the scores.
-        added = _offsets(mask, scores) if mask.dtype.kind == "b" else mask.astype(scores.dtype, False)
-        offsets = added if offsets is None else added + offsets
-        # The softmax of nothing but -inf is NaN, which would spread to every gradient.
-        blind = (offsets == -math.inf).all(-1 if offsets.ndim else None, keepdims=True)
-        offsets = cx.where(blind, 0.0, offsets)
-    y = cx.matmul(cx.softmax(scores if offsets is None else scores + offsets, -1), widen(v))
-    return narrow(y if blind is None else cx.where(blind, 0.0, y), q)
+        if mask.dtype.kind == "f":
+            added = mask.astype(scores.dtype, False)
+            scores, mask = scores + added, added != -math.inf
+        allowed = cx.logical_and(allowed, mask)
+    sees = allowed.any(-1, keepdims=True)
+    # The softmax of nothing but -inf is NaN, which would spread to every gradient.
+    hidden = cx.where(sees, -math.inf, cx.zeros((), scores.dtype, scores.device))
+    y = cx.matmul(cx.softmax(cx.where(allowed, scores, hidden), -1), v)
+    faulty = cx.logical_not(cx.logical_and(finite_key, finite_value))
+    spoiled = cx.matmul(narrow(allowed, y), narrow(faulty, y)) > 0
+    return narrow(y * cx.where(spoiled, math.nan, narrow(sees, y)), q)

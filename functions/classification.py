@@ -74,14 +74,14 @@ def softmax_cross_entropy(
     require_int(t=t)
     if t.shape != x.shape[:1] + x.shape[2:]:
         fail(f"t must have the shape of x without its class axis, but x has {x.shape} and t has {t.shape}")
-    labels = t.reshape(t.size)
+    labels = (t if t.dtype.kind == "i" else t.astype("int64")).reshape(t.size)
     counted = cx.ones_like(labels).astype("bool") if ignore_label is None else labels.astype("int64") != ignore_label
     logits = widen(x).transpose(0, *range(2, x.ndim), 1).reshape(t.size, x.shape[1])
     loss = _core.cross_entropy(logits, labels, ignore_label, False)
     if weight is not None:
         loss = loss * _core.take(weight, cx.where(counted, labels, 0), 0)
     if label_smoothing:
-        surprise = -cx.log_softmax(logits, 1)
+        surprise = -cx.log_softmax(cx.where(counted[:, None], logits, 0), 1)
         spread = (surprise if weight is None else surprise * weight).mean(1)
         loss = (1 - label_smoothing) * loss + label_smoothing * cx.where(counted, spread, 0)
     if reduce == "no":
@@ -130,7 +130,8 @@ def _soft_target_loss(x: Array, t: Array, weight: Array | None, smoothing: float
 def logistic_loss(x: Array, t: Array) -> Array:
     """``softplus(x) - x * t``, arranged so that large logits do not cancel."""
     positive = narrow(x >= 0, x)
-    return cx.softplus(x * (1 - 2 * positive)) + x * (positive - t)
+    certain = cx.logical_and(cx.isinf(x), positive == t)  # Costs nothing, where inf * 0 would be NaN.
+    return cx.softplus(x * (1 - 2 * positive)) + cx.where(certain, 0, x) * (positive - t)
 
 
 @function("SigmoidCrossEntropy", "x", "t")
@@ -144,7 +145,8 @@ def sigmoid_cross_entropy(x: Array, t: Array, normalize: bool = True, reduce: st
     require_float(x=x)
     require_int(t=t)
     require_same_shape(x=x, t=t)
-    logits, counted = widen(x), t != -1
+    counted = (t if t.dtype.kind == "i" else t.astype("int64")) != -1
+    logits = cx.where(counted, widen(x), 0)
     loss = cx.where(counted, logistic_loss(logits, narrow(t, logits)), 0)
     if reduce == "no":
         return narrow(loss, x)

@@ -7,7 +7,7 @@ import chainerx as cx
 from chainer.builtin import function
 from chainer.configuration import config
 from chainer.functions._axes import aligned
-from chainer.functions._checks import fail, require_float, require_same_dtype, require_same_shape_and_float_dtype
+from chainer.functions._checks import fail, require_elementwise, require_float, require_same_dtype
 from chainer.functions._precision import narrow, widen
 from chainer.variable import Variable
 from chainerx import ndarray as Array
@@ -222,7 +222,7 @@ def clip(x: Array, x_min: float | None, x_max: float | None) -> Array:
 @function("LinearInterpolate", "p", "x", "y")
 def linear_interpolate(p: Array, x: Array, y: Array) -> Array:
     """``p * x + (1 - p) * y``, for three arrays of one shape."""
-    require_same_shape_and_float_dtype(p=p, x=x, y=y)
+    require_elementwise(p=p, x=x, y=y)
     share = widen(p)
     return narrow(share * x + (1 - share) * y, x)
 

@@ -6,9 +6,9 @@ import chainerx as cx
 from chainer.builtin import function
 from chainer.functions._checks import (
     require_choice,
+    require_elementwise,
     require_float,
     require_min_ndim,
-    require_same_shape_and_float_dtype,
 )
 from chainer.functions._precision import narrow, widen
 from chainer.functions.classification import logistic_loss
@@ -28,7 +28,7 @@ __all__ = [
 
 
 def _error(**arrays: Array) -> Array:
-    require_same_shape_and_float_dtype(**arrays)
+    require_elementwise(**arrays)
     prediction, target = arrays.values()
     return widen(prediction) - widen(target)
 
