@@ -12,8 +12,8 @@ from typing import Any
 import numpy
 
 from chainer import backend
+from chainer._core_nodes import in_double_backprop
 from chainer.function_node import FunctionNode
-from chainer.functions.recomputation import in_double_backprop
 from chainer.variable import Variable, as_array, as_variable
 from chainermn.communicators import Communicator
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy
 
 import chainerx
-from chainer import backend
-from chainer._numpy_reductions import as_objects, is_numpy_reduction
+from chainer import _numpy_protocols, backend
 from chainer.backend import ChainerxDevice, CpuDevice, Device
 
 _Core = chainerx.ndarray
@@ -28,7 +27,7 @@ class ArrayHolder:
     __hash__ = None  # type: ignore[assignment]
 
     _initial_device: Device = CpuDevice()  # The device while there is no array.
-    _detached: Any = (None, None)  # A core array, and the view of it that `array` gives.
+    _detached_: Any = (None, None)  # A core array, and the view of it that `array` gives.
 
     @property
     def array(self) -> Any:
@@ -36,22 +35,22 @@ class ArrayHolder:
         array = self._data[0]
         if type(array) is not _Core:
             return array_watchers[-1](array) if array_watchers else array
-        if self._detached[0] is not array:
-            self._detached = (array, array.as_grad_stopped())
-        return self._detached[1]
+        if self._detached_[0] is not array:
+            self._detached_ = (array, array.as_grad_stopped())
+        return self._detached_[1]
 
     @array.setter
     def array(self, array: Any) -> None:
-        if type(array) is _Core and array is self._detached[1] and self._data[0] is self._detached[0]:
+        if type(array) is _Core and array is self._detached_[1] and self._data[0] is self._detached_[0]:
             return  # After `v.array += 1`.
         # Arithmetic on a NumPy array of no axes gives a scalar.
-        self._replace_array(numpy.asarray(array) if isinstance(array, numpy.generic) else array)
+        self._replace_array_(numpy.asarray(array) if isinstance(array, numpy.generic) else array)
 
     data = array
 
     if TYPE_CHECKING:
 
-        def _replace_array(self, array: Any) -> None: ...
+        def _replace_array_(self, array: Any) -> None: ...
 
     @property
     def raw_array(self) -> Any:
@@ -119,18 +118,30 @@ class ArrayHolder:
         return len(self._data[0])
 
     def __float__(self) -> float:
+        _numpy_protocols.check_scalar(self, sys._getframe(1))
         return float(self.item())
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification else str(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
-        if dtype is None and is_numpy_reduction(sys._getframe(1)):
-            return as_objects(self)
+        caller = sys._getframe(1)
+        if dtype is None and _numpy_protocols.is_numpy_reduction(caller):
+            return _numpy_protocols.as_objects(self)
         array = CpuDevice().send(self.array)
         if array_watchers:
             array.any()  # A watcher does not see numpy.asarray.
-        return numpy.array(array, dtype) if copy else numpy.asarray(array, dtype)
+        if copy:
+            return numpy.array(array, dtype)
+        return _numpy_protocols.converted(self, numpy.asarray(array, dtype), caller)
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return _numpy_protocols.ufunc_result(self, result, context)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, ArrayHolder | numpy.ndarray) for kind in types):
+            return NotImplemented
+        return _numpy_protocols.call_function(function, args, kwargs, sys._getframe(1))
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.array.__dlpack__(**options)

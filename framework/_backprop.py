@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from chainer._engine import backprop
+from chainer._engine import backprop, core_observer
 from chainer._variable_node import VariableNode
 from chainer.variable import Variable, _check_gradient, as_variable
 from chainerx import _core
@@ -42,6 +42,10 @@ def _on_core(variables: Sequence[Variable | None]) -> bool:
     return True in kinds
 
 
+def _all_float(starts: _Starts) -> bool:
+    return all(y.array is None or y.dtype.kind == "f" for y, _ in starts)
+
+
 def _raw(variables: Sequence[Variable | None]) -> list[Any]:
     return [None if x is None else x._data[0] for x in variables]
 
@@ -66,9 +70,9 @@ def backward(
     started = [(y, gy) for y, gy in zip(outputs, gys) if gy is not None]
     if on_core:
         ys, seeds = _raw([y for y, _ in started]), _raw([gy for _, gy in started])
-        _core.backward_with(ys, seeds, bool(enable_double_backprop), False, False, None)
+        _core.backward_with(ys, seeds, bool(enable_double_backprop), False, False, None, core_observer())
     else:
-        backprop([(y.node, gy) for y, gy in started], enable_double_backprop, False)
+        backprop([(y.node, gy) for y, gy in started], enable_double_backprop, False, direct=_all_float(started))
 
 
 def _between(outputs: Sequence[Variable], targets: set[VariableNode]) -> set[VariableNode]:
@@ -79,7 +83,7 @@ def _between(outputs: Sequence[Variable], targets: set[VariableNode]) -> set[Var
         function = pending.pop()
         if function is None or function in seen:
             continue
-        if not function._differentiable:
+        if not function._differentiable_:
             function.backward((), ())  # Raises.
         seen.add(function)
         for node in function.inputs or ():
@@ -112,7 +116,8 @@ def grad(
 
     An output starts from its item of ``grad_outputs``, or else from ones times ``loss_scale``. An input's gradient
     starts from its item of ``grad_inputs``. ``set_grad`` stores the results in the inputs, and ``retain_grad`` stores
-    the gradients of the Variables between. With ``enable_double_backprop`` the results can be differentiated.
+    the gradients of the Variables between. With ``enable_double_backprop`` the results can be differentiated. On
+    core arrays the results are divided by ``loss_scale`` again.
     """
     _check_list("outputs", outputs)
     _check_list("inputs", inputs)
@@ -122,14 +127,17 @@ def grad(
     for i, y in enumerate(outputs):
         if gys[i] is None:
             with y.device.create_context():
-                gys[i] = as_variable(y.xp.full_like(y.array, 1 if loss_scale is None else loss_scale))
+                gys[i] = as_variable(y.xp.full_like(y.array, 1 if loss_scale is None or on_core else loss_scale))
 
     # An input's starting gradient enters like an output's, since it flows on to any inputs behind that one.
     extras = {id(x): (x, gx) for x, gx in zip(inputs, gxs) if x is not None and gx is not None}
     starts = [*zip(outputs, gys), *extras.values()]
     present = [x for x in inputs if x is not None and x.array is not None]
-    run = _grad_in_core if on_core else _grad_in_python
-    found = dict(zip(map(id, present), run(starts, present, retain_grad, enable_double_backprop)))
+    if on_core:
+        gradients = _grad_in_core(starts, present, retain_grad, enable_double_backprop, loss_scale)
+    else:
+        gradients = _grad_in_python(starts, present, retain_grad, enable_double_backprop)
+    found = dict(zip(map(id, present), gradients))
 
     results = {}
     for x in present:
@@ -142,14 +150,28 @@ def grad(
     return [results.get(id(x)) for x in inputs]
 
 
-def _grad_in_core(starts: _Starts, inputs: list[Variable], retain_grad: bool, differentiable: bool) -> list[Any]:
+def _grad_in_core(
+    starts: _Starts, inputs: list[Variable], retain_grad: bool, differentiable: bool, loss_scale: float | None
+) -> list[Any]:
     ys, gys = _raw([y for y, _ in starts]), _raw([gy for _, gy in starts])
-    arrays = _core.grad(ys, _raw(inputs), None, bool(differentiable), False, bool(retain_grad), gys)
+    xs, twice, retain = _raw(inputs), bool(differentiable), bool(retain_grad)
+    if (observe := core_observer()) is None:
+        arrays = _core.grad(ys, xs, None, twice, False, retain, gys, loss_scale)
+    else:
+        arrays = _core.grad_with(ys, xs, gys, twice, retain, loss_scale, observe, False)
     return [None if array is None else as_variable(array) for array in arrays]
 
 
 def _grad_in_python(starts: _Starts, inputs: list[Variable], retain_grad: bool, differentiable: bool) -> list[Any]:
     targets = {x.node for x in inputs}
     wanted = _between([y for y, _ in starts], targets)
-    found = backprop([(y.node, gy) for y, gy in starts], differentiable, retain_grad, None, targets, wanted)
+    found = backprop(
+        [(y.node, gy) for y, gy in starts],
+        differentiable,
+        retain_grad,
+        None,
+        targets,
+        wanted,
+        direct=_all_float(starts),
+    )
     return [as_variable(found[x.node]) if x.node in found else None for x in inputs]

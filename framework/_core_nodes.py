@@ -1,7 +1,8 @@
 """Runs a user's FunctionNode on core arrays, as a node of the core's graph."""
 
 import contextlib
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
@@ -25,6 +26,17 @@ class _Fallback:
 Fallback = _Fallback()
 
 
+class _Label(str):
+    """The name of a core node that calls the hooks itself. The node keeps it alive."""
+
+
+own_labels: weakref.WeakValueDictionary[str, _Label] = weakref.WeakValueDictionary()
+
+
+def own_label(text: str) -> str:
+    return own_labels.setdefault(text, _Label(text))
+
+
 class _InputInfo(NamedTuple):
     """Stands in for a VariableNode in ``node.inputs``."""
 
@@ -34,7 +46,7 @@ class _InputInfo(NamedTuple):
 
 
 @contextlib.contextmanager
-def _attributes_outside_core(node: "FunctionNode", device: backend.ChainerxDevice) -> Iterator[None]:
+def attributes_outside_core(node: object, device: backend.ChainerxDevice) -> Iterator[None]:
     """Shows the node's core arrays as NumPy's or CuPy's, and afterwards turns those that were set into core arrays."""
     attributes = vars(node)
     original = dict(attributes)
@@ -48,6 +60,11 @@ def _attributes_outside_core(node: "FunctionNode", device: backend.ChainerxDevic
                 attributes[name] = original[name]
             elif isinstance(value, numpy.ndarray | cuda.ndarray) and value.dtype in chainerx.all_dtypes:
                 attributes[name] = device.send(value)
+
+
+def in_double_backprop(node: "FunctionNode") -> bool:
+    """Whether the backward pass that has called this node is itself being recorded."""
+    return bool(config.enable_backprop if node.chainerx_device is None else chainerx.is_backprop_required())
 
 
 def _variables(arrays: Any) -> tuple[Variable | None, ...]:
@@ -69,9 +86,15 @@ def _fall_back(node: "FunctionNode", arrays: tuple[Any, ...]) -> list[Any]:
     device = backend.ChainerxDevice(next(array for array in arrays if array is not None).device)
     node.chainerx_device = device.device
 
-    with _attributes_outside_core(node, device):
-        results = device.send(node._checked_forward(backend.from_chx(arrays)))
+    with attributes_outside_core(node, device):
+        results = device.send(node._checked_forward_(backend.from_chx(arrays)))
+    return join_core_graph(node, arrays, results)
 
+
+def join_core_graph(node: "FunctionNode", arrays: Sequence[Any], results: Sequence[Any]) -> list[Any]:
+    """Views of the results, whose gradient the node's ``backward`` gives."""
+    # Results that have a graph of their own count as inputs, so that a pass reaches the node before it frees that.
+    own_graph = [y for y in results if y is not None and y.is_backprop_required()]
     node.inputs = infos = tuple(_InputInfo(None, None) if x is None else _InputInfo(x.shape, x.dtype) for x in arrays)
     node.outputs = (lambda: None,) * len(results)
     kept_inputs = [i % len(arrays) for i in node._input_indexes_to_retain or ()]
@@ -79,18 +102,18 @@ def _fall_back(node: "FunctionNode", arrays: tuple[Any, ...]) -> list[Any]:
 
     def gradient(gys: list[Any], saved: _core.Saved) -> list[Any]:
         inputs, outputs = saved.inputs, saved.outputs
-        node._core_retained = _variables(inputs[i] for i in kept_inputs), _variables(outputs[i] for i in kept_outputs)
-        indexes = tuple(i for i, needed in enumerate(saved.needed) if needed)
-        totals = (None,) * len(indexes) if node._overrides("backward_accumulate") else None
+        node._core_retained_ = _variables(inputs[i] for i in kept_inputs), _variables(outputs[i] for i in kept_outputs)
+        indexes = tuple(i for i, needed in enumerate(saved.needed[: len(arrays)]) if needed)
+        totals = (None,) * len(indexes) if node._overrides_("backward_accumulate") else None
         try:
             # The core's own modes decide whether the pass is recorded.
             with using_config("enable_backprop", True):
-                gxs = dict(zip(indexes, node._observed_backward(indexes, _variables(gys), totals)))
+                gxs = dict(zip(indexes, node._observed_backward_(indexes, _variables(gys), totals)))
         finally:
-            node._core_retained = None
-        return [_checked(node, infos[i], gxs.get(i)) for i in range(len(inputs))]
+            node._core_retained_ = None
+        return [_checked(node, info, gxs.get(i)) for i, info in enumerate(infos)] + [None] * len(own_graph)
 
-    return _core.define(node.label, arrays, results, gradient, kept_inputs, kept_outputs)
+    return _core.define(own_label(node.label), [*arrays, *own_graph], results, gradient, kept_inputs, kept_outputs)
 
 
 def _checked(node: "FunctionNode", x: _InputInfo, gx: Variable | None) -> chainerx.ndarray | None:

@@ -21,6 +21,8 @@ _MOVES = {
 _JOINS = {"concat", "dstack", "hstack", "stack", "transpose_sequence", "vstack", "where"}
 # Arithmetic that gives the same bits for signed and unsigned integers.
 _MODULAR = {"add", "add_constant", "add_many", "multiply_constant", "negate", "subtract", "subtract_from_constant"}
+# Those whose gradient depends on no input's values.
+LINEAR = (_MOVES - {"as_strided", "permutate", "select_item", "where"}) | _MODULAR | {"neg", "sum"}
 
 
 def supported(array: numpy.ndarray) -> numpy.ndarray:

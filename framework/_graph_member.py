@@ -15,27 +15,21 @@ class GraphMember(ArrayHolder):
     __slots__ = ("_graph_node", "_requires_grad")
     _graph_node: VariableNode | None  # Made when first needed.
     _requires_grad: bool
-    _name: str | None = None
+    _name_: str | None = None
 
     @property
     def requires_grad(self) -> bool:
         """Whether backward computes a gradient for this Variable."""
         return self._requires_grad
 
-    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """NumPy passes here what its functions, such as ``numpy.exp``, computed from this Variable."""
-        if self._requires_grad and result.dtype.kind == "f":
-            raise TypeError("a NumPy function would drop the Variable's gradient: use chainer.functions, or its array")
-        return result[()] if result.ndim == 0 else result
-
     @property
     def name(self) -> str | None:
         """A name for printing and for graphs."""
-        return self._name if self._graph_node is None else self._graph_node.name
+        return self._name_ if self._graph_node is None else self._graph_node.name
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._name = name
+        self._name_ = name
         if self._graph_node is not None:
             self._graph_node.name = name
 
@@ -45,7 +39,7 @@ class GraphMember(ArrayHolder):
         if self._has_chainerx_array:
             raise RuntimeError("a Variable that holds a chainerx array has no Python graph: its graph is the core's")
         if self._graph_node is None:
-            self._graph_node = VariableNode(self, self._name)
+            self._graph_node = VariableNode(self, self._name_)
         return self._graph_node
 
     @property

@@ -6,6 +6,7 @@ its *home*, the real package above it. So old imports, attribute chains and pick
 
 import importlib
 import sys
+import warnings
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -126,6 +127,13 @@ class _OldModule(ModuleType):
                 if key == name:
                     return value
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not (name.startswith("__") or _is_listed(f"{self.__name__}.{name}")) and hasattr(self, name):
+            home = getattr(getattr(self, name), "__module__", self._home().__name__)
+            message = f"{self.__name__} is only an alias, so Rechain itself will not use the new {name}: patch {home}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
         exported = vars(self._home()).items()

@@ -4,6 +4,7 @@ import sys
 import time
 from typing import IO, Any
 
+from chainer._private_names import respelling
 from chainer.backend import Device
 
 
@@ -17,20 +18,22 @@ class CallTimer:
     """Times calls that may nest. ``call_history`` holds the name and the seconds of each, in the order they ended."""
 
     table = {"sec": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-    _heading = "Name"
+    _heading_ = "Name"
+
+    __setstate__ = respelling("_running")
 
     def __init__(self) -> None:
         self.call_history: list[tuple[str, float]] = []
-        self._running: list[float] = []
+        self._running_: list[float] = []
         self._total_time = 0.0
 
-    def _start(self, device: Device) -> None:
-        self._running.append(_now(device))
+    def _start_(self, device: Device) -> None:
+        self._running_.append(_now(device))
 
-    def _stop(self, device: Device, name: str) -> None:
-        elapsed = _now(device) - self._running.pop()
+    def _stop_(self, device: Device, name: str) -> None:
+        elapsed = _now(device) - self._running_.pop()
         self.call_history.append((name, elapsed))
-        if not self._running:
+        if not self._running_:
             self._total_time += elapsed
 
     def total_time(self) -> float:
@@ -46,7 +49,7 @@ class CallTimer:
             record["occurrence"] += 1
         return records
 
-    def _unit_for(self, seconds: float) -> str:
+    def _unit_for_(self, seconds: float) -> str:
         return next((unit for unit, factor in self.table.items() if seconds * factor >= 1), "ns")
 
     def print_report(self, unit: str = "auto", file: IO[str] | None = None) -> None:
@@ -55,11 +58,11 @@ class CallTimer:
             raise ValueError(f"unit must be 'sec', 'ms', 'us', 'ns', 'auto' or 'auto_foreach', not {unit!r}")
         records = self.summary()
         if unit == "auto":
-            unit = self._unit_for(max((record["elapsed_time"] for record in records.values()), default=0))
-        rows = [(self._heading, "ElapsedTime", "Occurrence")]
+            unit = self._unit_for_(max((record["elapsed_time"] for record in records.values()), default=0))
+        rows = [(self._heading_, "ElapsedTime", "Occurrence")]
         for name, record in records.items():
             seconds = record["elapsed_time"]
-            own = self._unit_for(seconds) if unit == "auto_foreach" else unit
+            own = self._unit_for_(seconds) if unit == "auto_foreach" else unit
             rows.append((name, f"{seconds * self.table[own]:.2f}{own}", str(record["occurrence"])))
         widths = [max(map(len, column)) for column in zip(*rows)]
         file = file or sys.stdout

@@ -13,7 +13,9 @@ import numpy
 
 import chainerx
 from chainer import _foreign_dtypes, backend
+from chainer._core_nodes import in_double_backprop, join_core_graph
 from chainer._nested import leaves
+from chainer._private_names import respelled
 from chainer._variable_node import VariableNode
 from chainer.backends import cuda
 from chainer.configuration import config, global_config, using_config
@@ -30,34 +32,36 @@ __all__ = ["Builtin", "BuiltinNode", "constant", "function", "note"]
 class BuiltinNode(FunctionNode):
     """The node of a built-in function. Each function has a subclass, whose constructor takes its other arguments."""
 
-    # The extension fills these in directly. `_direct` lets the engine run the pullback without calling `backward`.
-    # `_options` and `_keywords` are the arguments of a call, with None for the inputs.
-    __slots__ = ("_direct", "_keywords", "_options", "_pullback", "inputs", "outputs", "rank")
+    # The extension fills these in directly. `_direct_` lets the engine run the pullback without calling `backward`.
+    # `_options_` and `_keywords_` are the arguments of a call, with None for the inputs.
+    __slots__ = ("_direct_", "_keywords_", "_options_", "_pullback_", "inputs", "outputs", "rank")
 
-    _needs_gradient = True
-    _function: Any
-    _function_name = "builtin"
-    _label = "builtin"
-    _body: Any = None
-    _parameters: tuple[tuple[int, str | None], ...]  # The inputs' positions and names; a var-positional has no name.
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})  # Those of the constructor.
+    _needs_gradient_ = True
+    _function_: Any
+    _function_name_ = "builtin"
+    _label_ = "builtin"
+    _body_: Any = None
+    _parameters_: tuple[tuple[int, str | None], ...]  # The inputs' positions and names; a var-positional has no name.
+    _arguments_: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})  # Those of the constructor.
+    _noise_: str | None = None  # The argument that the node keeps once it is drawn, for later calls of `apply`.
+    _core_call_: Any = None  # The inputs and outputs of an observed call on the core, with the body's graph between.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "BuiltinNode":
         node = super().__new__(cls)
-        node.inputs = node.outputs = node._pullback = None
-        node.rank, node._direct = 0, False
+        node.inputs = node.outputs = node._pullback_ = None
+        node.rank, node._direct_ = 0, False
         return node
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._arguments = args, kwargs
+        self._arguments_ = args, kwargs
 
     def __getattr__(self, name: str) -> Any:
         """The function's argument of this name, such as ``axis``, unless it is an input."""
-        if not name.startswith("_") and self._body is not None and name not in dict(self._parameters).values():
-            parameters = inspect.signature(self._body).parameters
-            options, keywords = getattr(self, "_options", None), getattr(self, "_keywords", self._arguments[1])
+        if not name.startswith("_") and self._body_ is not None and name not in dict(self._parameters_).values():
+            parameters = inspect.signature(self._body_).parameters
+            options, keywords = getattr(self, "_options_", None), getattr(self, "_keywords_", self._arguments_[1])
             if options is None:
-                options = self._call_with([None] * len(self._parameters))[0]
+                options = self._call_with_([None] * len(self._parameters_))[0]
             positional = [key for key, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
             defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
             arguments = defaults | dict(zip(positional, options)) | keywords
@@ -65,78 +69,112 @@ class BuiltinNode(FunctionNode):
                 return arguments[name]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("backward", "backward_accumulate"):
+            self._direct_ = False
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        attributes = (state[0] or {}) | state[1]
+        if "_direct_" not in attributes:
+            attributes = respelled(attributes, ("_arguments", "_direct", "_keywords", "_options", "_pullback"))
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle cannot find a class that `function` made by its name, but it can find the function.
-        return _new_node, (vars(type(self)).get("_function", type(self)),), self.__getstate__()
+        return _new_node, (vars(type(self)).get("_function_", type(self)),), self.__getstate__()
 
     @property
     def label(self) -> str:
-        return self._label if "_label" in vars(type(self)) else type(self).__name__
+        return self._label_ if "_label_" in vars(type(self)) else type(self).__name__
 
     def add_hook(self, hook: FunctionHook, name: str | None = None) -> None:
-        self._direct = False
+        self._direct_ = False
         super().add_hook(hook, name)
 
     def unchain(self) -> None:
         super().unchain()
-        self._pullback = None
+        self._pullback_ = None
 
     def forward_cpu(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """The function on arrays, for those who call it or extend it. ``apply`` does without."""
-        args, keywords = self._call_with(list(inputs))
+        args, keywords = self._call_with_(list(inputs))
         with using_config("enable_backprop", False):
-            outputs = _variables_in(_core.apply(type(self), self._body, self._parameters, args, keywords, None))
+            outputs = _variables_in(_core.apply(type(self), self._body_, self._parameters_, args, keywords, None))
         self.retain_inputs(range(len(inputs)))
         self.retain_outputs(range(len(outputs)))
         return tuple(y.array for y in outputs)
 
     forward_gpu = forward_cpu
 
-    def _has_own_forward(self) -> bool:
-        return any(self._overrides(name, BuiltinNode) for name in ("forward", "forward_cpu", "forward_gpu"))
+    def _has_own_forward_(self) -> bool:
+        return any(self._overrides_(name, BuiltinNode) for name in ("forward", "forward_cpu", "forward_gpu"))
 
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
         variables = [as_variable(x) for x in inputs]
         on_core = any(x._has_chainerx_array for x in variables)
-        if self._has_own_forward() or (on_core and self._overrides("backward", BuiltinNode)):
+        if self._has_own_forward_() or (on_core and self._overrides_("backward", BuiltinNode)):
             return super().apply(variables)
-        self._check_count(len(variables))
-        if config.type_check and self._overrides("check_type_forward"):
-            self._check_types(tuple(x.array for x in variables))
+        self._check_count_(len(variables))
+        if config.type_check and self._overrides_("check_type_forward"):
+            self._check_types_(tuple(x.array for x in variables))
         given = [None if x._data[0] is None else x for x in variables]
-        outputs = _variables_in(_core.apply(type(self), self._body, self._parameters, *self._call_with(given), self))
-        if self.inputs is not None:
+        args, keywords = self._call_with_(given)
+        if self._noise_ in vars(self):
+            bound = inspect.signature(self._body_).bind(*args, **keywords)
+            bound.arguments[str(self._noise_)] = vars(self)[self._noise_]
+            args, keywords = bound.args, bound.kwargs
+        outputs = _variables_in(_core.apply(type(self), self._body_, self._parameters_, args, keywords, self))
+        if self.inputs is not None and not on_core:
             # A user's subclass may have a backward of its own.
-            present = [x for x in given if x is not None]
-            self.retain_inputs(range(len(present)))
-            self.retain_outputs(range(len(outputs)))
-            self._retain(present, outputs)
+            self._expose_([x for x in given if x is not None], (), outputs)
         return outputs
 
-    def _takes_any_number(self) -> bool:
-        name = self._parameters[-1][1]
-        return name is None or (len(self._parameters) == 1 and self._takes_list(name))
+    def _expose_(self, inputs: Sequence[Any], arrays: Sequence[Any], outputs: Sequence[Variable]) -> None:
+        """Retains everything, for a ``backward`` written in Python. On the core, also has the pass call it."""
+        self.retain_inputs(range(len(inputs)))
+        self.retain_outputs(range(len(outputs)))
+        if not (outputs and outputs[0]._has_chainerx_array):
+            for node, x in zip(self.inputs, inputs):
+                node.data = x._data[0] if isinstance(x, Variable) else x
+            for y in outputs:
+                y.retain_data()
+            self._retained_output_data = tuple(y.array for y in outputs)
+        elif any(y.requires_grad for y in outputs):
+            results = [y._data[0] for y in outputs]
+            self._core_call_, self.chainerx_device = (arrays, results), results[0].device
+            sources = [x._data[0] if isinstance(x, Variable) else x for x in inputs]
+            for y, joined in zip(outputs, join_core_graph(self, sources, results)):
+                if y.requires_grad:
+                    y._data[0] = joined
 
-    def _takes_list(self, name: str | None) -> bool:
-        return name is not None and "Sequence" in str(inspect.get_annotations(self._body).get(name))
+    def _takes_any_number_(self) -> bool:
+        name = self._parameters_[-1][1]
+        return name is None or (len(self._parameters_) == 1 and self._takes_list_(name))
 
-    def _check_count(self, count: int) -> None:
-        if not self._takes_any_number():
-            parameters = inspect.signature(self._body).parameters
-            least = sum(parameters[str(name)].default is inspect.Parameter.empty for _, name in self._parameters)
-            if not least <= count <= len(self._parameters):
-                names = ", ".join(str(name) for _, name in self._parameters)
-                raise InvalidType(None, None, f"{self._function_name}: {count} inputs were given, but it takes {names}")
+    def _takes_list_(self, name: str | None) -> bool:
+        return name is not None and "Sequence" in str(inspect.get_annotations(self._body_).get(name))
 
-    def _call_with(self, inputs: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _check_count_(self, count: int) -> None:
+        if not self._takes_any_number_():
+            parameters = inspect.signature(self._body_).parameters
+            least = sum(parameters[str(name)].default is inspect.Parameter.empty for _, name in self._parameters_)
+            if not least <= count <= len(self._parameters_):
+                names = ", ".join(str(name) for _, name in self._parameters_)
+                raise InvalidType(
+                    None, None, f"{self._function_name_}: {count} inputs were given, but it takes {names}"
+                )
+
+    def _call_with_(self, inputs: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Puts the inputs and the constructor's arguments in the order of the body's parameters."""
-        options, keywords = self._arguments
+        options, keywords = self._arguments_
         args = list(options)
-        if len(self._parameters) == 1:
-            position, name = self._parameters[0]
-            args[position:position] = [inputs] if self._takes_list(name) else inputs
+        if len(self._parameters_) == 1:
+            position, name = self._parameters_[0]
+            args[position:position] = [inputs] if self._takes_list_(name) else inputs
         else:
-            for index, (position, name) in enumerate(self._parameters):
+            for index, (position, name) in enumerate(self._parameters_):
                 if name is None:
                     args[position:position] = inputs[index:]
                 elif index < len(inputs) or position < len(args):
@@ -144,8 +182,12 @@ class BuiltinNode(FunctionNode):
         return tuple(args), keywords
 
     def backward(self, target_input_indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
-        if self._pullback is None and self._has_own_forward():
+        if self._core_call_ is not None:
+            return self._backward_in_core_(target_input_indexes, grad_outputs)
+        if self._pullback_ is None and self._has_own_forward_():
             raise NotImplementedError(f"{self.label} has a forward of its own, so it must define backward too")
+        if all(node.dtype is None or node.dtype.kind != "f" for node in self.inputs):
+            return self._backward_of_integers_(target_input_indexes, grad_outputs)
         pullback = _core.pullback_of(self)
         needed = [i in target_input_indexes for i in range(len(self.inputs))]
         gys = [None if gy is None else _core_view(gy.array) for gy in grad_outputs]
@@ -158,8 +200,40 @@ class BuiltinNode(FunctionNode):
         gxs, second = pullback.differentiate(gys, needed)
         outputs = [Variable(backend.from_chx(gx)) for gx in gxs]
         node = _GradientNode(f"{self.label}Grad", second)
-        node._link([*self.inputs, *(as_variable(gy).node for gy in grad_outputs)], outputs)
+        node._link_([*self.inputs, *(as_variable(gy).node for gy in grad_outputs)], outputs)
         return tuple(None if outputs[i].array is None else outputs[i] for i in target_input_indexes)
+
+    _usual_backward_ = backward  # By which the extension sees that one has been replaced.
+
+    def _backward_in_core_(self, indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
+        inputs, outputs = self._core_call_
+        seeds = [(y, gy._data[0]) for y, gy in zip(outputs, grad_outputs) if gy is not None]
+        ys, gys, xs = [y for y, _ in seeds], [gy for _, gy in seeds], [inputs[i] for i in indexes]
+        gxs = _core.grad_with(ys, xs, gys, in_double_backprop(self), False, None, None, True)
+        return tuple(None if gx is None else as_variable(gx) for gx in gxs)
+
+    def _backward_of_integers_(self, indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
+        """The core differentiates only floats. A linear function has the same gradient for any input, so use zeros."""
+        if all(gy is None or gy.dtype.kind == "f" for gy in grad_outputs):
+            return (None,) * len(indexes)
+        if self._function_name_ not in _foreign_dtypes.LINEAR:
+            raise TypeError(f"{self._function_name_}: there is no gradient for integers; cast the input to floats")
+        twin = type(self).__new__(type(self))
+        twin._arguments_ = self._arguments_
+        if hasattr(self, "_options_"):
+            positions, names = zip(*self._parameters_)
+            last = positions[-1] if names[-1] is None else None
+            twin._arguments_ = (
+                tuple(option for i, option in enumerate(self._options_[:last]) if i not in positions),
+                {name: value for name, value in getattr(self, "_keywords_", {}).items() if name not in names},
+            )
+        device = backend.get_device_from_array(*grad_outputs)
+        with using_config("enable_backprop", True):
+            twin.apply([Variable(device.send(numpy.zeros(node.shape))) for node in self.inputs])
+        gys = [None if gy is None else as_variable(gy.array.astype("float64")) for gy in grad_outputs]
+        with using_config("enable_backprop", False):
+            gxs = twin.backward(indexes, gys)
+        return [Variable(gx.array.astype(self.inputs[i].dtype)) for i, gx in zip(indexes, gxs)]
 
 
 def _variables_in(result: Any) -> tuple[Variable, ...]:
@@ -174,11 +248,11 @@ class _GradientNode(BuiltinNode):
     """The backward pass of a built-in function, as a function of its inputs and output gradients."""
 
     def __init__(self, label: str, pullback: _core.Pullback) -> None:
-        self._name, self._pullback, self._direct = label, _core.encapsulate(pullback), True
+        self._name_, self._pullback_, self._direct_ = label, _core.encapsulate(pullback), True
 
     @property
     def label(self) -> str:
-        return self._name
+        return self._name_
 
 
 class Builtin(Protocol):
@@ -208,10 +282,10 @@ def function(label: str, *inputs: str, name: str | None = None) -> Callable[[Cal
         )
         attributes = {
             "__module__": body.__module__,
-            "_label": label,
-            "_function_name": body.__name__.strip("_"),
-            "_body": staticmethod(body),
-            "_parameters": parameters,
+            "_label_": label,
+            "_function_name_": body.__name__.strip("_"),
+            "_body_": staticmethod(body),
+            "_parameters_": parameters,
         }
         node_type = type(name or label, (BuiltinNode,), attributes)
         apply = _core.apply
@@ -221,7 +295,7 @@ def function(label: str, *inputs: str, name: str | None = None) -> Callable[[Cal
             return apply(node_type, body, parameters, args, kwargs, None)
 
         vars(call)["node_type"] = node_type
-        node_type._function = call  # type: ignore[attr-defined]
+        node_type._function_ = call  # type: ignore[attr-defined]
         return cast(Builtin, call)
 
     return decorate
@@ -243,17 +317,38 @@ def constant(value: Any, like: chainerx.ndarray) -> chainerx.ndarray:
     return _core.from_numpy(_foreign_dtypes.supported(numpy.asarray(array)), like.device)
 
 
+class InvalidIndex(InvalidType, IndexError):
+    """A wrong axis or count. Not every InvalidType is an IndexError, since that ends a loop over a dataset unseen."""
+
+
+_INDEXING = {
+    "connectionist_temporal_classification",
+    "crf1d",
+    "ctc",
+    "layers",
+    "maxout",
+    "softmax",
+    "log_softmax",
+    "swapaxes",
+    "transpose",
+    "repeat",
+}
+
+
 def _explain_error(node_type: type[BuiltinNode], error: BaseException, inputs: tuple[Any, ...]) -> None:
     """Raises an error that names the function, in place of one that a body raised about its inputs."""
-    name = node_type._function_name
+    name = node_type._function_name_
 
     def refuse(problem: object, kind: type[InvalidType] = InvalidType) -> NoReturn:
         raise kind(None, None, f"{name}: {problem}") from None
 
+    # Chainer left a wrong axis, label or count of weights to NumPy, whose error is an IndexError too.
+    about_index = "axis" in str(error) and "range" in str(error)
+    kind = InvalidIndex if about_index or name in _INDEXING else InvalidType
     if isinstance(error, InvalidType):
-        refuse(error, type(error))
+        refuse(error, kind if type(error) is InvalidType else type(error))
     if isinstance(error, chainerx.DimensionError | chainerx.DtypeError):
-        refuse(f"{error}; the inputs are {', '.join(f'{x.dtype}{x.shape}' for x in inputs)}")
+        refuse(f"{error}; the inputs are {', '.join(f'{x.dtype}{x.shape}' for x in inputs)}", kind)
     if isinstance(error, AttributeError) and hasattr(chainerx.ndarray, error.name or ""):
         raise TypeError(f"{name}: an input must be a Variable or an array, not {type(error.obj)}") from None
 
@@ -269,9 +364,9 @@ def _own_gradient(gradient: Variable) -> Any:
 
 def _apply_foreign(node_type: type[BuiltinNode], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
-        return _core.apply(node_type, node_type._body, node_type._parameters, args, kwargs, None)
+        return _core.apply(node_type, node_type._body_, node_type._parameters_, args, kwargs, None)
 
-    return _foreign_dtypes.apply(node_type._function_name, call, args, kwargs)
+    return _foreign_dtypes.apply(node_type._function_name_, call, args, kwargs)
 
 
 _core.bind_framework(

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import chainerx
 from chainer import backend
+from chainer._core_nodes import attributes_outside_core, own_label
 from chainer.backends import cuda
 from chainer.configuration import config, using_config
 from chainer.function_hook import FunctionHook
@@ -34,7 +35,7 @@ def force_backprop_mode() -> Iterator[None]:
 class _DeadEnd(FunctionNode):
     """The creator of an old-style gradient. Without it, a second derivative would silently lack a term."""
 
-    _differentiable = False
+    _differentiable_ = False
 
     def __init__(self, culprit: str) -> None:
         self.culprit = culprit
@@ -71,7 +72,13 @@ class FunctionAdapter(FunctionNode):
 
     def forward(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         self.retain_inputs(range(len(inputs)))
-        return self.function.forward(inputs)
+        with self._function_outside_core_():
+            return self.function.forward(inputs)
+
+    def _function_outside_core_(self) -> contextlib.AbstractContextManager[None]:
+        if self.chainerx_device is None:
+            return contextlib.nullcontext()
+        return attributes_outside_core(self.function, backend.ChainerxDevice(self.chainerx_device))
 
     def backward(self, target_input_indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
         in_data: list[Any] = [None] * len(self.inputs)
@@ -81,7 +88,7 @@ class FunctionAdapter(FunctionNode):
         out_grad = [None if gy is None else gy.array for gy in grad_outputs]
 
         arrays = backend.from_chx(tuple(in_data)), backend.from_chx(tuple(out_grad))
-        with backend.get_device_from_array(*arrays[0], *arrays[1]).create_context():
+        with backend.get_device_from_array(*arrays[0], *arrays[1]).create_context(), self._function_outside_core_():
             gxs = self.function.backward(*arrays)
         if len(gxs) <= max(target_input_indexes, default=-1):
             raise ValueError(f"backward of {self.label} returned {len(gxs)} gradients for {len(in_data)} inputs")
@@ -89,17 +96,17 @@ class FunctionAdapter(FunctionNode):
         if not backend.is_arrays_compatible([*gxs, *arrays[1]]):
             kinds = ", ".join(str(type(gx)) for gx in gxs)
             raise TypeError(f"Type of data and grad mismatch: backward of {self.label} returned {kinds}")
-        return self._as_variables(gxs, [x for x in (*retained, *grad_outputs) if x is not None])
+        return self._as_variables_(gxs, [x for x in (*retained, *grad_outputs) if x is not None])
 
-    def _as_variables(self, gxs: list[Any], sources: list[Variable]) -> list[Variable | None]:
+    def _as_variables_(self, gxs: list[Any], sources: list[Variable]) -> list[Variable | None]:
         dead_end = _DeadEnd(self.label)
         if self.chainerx_device is not None:
             gxs = backend.ChainerxDevice(self.chainerx_device).send(gxs)
-            gxs = _core.define(self.label, [x._data[0] for x in sources], gxs, dead_end.backward, (), ())
+            gxs = _core.define(own_label(self.label), [x._data[0] for x in sources], gxs, dead_end.backward, (), ())
             return [None if gx is None else as_variable(gx) for gx in gxs]
         variables = [None if gx is None else Variable(gx) for gx in gxs]
         if config.enable_backprop:
-            dead_end._link([*self.inputs, *(x.node for x in sources)], [gx for gx in variables if gx is not None])
+            dead_end._link_([*self.inputs, *(x.node for x in sources)], [gx for gx in variables if gx is not None])
         return variables
 
 

@@ -29,6 +29,8 @@ class FunctionNode:
     be differentiated again. Whatever backward needs from forward is kept with ``retain_inputs`` or ``retain_outputs``.
     """
 
+    # Private names that Chainer's class lacked end in an underscore, so that subclasses are free to use the plain ones.
+
     inputs: Any = None  # The VariableNodes of the inputs.
     outputs: Any = None  # Weak references to those of the outputs.
     rank = 0
@@ -40,10 +42,10 @@ class FunctionNode:
     _input_indexes_to_retain: Any = None
     _output_indexes_to_retain: Any = None
     _retained_output_data: Any = None
-    _core_retained: Any = None  # The retained inputs and outputs, during a backward pass of the core.
+    _core_retained_: Any = None  # The retained inputs and outputs, during a backward pass of the core.
     _local_function_hooks: Any = None
-    _needs_gradient = False  # Whether backward fails if no output has a gradient.
-    _differentiable = True
+    _needs_gradient_ = False  # Whether backward fails if no output has a gradient.
+    _differentiable_ = True
 
     # What a subclass writes
 
@@ -79,7 +81,7 @@ class FunctionNode:
         self, target_input_indexes: tuple[int, ...], grad_outputs: _Gradients, grad_inputs: _Gradients
     ) -> _Gradients:
         """``backward`` plus ``grad_inputs``. Override it to do both in one step."""
-        gxs = self._select(self.backward(target_input_indexes, grad_outputs), target_input_indexes)
+        gxs = self._select_(self.backward(target_input_indexes, grad_outputs), target_input_indexes)
         return tuple(gx if g is None else g if gx is None else gx + g for gx, g in zip(gxs, grad_inputs))
 
     # What a subclass uses
@@ -94,8 +96,8 @@ class FunctionNode:
 
     def get_retained_inputs(self) -> tuple[Any, ...]:
         """The retained inputs, as Variables in the graph."""
-        if self._core_retained is not None:
-            return self._core_retained[0]
+        if self._core_retained_ is not None:
+            return self._core_retained_[0]
         if self._input_indexes_to_retain is None or self.inputs is None:
             return ()
         nodes = [self.inputs[i] for i in self._input_indexes_to_retain]
@@ -103,8 +105,8 @@ class FunctionNode:
 
     def get_retained_outputs(self) -> tuple[Any, ...]:
         """The retained outputs, as Variables in the graph, even if those that ``apply`` returned have been freed."""
-        if self._core_retained is not None:
-            return self._core_retained[1]
+        if self._core_retained_ is not None:
+            return self._core_retained_[1]
         if self._retained_output_data is None or self.outputs is None:
             return ()
         outputs, variables = list(self.outputs), []
@@ -113,6 +115,7 @@ class FunctionNode:
             variable = Variable(array) if node is None else node.get_variable()
             if node is None:
                 variable.creator_node = self
+                variable.retain_data()
                 outputs[i] = weakref.ref(variable.node)
             variables.append(None if array is None else variable)
         self.outputs = tuple(outputs)
@@ -121,8 +124,8 @@ class FunctionNode:
     @property
     def output_data(self) -> tuple[Any, ...]:
         """The array of each output, or None if it was not retained."""
-        if self._core_retained is not None:
-            arrays = [None if y is None else y.array for y in self._core_retained[1]]
+        if self._core_retained_ is not None:
+            arrays = [None if y is None else y.array for y in self._core_retained_[1]]
         elif self._retained_output_data is not None:
             arrays = self._retained_output_data
         else:
@@ -175,7 +178,7 @@ class FunctionNode:
         self.local_function_hooks[name].deleted(self)
         del self.local_function_hooks[name]
 
-    def _hooks(self) -> list[FunctionHook]:
+    def _hooks_(self) -> list[FunctionHook]:
         own = self._local_function_hooks
         return [*({**hook_state.hooks, **own} if own else hook_state.hooks).values(), *hook_state.python_only]
 
@@ -195,17 +198,17 @@ class FunctionNode:
             return apply_to_core_arrays(self, arrays)
 
         requires_grad = any(x._requires_grad for x in variables)
-        outputs = tuple(Variable(y, requires_grad=requires_grad) for y in self._checked_forward(arrays))
+        outputs = tuple(Variable(y, requires_grad=requires_grad) for y in self._checked_forward_(arrays))
         if config.enable_backprop:
-            self._link([x.node for x in variables], outputs)
-            self._retain(variables, outputs)
+            self._link_([x.node for x in variables], outputs)
+            self._retain_(variables, outputs)
             self.lazy_grad_sum = config.lazy_grad_sum
         return outputs
 
-    def _checked_forward(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _checked_forward_(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
         if config.type_check:
-            self._check_types(arrays)
-        self._before_forward(arrays)
+            self._check_types_(arrays)
+        self._before_forward_(arrays)
         self._input_indexes_to_retain = self._output_indexes_to_retain = None
         with backend.get_device_from_array(*arrays).create_context():
             results = self.forward(arrays)
@@ -214,10 +217,10 @@ class FunctionNode:
         if not backend.is_arrays_compatible(results):
             kinds = ", ".join(str(type(y)) for y in results)
             raise TypeError(f"forward output must be a tuple of ndarrays of one kind ({self.label}), not of {kinds}")
-        self._after_forward(arrays, results)
+        self._after_forward_(arrays, results)
         return results
 
-    def _check_types(self, arrays: tuple[Any, ...]) -> None:
+    def _check_types_(self, arrays: tuple[Any, ...]) -> None:
         # The light form is fast, but only the full one can say what is wrong.
         try:
             with type_check.light_mode:
@@ -229,31 +232,31 @@ class FunctionNode:
         with type_check.get_function_check_context(self):
             self.check_type_forward(type_check.get_types(arrays, "in_types", False))
 
-    def _before_forward(self, arrays: tuple[Any, ...]) -> None:
+    def _before_forward_(self, arrays: tuple[Any, ...]) -> None:
         if config.debug:
             self.stack = traceback.extract_stack()
-        for hook in self._hooks():
+        for hook in self._hooks_():
             hook.forward_preprocess(self, arrays)
 
-    def _after_forward(self, arrays: tuple[Any, ...], results: Sequence[Any]) -> None:
-        for hook in self._hooks():
+    def _after_forward_(self, arrays: tuple[Any, ...], results: Sequence[Any]) -> None:
+        for hook in self._hooks_():
             hook.forward_postprocess(self, arrays)
         if config.debug:
-            self._refuse_nan(results, "forward")
+            self._refuse_nan_(results, "forward")
 
-    def _refuse_nan(self, values: Iterable[Any], direction: str) -> None:
+    def _refuse_nan_(self, values: Iterable[Any], direction: str) -> None:
         arrays = (value.array if isinstance(value, Variable) else value for value in values)
         if any(array is not None and backend._contains_nan(array) for array in arrays):
             raise RuntimeError(f"NaN is detected on {direction} computation of {self.label}")
 
-    def _link(self, inputs: Sequence[VariableNode], outputs: Sequence[Variable]) -> None:
+    def _link_(self, inputs: Sequence[VariableNode], outputs: Sequence[Variable]) -> None:
         self.inputs = tuple(inputs)
         self.rank = max((node._rank for node in inputs), default=0)
         for y in outputs:
             y.creator_node = self
         self.outputs = tuple(weakref.ref(y.node) for y in outputs)
 
-    def _retain(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+    def _retain_(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         for i in self._input_indexes_to_retain or ():
             inputs[i].retain_data()
         if self._output_indexes_to_retain is not None:
@@ -270,21 +273,21 @@ class FunctionNode:
 
     # Backward
 
-    def _backprop(self, indexes: tuple[int, ...], gys: tuple[Variable | None, ...], engine: Any) -> None:
+    def _backprop_(self, indexes: tuple[int, ...], gys: tuple[Variable | None, ...], engine: Any) -> None:
         """One step of the backward pass, which the engine calls."""
         nodes = [self.inputs[i] for i in indexes]
-        totals = tuple(engine.take(node) for node in nodes) if self._overrides("backward_accumulate") else None
-        for node, gx in zip(nodes, self._observed_backward(indexes, gys, totals)):
+        totals = tuple(engine.take(node) for node in nodes) if self._overrides_("backward_accumulate") else None
+        for node, gx in zip(nodes, self._observed_backward_(indexes, gys, totals)):
             if gx is not None and gx.array is not None:
-                engine.add(node, self._fitted(gx, node))
+                engine.add(node, self._fitted_(gx, node))
 
-    def _overrides(self, method: str, base: type | None = None) -> bool:
+    def _overrides_(self, method: str, base: type | None = None) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(base or FunctionNode, method)
 
-    def _observed_backward(
+    def _observed_backward_(
         self, indexes: tuple[int, ...], gys: tuple[Variable | None, ...], totals: _Gradients | None = None
     ) -> _Gradients:
-        hooks = self._hooks()
+        hooks = self._hooks_()
         in_data = tuple(node.data for node in self.inputs)
         out_grad = tuple(None if gy is None else gy.array for gy in gys)
         with backend.get_device_from_array(*out_grad).create_context():
@@ -292,9 +295,9 @@ class FunctionNode:
                 hook.backward_preprocess(self, in_data, out_grad)
             try:
                 gxs = self.backward(indexes, gys) if totals is None else self.backward_accumulate(indexes, gys, totals)
-                gxs = self._select(gxs, indexes)
+                gxs = self._select_(gxs, indexes)
                 if config.debug:
-                    self._refuse_nan(gxs, "backward")
+                    self._refuse_nan_(gxs, "backward")
             except Exception as error:
                 if self.stack is not None and error.args:
                     where = "".join(traceback.format_list(self.stack))
@@ -304,7 +307,7 @@ class FunctionNode:
                 hook.backward_postprocess(self, in_data, out_grad)
         return gxs
 
-    def _select(self, gxs: _Gradients, indexes: tuple[int, ...]) -> _Gradients:
+    def _select_(self, gxs: _Gradients, indexes: tuple[int, ...]) -> _Gradients:
         if len(gxs) == len(self.inputs):
             gxs = [gxs[i] for i in indexes]
         elif len(gxs) != len(indexes):
@@ -317,13 +320,18 @@ class FunctionNode:
                 raise ValueError(f"type of gradients returned from backward is incorrect: {self.label} gave {type(gx)}")
         return gxs
 
-    def _fitted(self, gx: Variable, node: VariableNode) -> Variable:
+    def _fitted_(self, gx: Variable, node: VariableNode) -> Variable:
         """Checks a gradient against its input. Only one on its way to another function may have its dtype corrected."""
         if node.shape is None:
             return gx
         if gx.dtype != node.dtype and node.creator_node is not None and not config.debug:
             gx = gx.astype(node.dtype)
         variable = node.get_variable_or_none()
+        if config.debug and gx.dtype != node.dtype and variable is not None and hasattr(variable._grad, "dtype"):
+            raise ValueError(
+                f"backward of {self.label} returned a gradient of dtype {gx.dtype}, "
+                f"but the input holds one of dtype {variable._grad.dtype}"
+            )
         try:
             _check_gradient(node if variable is None else variable.array, gx.array)
         except (TypeError, ValueError) as error:

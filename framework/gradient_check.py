@@ -183,6 +183,8 @@ class _CheckBackward:
         if len(no_grads) != len(xs):
             raise ValueError(f"no_grads has {len(no_grads)} items, but there are {len(xs)} inputs")
         self.func, self.params, self.input_count = func, params, len(xs)
+        if any(param.array is None for param in params):
+            self._call(xs)  # Initializes them.
         self.arrays = [*xs, *(param.array for param in params)]
         frozen = [*no_grads, *[False] * len(params)]
         moving = [i for i, array in enumerate(self.arrays) if _is_float(array) and not frozen[i]]

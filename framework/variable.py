@@ -8,11 +8,12 @@ import numpy
 import chainerx
 from chainer import _variable_text, backend
 from chainer._array_holder import array_watchers
-from chainer._engine import backprop
+from chainer._engine import backprop, core_observer
 from chainer._graph_member import GraphMember
+from chainer._private_names import respelled
 from chainer._variable_node import VariableNode
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
-from chainer.configuration import config, get_dtype, using_config
+from chainer.configuration import config, get_dtype
 from chainer.utils import argument
 from chainerx import _core
 
@@ -52,6 +53,7 @@ class Variable(GraphMember):
     # Variable. An array in a core graph keeps its own gradient; a Variable in `_grad` then only wraps that.
     __slots__ = ("_grad", "_loss_scale")
 
+    # Private names that a subclass might choose for itself end in an underscore.
     _may_leave_core_graph = False
 
     def __init__(
@@ -68,16 +70,16 @@ class Variable(GraphMember):
         self._requires_grad = bool(requires_grad)
         self._graph_node = None
         self._loss_scale: float | None = None
-        self._data = [data if type(data) is numpy.ndarray else self._adopt(data)]
+        self._data = [data if type(data) is numpy.ndarray else self._adopt_(data)]
         self._grad: Any = grad if valid else _INVALID
         if name is not None:
-            self._name = name
+            self._name_ = name
         if grad is not None and type(data) is _Core:
             if not requires_grad:
                 raise ValueError("a gradient was given for a chainerx array, but requires_grad is False")
             self.grad = grad
 
-    def _adopt(self, array: Any) -> Any:
+    def _adopt_(self, array: Any) -> Any:
         """Checks an array, and puts a core array in the graph without changing the caller's handle."""
         if array is not None and not isinstance(array, _ARRAY_TYPES):
             raise TypeError(f"a Variable holds a numpy.ndarray, cupy.ndarray or chainerx.ndarray, not {type(array)}")
@@ -92,7 +94,7 @@ class Variable(GraphMember):
 
     # The array
 
-    def _replace_array(self, array: Any) -> None:
+    def _replace_array_(self, array: Any) -> None:
         old = self._data[0]
         if _in_core_graph(array) or (_in_core_graph(old) and not self._may_leave_core_graph):
             raise ValueError(
@@ -103,18 +105,18 @@ class Variable(GraphMember):
         grad: Any = self._movable_grad() if changes_keeper else None
         if array is None:
             self._initial_device = self.device
-        self._set_array(array)
+        self._set_array_(array)
         if changes_keeper:
             fits = array is not None and hasattr(grad, "shape") and (grad.shape, grad.dtype) == (self.shape, self.dtype)
-            self._put_grad(grad if fits or type(grad) is str else None)
+            self._put_grad_(grad if fits or type(grad) is str else None)
 
-    def _set_array(self, array: Any) -> None:
-        self._data[0] = self._adopt(array)
+    def _set_array_(self, array: Any) -> None:
+        self._data[0] = self._adopt_(array)
         node = self._graph_node
         if node is None:
             return
         if type(array) is _Core:
-            self._name, self._graph_node = node.name, None
+            self._name_, self._graph_node = node.name, None
         elif node.data is None:
             node._describe(array)
         else:
@@ -136,7 +138,7 @@ class Variable(GraphMember):
 
     # The gradient
 
-    def _stored_grad(self) -> Any:
+    def _stored_grad_(self) -> Any:
         array = self._data[0]
         if type(array) is _Core and array.is_grad_required():
             grad = array.grad
@@ -162,7 +164,7 @@ class Variable(GraphMember):
         """The gradient as an array or None, or else its state."""
         return self._grad if self._grad_is_unset() else self.grad
 
-    def _put_grad(self, grad: Any) -> None:
+    def _put_grad_(self, grad: Any) -> None:
         """Stores what ``_movable_grad`` gave, on this Variable's device."""
         if grad is None or type(grad) is str:
             self._grad = grad
@@ -174,7 +176,7 @@ class Variable(GraphMember):
         """The gradient as an array, or None."""
         grad = self._grad
         if type(grad) is not numpy.ndarray:
-            grad = self._stored_grad()
+            grad = self._stored_grad_()
             if isinstance(grad, Variable):
                 return grad.array
             if type(grad) is _Core and grad.is_backprop_required():
@@ -183,14 +185,14 @@ class Variable(GraphMember):
 
     @grad.setter
     def grad(self, grad: Any) -> None:
-        self._set_grad(grad, grad)
+        self._set_grad_(grad, grad)
 
     @property
     def grad_var(self) -> "Variable | None":
         """The gradient as a Variable, which is in a graph after a double backprop; or None."""
         if self._grad_is_unset() and self._grad == _INVALID:
             return None
-        grad = self._stored_grad()
+        grad = self._stored_grad_()
         if grad is None or isinstance(grad, Variable):
             return grad
         if not (isinstance(self._grad, Variable) and self._grad._data[0] is grad):
@@ -202,9 +204,9 @@ class Variable(GraphMember):
 
     @grad_var.setter
     def grad_var(self, grad: "Variable | None") -> None:
-        self._set_grad(grad, None if grad is None else grad._data[0])
+        self._set_grad_(grad, None if grad is None else grad._data[0])
 
-    def _set_grad(self, grad: Any, values: Any) -> None:
+    def _set_grad_(self, grad: Any, values: Any) -> None:
         array = self._data[0]
         if array is not None and values is not None:
             _check_gradient(array, values)
@@ -246,12 +248,12 @@ class Variable(GraphMember):
         if self.array is None:
             self.initialize(var.shape)
         # A gradient that is in a graph stays connected to it.
-        stored = var._stored_grad()
+        stored = var._stored_grad_()
         addend = as_variable(stored)
         if addend.device != self.device:
             addend = as_variable(self.device.send(addend._data[0]))
         _check_gradient(self.array, addend.array)
-        total = None if self._grad_is_unset() else self._stored_grad()
+        total = None if self._grad_is_unset() else self._stored_grad_()
         # Multiplying makes a copy, so that the two Variables do not share a gradient.
         result = addend * 1 if total is None else as_variable(total) + addend
         if result.requires_grad:
@@ -268,23 +270,24 @@ class Variable(GraphMember):
         so that the gradients can be differentiated. ``loss_scale`` multiplies the starting 1, lest float16 underflow;
         optimizers divide by it again, and on core arrays backward does so itself.
         """
-        if loss_scale is not None and vars(config).get("_loss_scale") != loss_scale:
-            # A pass nested in this one, as in F.forget, must know the scale.
-            with using_config("_loss_scale", loss_scale):
-                return self.backward(retain_grad, enable_double_backprop, loss_scale)
         array = self._data[0]
         if type(array) is _Core:
+            if array.dtype.kind != "f":
+                message = f"backward does nothing: a chainerx array of {array.dtype} has no gradient"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
             keep_graph = config.keep_graph_on_report
-            _core.backward_with([array], [], bool(enable_double_backprop), keep_graph, bool(retain_grad), loss_scale)
+            _core.backward_with(
+                [array], [], bool(enable_double_backprop), keep_graph, bool(retain_grad), loss_scale, core_observer()
+            )
             return
         node, grad = self._graph_node, self._grad
         if node is None or node._creator_node is None:
             if grad is None and array is not None and array.size == 1:
-                self._grad, self._loss_scale = self._first_gradient(loss_scale), loss_scale
+                self._grad, self._loss_scale = self._first_gradient_(loss_scale), loss_scale
             return
         creator = node._creator_node
-        if grad is None and (array.size == 1 or creator._needs_gradient):
-            grad = self._first_gradient(loss_scale)
+        if grad is None and (array.size == 1 or creator._needs_gradient_):
+            grad = self._first_gradient_(loss_scale)
         if enable_double_backprop and not isinstance(grad, Variable | None):
             grad = Variable(grad)
         starts = [(self, node, grad)]
@@ -292,12 +295,13 @@ class Variable(GraphMember):
             starts += _other_outputs(node)
         for variable, _, _ in starts:
             variable._grad = None
-        backprop([start[1:] for start in starts], enable_double_backprop, retain_grad, loss_scale)
+        direct = array is None or array.dtype.kind == "f"
+        backprop([start[1:] for start in starts], enable_double_backprop, retain_grad, loss_scale, direct=direct)
         if retain_grad:
             for variable, _, gradient in starts:
                 variable._grad = gradient
 
-    def _first_gradient(self, loss_scale: float | None) -> Any:
+    def _first_gradient_(self, loss_scale: float | None) -> Any:
         array = self._data[0]
         value = 1 if loss_scale is None else loss_scale
         if array.ndim == 0 and type(array) is numpy.ndarray:
@@ -334,13 +338,13 @@ class Variable(GraphMember):
         keeps_grad_var = isinstance(self._grad, Variable) and not (to_core or from_core)
         grad = self._movable_grad()
         self._data = [array]
-        self._set_array(moved)
+        self._set_array_(moved)
         if not (device._known_from_arrays_ and self._initial_device._known_from_arrays_):
             self._initial_device = device
         if keeps_grad_var:
             self._grad.to_device(device)
         else:
-            self._put_grad(grad)
+            self._put_grad_(grad)
 
     def to_cpu(self) -> None:
         """Moves to NumPy."""
@@ -371,27 +375,28 @@ class Variable(GraphMember):
     def __copy__(self) -> Self:
         """Shares the array, but not the place in the graph."""
         copy = type(self).__new__(type(self))
-        vars(copy).update(vars(self), _name=self.name)
+        vars(copy).update(vars(self), _name_=self.name)
         copy._data, copy._grad, copy._graph_node = self._data, self._grad, None
         copy._requires_grad, copy._loss_scale = self._requires_grad, self._loss_scale
         if type(self._data[0]) is _Core:
             # A core array carries its own gradient and graph.
-            copy._data = [copy._adopt(self.array)]
-            copy._put_grad(self._movable_grad())
+            copy._data = [copy._adopt_(self.array)]
+            copy._put_grad_(self._movable_grad())
         return copy
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_detached"}
+        state = {name: value for name, value in vars(self).items() if name != "_detached_"}
         slots = self.array, self._movable_grad(), self._requires_grad, self._loss_scale
-        return state | {"_name": self.name, "_state": slots}
+        return state | {"_name_": self.name, "_state_": slots}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        array, grad, requires_grad, loss_scale = state["_state"]
+        state = respelled(state, ("_name", "_state"))
+        array, grad, requires_grad, loss_scale = state["_state_"]
         Variable.__init__(self, array, requires_grad=requires_grad)
-        vars(self).update((name, value) for name, value in state.items() if name != "_state")
+        vars(self).update((name, value) for name, value in state.items() if name != "_state_")
         self._loss_scale = loss_scale
         if type(array) is _Core:
-            self._put_grad(grad)
+            self._put_grad_(grad)
         else:
             self._grad = grad
 

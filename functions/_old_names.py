@@ -47,6 +47,17 @@ def _extract_gates(x: NdArray) -> list[NdArray]:
     return [x[:, gate::4] for gate in range(4)]
 
 
+def _lstm(x: Any, h: Any, c: Any, w: Sequence[Any], b: Sequence[Any]) -> tuple[Variable, Variable]:
+    """One step of one layer of ``n_step_lstm``: the next h and c."""
+    hy, cy, _ = F.n_step_lstm(1, 0.0, F.expand_dims(h, 0), F.expand_dims(c, 0), [w], [b], [x])
+    return hy[0], cy[0]
+
+
+def _gru(x: Any, h: Any, c: Any, w: Sequence[Any], b: Sequence[Any]) -> tuple[Variable, None]:
+    """The same for ``n_step_gru``, which has no cell."""
+    return F.n_step_gru(1, 0.0, F.expand_dims(h, 0), [w], [b], [x])[0][0], None
+
+
 # A node's constructor takes its function's other arguments. These nodes' constructors took them in another order, under
 # other names, or with others that the inputs make redundant.
 _CONSTRUCTORS: dict[Any, str] = {
@@ -82,7 +93,7 @@ def _set_constructor(function: Builtin, names: Sequence[str]) -> None:
         if len(args) > len(names):
             raise TypeError(f"{type(self).__name__} takes at most {len(names)} arguments: {', '.join(names)}")
         given = dict(**dict(zip(names, args)), **kwargs)
-        self._arguments = (), {_RENAMED.get(name, name): given[name] for name in given if name not in redundant}
+        self._arguments_ = (), {_RENAMED.get(name, name): given[name] for name in given if name not in redundant}
 
     function.node_type.__init__ = __init__  # type: ignore[method-assign]
 

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy
+
+from chainer.builtin import Builtin
 from chainerx import ndarray as Array
 
 PerAxis = int | Sequence[int]
@@ -21,3 +24,32 @@ def per_axis(value: PerAxis, x: Array) -> tuple[int, ...]:
 def filled_in(given: Sequence[int | None], defaults: Sequence[int]) -> tuple[int, ...]:
     """The given sizes, with defaults in the place of None."""
     return tuple(defaults[i] if size is None and i < len(defaults) else size for i, size in enumerate(given))  # type: ignore[misc]
+
+
+class _AxisSetting:
+    """A setting along one axis, computed when read. A subclass's own value takes its place."""
+
+    def __init__(self, setting: str, axis: int) -> None:
+        self.setting, self.axis = setting, axis
+
+    def __get__(self, node: Any, owner: type | None = None) -> Any:
+        if node is None:
+            return self
+        value: Any = getattr(node, self.setting, 1 if self.setting == "dilate" else None)
+        if value is None and self.setting == "stride":
+            value = node.ksize
+        elif value is None and node.inputs:
+            sized = node.inputs[1] if self.setting == "ksize" else node.outputs[0]()
+            value = None if sized is None else sized.shape[2:]
+        if value is None or isinstance(value, str):
+            raise AttributeError(f"{node.label} does not know its {self.setting} by axis")
+        return value[self.axis] if numpy.ndim(value) else value
+
+
+def show_settings_by_axis(*functions: Builtin) -> None:
+    """Gives the functions' nodes ``kh``, ``sy``, ``ph`` and the like, which exporters and profilers read."""
+    names = {"ksize": "kh kw", "stride": "sy sx", "pad": "ph pw", "dilate": "dy dx", "outsize": "outh outw"}
+    for function in functions:
+        for setting, pair in names.items():
+            for axis, name in enumerate(pair.split()):
+                setattr(function.node_type, name, _AxisSetting(setting, axis))

@@ -110,6 +110,9 @@ def _rrelu(x: Array, lower: float, upper: float, r: Any, return_r: bool) -> Arra
     return (y, r) if return_r else y
 
 
+_rrelu.node_type._noise_ = "r"
+
+
 def rrelu(x: Any, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r: Any = None, **kwargs: Any) -> Any:
     """A leaky ReLU whose slopes are uniform in [l, u) during training, and their mean otherwise.
 
@@ -120,7 +123,9 @@ def rrelu(x: Any, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r
     if not 0 <= l < u < 1:
         raise ValueError(f"the slopes need 0 <= l < u < 1, but l is {l} and u is {u}")
     result = _rrelu(x, l, u, r, bool(return_r))
-    return (result[0], result[1].array) if return_r else result
+    if not return_r:
+        return result
+    return result[0], r if r is not None and config.train else result[1].array
 
 
 def _elu(x: Array, alpha: float) -> Array:

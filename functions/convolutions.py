@@ -11,7 +11,7 @@ from typing import Any
 import chainerx as cx
 from chainer.builtin import function
 from chainer.functions._checks import fail, require_float, require_ndim, require_same_dtype
-from chainer.functions._windows import Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
+from chainer.functions._windows import Pad, PerAxis, filled_in, per_axis, require_spatial_ndim, show_settings_by_axis
 from chainer.utils.argument import parse_kwargs
 from chainer.utils.conv import get_deconv_outsize
 from chainer.utils.type_check import InvalidType
@@ -243,3 +243,6 @@ def im2col(
 
 Convolution2DFunction, ConvolutionND = convolution_2d.node_type, convolution_nd.node_type
 Deconvolution2DFunction, DeconvolutionND = deconvolution_2d.node_type, deconvolution_nd.node_type
+
+
+show_settings_by_axis(convolution_2d, depthwise_convolution_2d, deconvolution_2d, im2col)

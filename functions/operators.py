@@ -205,16 +205,29 @@ def _transpose(self: Variable, *axes: Any) -> Variable:
     return transpose(self, axes or None)
 
 
-def _mean(self: Variable, axis: Any = None, *, weights: Any = None, keepdims: bool = False) -> Variable:
-    """The mean, weighted if there are weights: see ``functions.average``."""
-    return average(self, axis, weights, keepdims)
-
-
-def _sum(self: Variable, axis: Any = None, *, keepdims: bool = False, out: None = None) -> Variable:
-    """The sum over the given axes, or over all. ``out`` is there for ``numpy.sum``, which passes None."""
+def _for_reduction(x: Variable, dtype: Any, out: None) -> Variable:
+    """Deals with the arguments that ``numpy.sum`` and ``numpy.mean`` pass."""
     if out is not None:
-        raise TypeError("the sum of a Variable cannot be written to out")
-    return sum(self, axis, keepdims)
+        raise TypeError("the sum or mean of a Variable cannot be written to out")
+    return x if dtype is None else cast(x, dtype)
+
+
+def _mean(
+    self: Variable,
+    axis: Any = None,
+    *,
+    weights: Any = None,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: None = None,
+) -> Variable:
+    """The mean, weighted if there are weights: see ``functions.average``."""
+    return average(_for_reduction(self, dtype, out), axis, weights, keepdims)
+
+
+def _sum(self: Variable, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None) -> Variable:
+    """The sum over the given axes, or over all."""
+    return sum(_for_reduction(self, dtype, out), axis, keepdims)
 
 
 def _astype(self: Variable, dtype: Any) -> Variable:

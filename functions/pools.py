@@ -12,7 +12,7 @@ import chainerx as cx
 from chainer.builtin import constant, function, note
 from chainer.functions._checks import fail, require_choice, require_float, require_int, require_ndim
 from chainer.functions._precision import narrow, widen
-from chainer.functions._windows import Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
+from chainer.functions._windows import Pad, PerAxis, filled_in, per_axis, require_spatial_ndim, show_settings_by_axis
 from chainer.utils.conv import get_conv_outsize, get_deconv_outsize
 from chainer.variable import Variable
 from chainerx import _core
@@ -282,3 +282,6 @@ def upsampling_2d(
 
 
 AveragePooling2D = average_pooling_2d.node_type
+
+
+show_settings_by_axis(_max_pooling, average_pooling_2d, unpooling_2d, upsampling_2d)

@@ -65,9 +65,12 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 @function("EinSum", "*xs")
 def _einsum(subscripts: str, *xs: Array) -> Array:
     require_float(**{f"x{i}": x for i, x in enumerate(xs)})
+    operands, _, output = subscripts.partition("->")
+    if "..." in output and "..." not in operands:
+        raise ValueError(f"einsum: in {subscripts!r} the output has an ellipsis, but no input has one")
     terms, _ = _parse(subscripts, xs)
     sizes: dict[str, Any] = {}
-    for text, (x, labels) in zip(subscripts.partition("->")[0].split(","), terms):
+    for text, (x, labels) in zip(operands.split(","), terms):
         named = [(label, size) for label, size in zip(labels, x.shape) if isinstance(label, str)]
         unnamed = tuple(size for label, size in zip(labels, x.shape) if isinstance(label, int))
         for label, size in [*named, ("...", unnamed)] if "..." in text else named:

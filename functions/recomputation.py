@@ -1,22 +1,26 @@
 """Trading time for memory."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy
 
-import chainer
 import chainerx as cx
 from chainer import backend
-from chainer.builtin import function
-from chainer.configuration import config, using_config
+from chainer._core_nodes import in_double_backprop
+from chainer.configuration import config
 from chainer.function_node import FunctionNode
-from chainer.functions._precision import widen
-from chainer.variable import Variable, as_variable
-from chainerx import ndarray as Array
+from chainer.functions._circumstances import Circumstances
+from chainer.functions._subgraphs import CoreSubgraph, PythonSubgraph
+from chainer.variable import Variable
 
 __all__ = ["forget"]
+
+_DIFFERS = (
+    "forget: func {} when it ran again for backward, so its gradient would be wrong. It must not depend on anything "
+    "that has changed since, such as weights, a global or a random generator of its own; pass such values as "
+    "arguments, or call func directly"
+)
 
 
 def _ordinal(n: int) -> str:
@@ -24,34 +28,23 @@ def _ordinal(n: int) -> str:
     return f"{n}{suffix}"
 
 
-def _variable(array: Any) -> Variable:
-    return Variable(array, requires_grad=array.dtype.kind == "f")
-
-
-def in_double_backprop(node: FunctionNode) -> bool:
-    """Whether the backward pass that has called this node is itself being recorded."""
-    return bool(config.enable_backprop if node.chainerx_device is None else cx.is_backprop_required())
-
-
-@function("ForgetSeed", "ys", "gys")
-def _surrogate(ys: Sequence[Array], gys: Sequence[Array], scale: float) -> Array:
-    """A scalar whose gradient for each y, times the scale, is gy."""
-    return cx.stack([(widen(y) * gy).sum().astype("float64") for y, gy in zip(ys, gys)]).sum() / scale
+def _fingerprint(y: Variable) -> numpy.ndarray:
+    """A few numbers by which to tell the array from another."""
+    items = backend.CpuDevice().send(y.array).ravel()
+    return numpy.append(items[:: items.size // 256 | 1], abs(items).mean(dtype="float64") if items.size else 0)
 
 
 class Forget(FunctionNode):
     """Keeps only the inputs of ``func``, and runs it again when their gradients are wanted.
 
-    The last input is not passed on. It asks for a gradient, so that the parameters inside ``func`` get theirs even if
-    no other input needs one.
+    Its inputs in the graph are the arguments, and then the parameters and other Variables that ``func`` has used.
     """
 
-    def __init__(self, func: Callable[..., Any], device: backend.Device) -> None:
+    def __init__(self, func: Callable[..., Any], device: object = None) -> None:
         self.func = func
-        self._device = device
 
-    def _call(self, xs: Sequence[Variable]) -> tuple[Variable, ...]:
-        result = self.func(*xs)
+    def _call(self) -> tuple[Variable, ...]:
+        result = self.func(*self._xs)
         if isinstance(result, Variable):
             return (result,)
         if not isinstance(result, tuple):
@@ -61,54 +54,69 @@ class Forget(FunctionNode):
                 raise RuntimeError(f"the {_ordinal(position)} result of func must be a Variable, not {type(y)}")
         return result
 
+    def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
+        self._xs = [x if isinstance(x, Variable) else Variable(x, requires_grad=x.dtype.kind == "f") for x in inputs]
+        if not config.enable_backprop:
+            return self._call()
+        # The first run makes a graph, which shows what func has used. Where the run cannot be repeated, it is kept.
+        self._circumstances = Circumstances(self.func)
+        in_core, in_python = CoreSubgraph(), PythonSubgraph()
+        with self._circumstances.noted(), in_python.noted(not any(x._has_chainerx_array for x in self._xs)):
+            ys = self._call()
+        kinds = {y._has_chainerx_array for y in (*ys, *self._xs)}
+        if len(kinds) != 1 or self._circumstances.keeps_state or len({str(y.device) for y in ys}) != 1:
+            return ys
+        self._subgraph = in_core if True in kinds else in_python
+        sources = self._subgraph.cut(self._xs, ys)
+        if not sources or sources[0].device != ys[0].device:
+            return ys
+        self._circumstances.detach_all_but(self._subgraph.on_edge)
+        self._results = ys
+        outputs = super().apply(sources)
+        return ys if self._circumstances.initialized and not self._repeats(self._rerun()) else outputs
+
     def forward(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        self.retain_inputs(tuple(range(len(inputs) - 1)))
-        self._random_state, self._train = numpy.random.get_state(), config.train
-        # A node on core arrays is handed NumPy or CuPy views, but func must see what its parameters are.
-        with using_config("enable_backprop", False):
-            ys = self._call([_variable(self._device.send(x)) for x in inputs[:-1]])
+        ys, self._results = self._results, ()
+        self._fingerprints = [(y.shape, _fingerprint(y)) for y in ys]
         return tuple(backend.from_chx(y.array) for y in ys)
 
-    @contextlib.contextmanager
-    def _as_in_forward(self) -> Iterator[None]:
-        later = numpy.random.get_state()
-        numpy.random.set_state(self._random_state)
-        try:
-            with (
-                chainer.force_backprop_mode(),
-                using_config("train", self._train),
-                using_config("in_recomputing", True),
-            ):
-                yield
-        finally:
-            numpy.random.set_state(later)
+    def _rerun(self) -> tuple[Variable, ...]:
+        with self._circumstances.restored(), cx.force_backprop_mode():
+            return self._call()
+
+    def _repeats(self, ys: Sequence[Variable]) -> bool:
+        if [y.shape for y in ys] != [shape for shape, _ in self._fingerprints]:
+            return False
+        for y, (_, before) in zip(ys, self._fingerprints):
+            # A GPU may add in another order.
+            rounding = numpy.finfo(y.dtype).eps ** 0.75 if y.dtype.kind == "f" else 0
+            size = numpy.nan_to_num(before[-1], posinf=0)
+            if not numpy.allclose(_fingerprint(y), before, rounding, rounding * size, equal_nan=True):
+                return False
+        return True
 
     def backward(self, target_input_indexes: Sequence[int], grad_outputs: Sequence[Any]) -> list[Variable | None]:
         if in_double_backprop(self):
             raise RuntimeError("forget does not support double backprop: call func directly where that is needed")
-        xs = [_variable(x.array) for x in self.get_retained_inputs()]
-        scale = getattr(config, "_loss_scale", None)
-        with self._as_in_forward():
-            pairs = [(y, gy.array) for y, gy in zip(self._call(xs), grad_outputs) if gy is not None]
-            loss = _surrogate(*zip(*pairs), scale or 1)
-        if loss.requires_grad:
-            loss.backward(loss_scale=scale)
-        gxs = [xs[i].grad if i < len(xs) else None for i in target_input_indexes]
-        if scale is not None and self.chainerx_device is not None:
-            # The core has divided by the scale, as it does at every leaf.
-            return [None if gx is None else as_variable(gx * scale) for gx in gxs]
-        return [None if gx is None else as_variable(gx) for gx in gxs]
+        ys = self._rerun()
+        if not self._repeats(ys):
+            raise RuntimeError(_DIFFERS.format("gave other results"))
+        if self._subgraph.leaks(ys):
+            raise RuntimeError(_DIFFERS.format("used other Variables"))
+        return self._subgraph.gradients(
+            [(y, gy) for y, gy in zip(ys, grad_outputs) if gy is not None], target_input_indexes
+        )
 
 
 def forget(func: Callable[..., Any], *xs: Any) -> Any:
     """``func(*xs)``, without keeping its intermediate results: the backward pass computes them again.
 
-    That second run draws the same noise from ``numpy.random`` and leaves running statistics alone. Parameters that
-    ``func`` uses get their gradients as usual. There is no double backprop through it.
+    Parameters and other Variables that ``func`` uses get their gradients as usual. The second run has the noise, the
+    settings and the links' state of the first, and changes no running statistic or report. If it gives other results
+    all the same, backward raises RuntimeError. A call that leaves a Variable on a link, as a stateful LSTM does, keeps
+    its graph. There is no double backprop through it.
     """
     if not callable(func):
         raise TypeError(f"func must be callable, not {type(func).__name__}")
-    inputs = [x if isinstance(x, Variable) else _variable(x) for x in xs]
-    device = inputs[0].device if inputs else backend.CpuDevice()
-    ys = Forget(func, device).apply([*inputs, Variable(device.send(numpy.zeros((), "float32")))])
+    ys = Forget(func).apply(xs)
     return ys[0] if len(ys) == 1 else ys

@@ -114,12 +114,17 @@ def _optional_axis(x: Array, axis: int | None) -> int | None:
     return None if axis is None else one_axis(x, axis)
 
 
+def _as_indices(indices: Array, x: Array, axis: int | None) -> Array:
+    """int32, as in Chainer, unless the axis is too long for that."""
+    return indices.astype("int32" if (x.size if axis is None else x.shape[axis]) <= 2**31 else "int64")
+
+
 @function("ArgMax", "x")
 def argmax(x: Array, axis: int | None = None) -> Array:
     """The int32 index of the first largest element along the axis, or in the flattened array."""
     axis = _optional_axis(x, axis)
     _searched_axes(x, axis)
-    return x.argmax(axis).astype("int32")
+    return _as_indices(x.argmax(axis), x, axis)
 
 
 @function("ArgMin", "x")
@@ -127,7 +132,7 @@ def argmin(x: Array, axis: int | None = None) -> Array:
     """The int32 index of the first smallest element along the axis, or in the flattened array."""
     axis = _optional_axis(x, axis)
     _searched_axes(x, axis)
-    return x.argmin(axis).astype("int32")
+    return _as_indices(x.argmin(axis), x, axis)
 
 
 @function("TopK", "x")
@@ -141,7 +146,7 @@ def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Array,
     if not 0 <= integer("k", k) <= size:
         fail(f"k is {k}, but axis {axis} of x's shape {x.shape} has {size} elements")
     order = size - 1 - cx.flip(cx.argsort(cx.flip(x, axis), axis), axis) if largest else cx.argsort(x, axis)
-    indices = order[(slice(None),) * axis + (slice(k),)].astype("int32")
+    indices = _as_indices(order[(slice(None),) * axis + (slice(k),)], x, axis)
     return cx.take_along_axis(x, indices, axis), indices
 
 

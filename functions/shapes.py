@@ -8,6 +8,7 @@ import numpy
 import chainerx as cx
 from chainer import backend
 from chainer.builtin import function
+from chainer.configuration import config
 from chainer.function_node import FunctionNode
 from chainer.functions._axes import Axes, distinct_axes, integer, integers, one_axis
 from chainer.functions._checks import fail, require_float, require_min_ndim, require_ndim
@@ -218,6 +219,8 @@ def _cast(x: Array, typ: numpy.dtype[Any]) -> Array:
 def cast(x: Any, typ: Any) -> Variable:
     """Converts to another dtype. Gradients pass only between float16, float32 and float64."""
     typ = numpy.dtype(typ)
+    if x.dtype == typ and not config.enable_backprop:
+        return as_variable(x)
     if typ in cx.all_dtypes and x.dtype in cx.all_dtypes:
         return _cast(x, typ)
     return Variable(as_variable(x).array.astype(typ, copy=False), requires_grad=False)
@@ -240,9 +243,12 @@ class Copy(FunctionNode):
 
 
 def copy(x: Any, dst: Any) -> Variable:
-    """Moves x to a device, differentiably. Both devices must be ChainerX's, or neither."""
-    source, target = as_variable(x).device, backend.get_device(dst)
+    """Moves x to a device, differentiably. Only data that needs no gradient can enter or leave the core."""
+    x = as_variable(x)
+    source, target = x.device, backend.get_device("@numpy" if dst is backend.cuda.DummyDevice else dst)
     if isinstance(source, backend.ChainerxDevice) != isinstance(target, backend.ChainerxDevice):
+        if not x.requires_grad:
+            return Variable(target.send(x.array.copy()), requires_grad=False)
         raise RuntimeError(
             f"no graph can lead from {source} to {target}; use Variable.to_device, which starts a new one"
         )

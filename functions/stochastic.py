@@ -138,3 +138,7 @@ def simplified_dropconnect(
     columns = widen(x).reshape(len(x), math.prod(x.shape[1:]), 1)
     y = cx.matmul(W * narrow(mask, W), columns)[..., 0] / (1 - ratio)
     return narrow(y if b is None else y + b, x)
+
+
+_dropout.node_type._noise_ = simplified_dropconnect.node_type._noise_ = "mask"
+_gaussian.node_type._noise_ = "eps"

@@ -1,6 +1,32 @@
 #include "array/array.h"
 
 namespace chainerx {
+namespace {
+
+// An array can own another, as its gradient or through borrowed memory. A long chain of them is freed in a loop.
+struct Body : ArrayBody {
+  ~Body() {
+    using Queue = std::vector<std::shared_ptr<void>>;
+    thread_local Queue* doomed = nullptr;
+    if (grads.empty() && !(storage && storage->borrowed)) return;
+    if (doomed != nullptr) {
+      for (const StoredGrad& stored : grads) doomed->push_back(stored.value.body());
+      doomed->push_back(std::move(storage));
+      return;
+    }
+    Queue queue;
+    doomed = &queue;
+    grads.clear();
+    storage.reset();
+    while (!queue.empty()) {
+      const std::shared_ptr<void> next = std::move(queue.back());
+      queue.pop_back();
+    }
+    doomed = nullptr;
+  }
+};
+
+}  // namespace
 
 Array::Array(Shape shape, Strides strides, Dtype dtype, Device& device, std::shared_ptr<Storage> storage,
              int64_t offset) {
@@ -12,7 +38,7 @@ Array::Array(Shape shape, Strides strides, Dtype dtype, Device& device, std::sha
     contiguous &= shape[i] == 1 || strides[i] == size * item_size;
     size *= shape[i];
   }
-  body_ = std::make_shared<ArrayBody>();
+  body_ = std::make_shared<Body>();
   body_->shape = std::move(shape);
   body_->strides = std::move(strides);
   body_->storage = std::move(storage);

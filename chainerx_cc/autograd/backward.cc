@@ -1,6 +1,7 @@
 #include "autograd/backward.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "autograd/engine.h"
 #include "kernels/copy.h"
@@ -28,11 +29,40 @@ void RequireInGraph(const Array& array, GraphId graph) {
     throw ChainerxError("the array is a constant on the graph '", GraphName(graph), "': call require_grad first");
 }
 
+// Adding may let another thread run, so what is stored is taken out first, and what arrives meanwhile is added too.
+void AddToStored(ArrayBody& body, GraphId graph, Array gradient) {
+  do {
+    const Array taken = std::exchange(*FindGrad(body, graph), {});
+    try {
+      Accumulate(gradient, taken);
+    } catch (...) {
+      Store(body, graph, taken);
+      throw;
+    }
+  } while (*FindGrad(body, graph));
+  Store(body, graph, std::move(gradient));
+}
+
+// Whether an earlier pass has released what lay behind the vertex. One that require_grad made a leaf had nothing there.
+bool IsCutOff(const Vertex& vertex, GraphId graph) {
+  if (!vertex.creator || vertex.creator->graphs.contains(graph)) return false;
+  if (vertex.graphs[0] == graph) return true;
+  const std::shared_ptr<ArrayBody> owner = vertex.owner.lock();
+  return owner && FindGrad(*owner, graph) == nullptr;
+}
+
+void WarnOfFreedGraph() {
+  backprop_host.warn(
+      "backward reached a part of the graph that an earlier backward has freed, so nothing behind it got a gradient. "
+      "Add the losses and call backward once, or keep the graph with enable_double_backprop=True; "
+      "to cut it on purpose, use detach() or as_grad_stopped()");
+}
+
 // A pass, with the modes that it runs under.
 class Pass : public Backprop {
  public:
   explicit Pass(const BackwardOptions& options)
-      : Backprop(options.graph),
+      : Backprop(options.graph, options.observer),
         options_(options),
         inner_({.enabled = false, .first = options.graph}),
         own_({.enabled = options.differentiable, .graphs = GraphSet{options.graph}}) {
@@ -58,11 +88,10 @@ class Pass : public Backprop {
     return from_stored;
   }
 
-  // A gradient as users should get it: unscaled, added to `base`, and sharing no memory.
-  Array Finish(Array gradient, Array base) const {
-    if (options_.loss_scale) gradient = Scale(gradient, 1 / *options_.loss_scale);
-    if (base) Accumulate(gradient, std::move(base));
-    return Own(std::move(gradient));
+  // A gradient as users should get it: unscaled, and sharing no memory.
+  Array Finish(Array gradient) const { return Own(Unscale(std::move(gradient))); }
+  Array Unscale(Array gradient) const {
+    return options_.loss_scale ? Scale(gradient, 1 / *options_.loss_scale) : std::move(gradient);
   }
 
  private:
@@ -120,15 +149,22 @@ void Backward(List<Array> outputs, const BackwardOptions& options, List<Array> g
     if (pass.Start(outputs[i], gys.empty() ? Array() : gys[i]))
       started_from_stored.insert(outputs[i].body()->vertex.get());
   }
+  bool cut_off = false;
   pass.Run(options.keep_graph || options.differentiable, [&](const Vertex& vertex, Array gradient) {
+    cut_off |= IsCutOff(vertex, options.graph);
     const std::shared_ptr<ArrayBody> owner = vertex.owner.lock();
     if (!owner) return;
     const Array* stored = FindGrad(*owner, options.graph);
     if (stored == nullptr && !options.retain_grad) return;
     const bool adds = stored != nullptr && !started_from_stored.contains(&vertex);
     if (stored != nullptr && !adds && stored->body() == gradient.body()) return;
-    Store(*owner, options.graph, pass.Finish(std::move(gradient), adds ? *stored : Array()));
+    gradient = pass.Unscale(std::move(gradient));
+    const auto has_addend = [&] { return adds && *FindGrad(*owner, options.graph); };
+    if (!has_addend()) gradient = Own(std::move(gradient));
+    // Asked again, since copying may have let another thread run.
+    (has_addend() ? AddToStored : Store)(*owner, options.graph, std::move(gradient));
   });
+  if (cut_off) WarnOfFreedGraph();
 }
 
 Arrays Grad(List<Array> outputs, List<Array> inputs, const BackwardOptions& options, List<Array> gys, List<Array> gxs) {
@@ -143,15 +179,17 @@ Arrays Grad(List<Array> outputs, List<Array> inputs, const BackwardOptions& opti
 
   Pass pass(options);
   for (int i = 0; i < outputs.size(); ++i) pass.Start(outputs[i], gys.empty() ? Array() : gys[i]);
-  pass.RestrictTo(targets);
+  const bool cut_off = pass.RestrictTo(targets, options.stop_at_inputs);
   std::unordered_map<const Vertex*, Array> reached;
   pass.Run(true, [&](const Vertex& vertex, Array gradient) {
     if (targets.contains(&vertex)) {
-      reached[&vertex] = pass.Finish(std::move(gradient), {});
+      reached[&vertex] = pass.Finish(std::move(gradient));
     } else if (const std::shared_ptr<ArrayBody> owner = vertex.owner.lock(); owner && options.retain_grad) {
-      Store(*owner, options.graph, pass.Finish(std::move(gradient), {}));
+      Store(*owner, options.graph, pass.Finish(std::move(gradient)));
     }
   });
+
+  if (cut_off) WarnOfFreedGraph();
 
   Arrays results;
   for (int i = 0; i < inputs.size(); ++i) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "autograd/node.h"
+#include "autograd/engine.h"
 
 // The gradients that arrays store, and the two ways to compute them.
 
@@ -26,6 +26,8 @@ struct BackwardOptions {
   bool retain_grad = false;     // Store the gradient of every array on the way.
   // The pass runs on gradients this many times larger, lest float16 underflow; the results are scaled back.
   std::optional<double> loss_scale = std::nullopt;
+  const RuleObserver* observer = nullptr;
+  bool stop_at_inputs = false;  // For Grad: leave out the paths from one input to another.
 };
 
 // Adds to the stored gradients. An output starts from `gys`, or else from its stored gradient, or else from ones.

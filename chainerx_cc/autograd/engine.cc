@@ -1,5 +1,6 @@
 #include "autograd/engine.h"
 
+#include <utility>
 #include <vector>
 
 namespace chainerx {
@@ -32,14 +33,21 @@ bool Backprop::Needs(const Node::Input& input) const {
          subgraph_->nodes.contains(input.vertex->creator.get());
 }
 
-void Backprop::RestrictTo(std::unordered_set<const Vertex*> targets) {
+bool Backprop::RestrictTo(std::unordered_set<const Vertex*> targets, bool stop) {
   int64_t lowest = INT64_MAX;
   for (const Vertex* target : targets) lowest = std::min(lowest, target->order.rank);
 
   std::vector<Node*> found;
   std::unordered_set<const Node*> seen;
+  bool cut_off = false;
   const auto visit = [&](const Vertex& vertex) {
+    if (stop && targets.contains(&vertex)) return;
     Node* node = CreatorOf(vertex);
+    if (node == nullptr && vertex.creator && vertex.graphs[0] == graph_ && !targets.contains(&vertex)) {
+      cut_off |= std::ranges::any_of(targets, [&](const Vertex* target) {
+        return target->order.rank < vertex.order.rank && target->order.serial < vertex.order.serial;
+      });
+    }
     if (node != nullptr && node->order.rank > lowest && seen.insert(node).second) found.push_back(node);
   };
   for (const auto& [order, pending] : pending_) visit(*pending.vertex);
@@ -56,10 +64,12 @@ void Backprop::RestrictTo(std::unordered_set<const Vertex*> targets) {
     if (std::ranges::any_of(node->inputs, [&](const Node::Input& input) { return Needs(input); }))
       subgraph_->nodes.insert(node);
   }
+  return cut_off;
 }
 
 void Backprop::Run(bool keep_graph, FunctionRef<void(const Vertex&, Array)> receive) {
   while (!pending_.empty()) {
+    backprop_host.check_interrupt();
     const Vertex& first = *pending_.begin()->second.vertex;
     const uint64_t serial = first.order.serial;
     const bool propagates =
@@ -90,7 +100,16 @@ void Backprop::Propagate(const std::shared_ptr<Node>& node, Arrays gys) {
   {
     // The output gradients go before accumulating, so that one that was handed on may be added to in place.
     Saved saved(node, std::move(gys), std::move(needed));
-    node->Run(saved);
+    if (node->name == +kSliceNode && vertices[0] && !saved.differentiable()) {
+      const auto found = pending_.find(vertices[0]->order);
+      Array* total = found == pending_.end() ? nullptr : &found->second.gradient;
+      if (total != nullptr && total->is_exclusive() && !total->body()->vertex) saved.gx[0] = std::exchange(*total, {});
+    }
+    if (observer_ == nullptr) {
+      node->Run(saved);
+    } else {
+      (*observer_)(*node, saved, [&] { node->Run(saved); });
+    }
     gxs = std::move(saved.gx);
   }
   for (int i = 0; i < vertices.size(); ++i) {

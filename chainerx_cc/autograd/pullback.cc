@@ -64,6 +64,23 @@ Arrays Pullback::Run(List<Array> gys, const Mask& needed, bool differentiable) c
 
 Arrays Pullback::operator()(List<Array> gys, const Mask& needed) const { return Run(gys, needed, false); }
 
+bool Pullback::is_slice() const {
+  const Node* node = input_count() == 1 && output_count() == 1 && outputs_[0] ? outputs_[0]->creator.get() : nullptr;
+  return node != nullptr && node->name == +kSliceNode && node->inputs[0].vertex == inputs_[0];
+}
+
+Array Pullback::AddSlice(Array total, const Array& gy) const {
+  const BackpropModeScope mode({.enabled = false, .first = kTape});
+  Backprop backprop(kTape);
+  backprop.Seed(inputs_[0], std::move(total));
+  backprop.Seed(outputs_[0], gy);
+  Array sum;
+  backprop.Run(true, [&](const Vertex& vertex, Array gradient) {
+    if (&vertex == inputs_[0].get()) sum = std::move(gradient);
+  });
+  return sum;
+}
+
 std::pair<Arrays, Pullback> Pullback::Differentiate(List<Array> gys, const Mask& needed) const {
   Vertices inputs = inputs_;
   Arrays taped;

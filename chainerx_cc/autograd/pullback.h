@@ -24,6 +24,10 @@ class Pullback {
 
   // Absent gradients are null, both ways.
   Arrays operator()(List<Array> gys, const Mask& needed) const;
+  // Whether the function only takes a slice of its one input.
+  bool is_slice() const;
+  // For a slice, `total` plus the input's gradient; in place if nothing else can see `total`.
+  Array AddSlice(Array total, const Array& gy) const;
   // The gradients, and their own pullback onto the inputs followed by `gys`.
   std::pair<Arrays, Pullback> Differentiate(List<Array> gys, const Mask& needed) const;
 

@@ -1,6 +1,7 @@
 #include "autograd/backward.h"
 #include "autograd/pullback.h"
 #include "bindings/bindings.h"
+#include "kernels/copy.h"
 #include "ops/views.h"
 
 namespace chainerx {
@@ -33,6 +34,23 @@ void BackwardFrom(const Arrays& outputs, Id id, bool differentiable, std::option
 
 void BackwardFromOne(const Array& output, Id id, bool differentiable, std::optional<double> loss_scale) {
   BackwardFrom({output}, id, differentiable, loss_scale);
+}
+
+// Calls observe(name, kept inputs, output gradients, run), where run() runs the rule and returns the gradients.
+RuleObserver ObserverOf(py::handle observe) {
+  return [observe](const Node& node, Saved& s, FunctionRef<void()> run) {
+    Arrays xs, gys;
+    for (int i = 0; i < s.input_count(); ++i) xs.push_back(s.x(i));
+    for (int i = 0; i < s.output_count(); ++i) gys.push_back(s.gy(i));
+    // The function may outlive this call, in a traceback.
+    const auto waiting = std::make_shared<bool>(true);
+    const std::shared_ptr<void> expire(nullptr, [&](void*) { *waiting = false; });
+    observe(node.name, xs, gys, py::cpp_function([&, waiting] {
+              if (!std::exchange(*waiting, false)) throw ChainerxError("a rule runs once, during its backward pass");
+              run();
+              return s.gx;
+            }));
+  };
 }
 
 Arrays GradOf(const Arrays& outputs, const Arrays& inputs, Id id, bool differentiable, bool set_grad, bool retain_grad,
@@ -182,6 +200,15 @@ void BindGraph(py::module_& m) {
       });
   vertex.def_readonly("shape", &Vertex::shape)
       .def_readonly("dtype", &Vertex::dtype)
+      .def_property_readonly("serial", [](const Vertex& v) { return v.order.serial; })
+      .def_property_readonly("has_array", [](const Vertex& v) { return !v.owner.expired(); })
+      .def("stand_in",
+           [](const std::shared_ptr<Vertex>& v) {
+             if (!v) throw py::type_error("expected a vertex");
+             const Array zeros = Zeros({}, v->dtype, *v->device).Broadcast(v->shape).View();
+             zeros.body()->vertex = v;
+             return zeros;
+           })
       .def_property_readonly(
           "creator", [](const Vertex& v) { return v.creator && !v.creator->graphs.empty() ? v.creator : nullptr; });
   m.def("vertex_of", [](const Array& a) { return a.body()->vertex; }, "a"_a);
@@ -221,10 +248,33 @@ void BindAutograd(py::module_& m) {
   m.def("grad", GradOf, "outputs"_a, "inputs"_a, py::pos_only(), id, twice, "set_grad"_a = false,
         "retain_grad"_a = false, "grad_outputs"_a = py::list(), scale, py::kw_only(), "grad_inputs"_a = py::list(),
         "The gradient of the outputs for each input, or None where there is no path. The graph is kept.");
-  m.def("backward_with", [](const Arrays& outputs, const MaybeArrays& gys, bool differentiable, bool keep_graph,
-                            bool retain_grad, std::optional<double> loss_scale) {
-    Backward(outputs, {kDefaultGraph, differentiable, keep_graph, retain_grad, loss_scale}, ToArrays(gys));
+  m.def(
+      "backward_with",
+      [](const Arrays& outputs, const MaybeArrays& gys, bool differentiable, bool keep_graph, bool retain_grad,
+         std::optional<double> loss_scale, py::handle observe) {
+        const RuleObserver observer = ObserverOf(observe);
+        Backward(outputs,
+                 {kDefaultGraph, differentiable, keep_graph, retain_grad, loss_scale,
+                  observe.is_none() ? nullptr : &observer},
+                 ToArrays(gys));
+      },
+      "outputs"_a, "grad_outputs"_a, "differentiable"_a, "keep_graph"_a, "retain_grad"_a, "loss_scale"_a,
+      "observe"_a = py::none());
+  m.def("grad_with", [](const Arrays& outputs, const Arrays& inputs, const MaybeArrays& gys, bool differentiable,
+                        bool retain_grad, std::optional<double> loss_scale, py::handle observe, bool stop_at_inputs) {
+    const RuleObserver observer = ObserverOf(observe);
+    return Grad(outputs, inputs,
+                {kDefaultGraph, differentiable, true, retain_grad, loss_scale, observe.is_none() ? nullptr : &observer,
+                 stop_at_inputs},
+                ToArrays(gys));
   });
+
+  backprop_host.check_interrupt = [] {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  };
+  backprop_host.warn = [](const char* message) {
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, message, 1) != 0) throw py::error_already_set();
+  };
 }
 
 }  // namespace chainerx

@@ -28,7 +28,7 @@ Framework::Framework(const py::dict& names) {
   node = {{t},         {t, "_variable"}, {t, "_creator_node"}, {t, "_data"}, {t, "_rank"}, {t, "_requires_grad"},
           {t, "name"}, {t, "shape"},     {t, "dtype"}};
   t = get("BuiltinNode");
-  builtin = {{t}, {t, "inputs"}, {t, "outputs"}, {t, "rank"}, {t, "_pullback"}, {t, "_direct"}};
+  builtin = {{t}, {t, "inputs"}, {t, "outputs"}, {t, "rank"}, {t, "_pullback_"}, {t, "_direct_"}};
   config = get("config");
   global_config = get("global_config");
   hook_state = get("hook_state");

@@ -77,6 +77,9 @@ py::object ExportArray(const Array& array);
 py::object Encapsulate(Pullback pullback);
 const Pullback& PullbackOf(py::handle builtin_node);
 
+// Whether a built-in function's class has had its backward replaced.
+bool HasOwnBackward(PyTypeObject* node_type);
+
 void BindApply(py::module_& m);
 void BindVariableBackprop(py::module_& m);
 void BindUpdate(py::module_& m);

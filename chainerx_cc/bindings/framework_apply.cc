@@ -54,7 +54,11 @@ class Application {
  public:
   // The node is None unless the caller has made one.
   Application(py::handle node_type, py::handle node) : node_type_(node_type), outer_(std::exchange(current, this)) {
-    if (node.is_none()) return;
+    if (node.is_none()) {
+      replaced_ = settings_.backprop && HasOwnBackward(reinterpret_cast<PyTypeObject*>(node_type.ptr()));
+      settings_.observed |= replaced_;
+      return;
+    }
     node_ = py::reinterpret_borrow<py::object>(node);
     settings_.observed = true;
   }
@@ -68,18 +72,22 @@ class Application {
     const bool links = settings_.backprop && kind_ != Kind::kCore;
     if (!node_ && (links || settings_.observed)) node_ = NewNode();
     if (node_ && (kwargs_ || args.size() > parameters.size())) KeepOptions(parameters, args);
-    if (settings_.observed) node_.attr("_before_forward")(RawInputs());
+    if (settings_.observed) node_.attr("_before_forward_")(RawInputs());
     for (Input& input : inputs_) input.holders = Holders(input.array);
     py::object result = MapNested(CallBody(body), [&](py::handle item) { return Deliver(item); });
     if (links) Link();
-    if (settings_.observed) node_.attr("_after_forward")(RawInputs(), outputs_);
+    if (!settings_.observed) return result;
+    if (settings_.backprop && (kind_ == Kind::kCore ? !in_other_graphs_ : replaced_)) Expose();
+    node_.attr("_after_forward_")(RawInputs(), outputs_);
     return result;
   }
 
   void Note(py::handle name, py::handle value) const {
     if (!node_) return;
-    if (!IsArray(value)) return py::setattr(node_, name, value);
-    py::setattr(node_, name, kind_ == Kind::kCore ? Wrap(Unwrap(value).View()) : ExportArray(Unwrap(value)));
+    py::object shown = py::reinterpret_borrow<py::object>(value);
+    if (IsArray(value)) shown = kind_ == Kind::kCore ? Wrap(Unwrap(value).View()) : ExportArray(Unwrap(value));
+    // This passes by the node's __setattr__, which is written in Python.
+    if (PyObject_GenericSetAttr(node_.ptr(), name.ptr(), shown.ptr()) != 0) throw py::error_already_set();
   }
 
  private:
@@ -101,7 +109,8 @@ class Application {
 
   // Leaves the arguments on the node, which shows them as attributes. The inputs are None there, so they can be freed.
   void KeepOptions(const py::tuple& parameters, const py::tuple& args) const {
-    static const Slot positional(framework().builtin.type, "_options"), keywords(framework().builtin.type, "_keywords");
+    static const Slot positional(framework().builtin.type, "_options_"),
+        keywords(framework().builtin.type, "_keywords_");
     const py::tuple options(args.size());
     for (int i = 0; i < args_.size(); ++i) {
       const py::handle arg = PyTuple_GET_ITEM(args.ptr(), i);
@@ -149,6 +158,10 @@ class Application {
     if (kind == Kind::kNumpy && !DtypeOfNumpyArray(input.raw)) throw ForeignDtype{};
 
     input.array = kind == Kind::kCore ? Unwrap(input.raw) : ImportArray(input.raw);
+    if (settings_.observed && settings_.backprop && kind == Kind::kCore && input.array.body()->vertex) {
+      in_other_graphs_ |= input.array.body()->vertex->graphs.size() > 1 || !IsInGraph(input.array, kDefaultGraph);
+      input.array = Identity(input.array);  // A vertex of its own, at which the function's backward can stop.
+    }
     if (kind != Kind::kCore && input.variable && framework().variable.requires_grad(input.variable).ptr() == Py_True) {
       requires_grad_ = true;
       if (settings_.backprop && IsFloat(input.array.dtype())) MakeLeaf(input.array, kTape, inputs_.size());
@@ -224,7 +237,7 @@ class Application {
       const Input& input = inputs_[i];
       py::object node = input.variable ? f.variable.node(input.variable) : py::none();
       if (!f.node.Has(node)) {
-        static const py::handle name = Interned("_name");
+        static const py::handle name = Interned("_name_");
         node = NewVariableNode(input.variable, input.array, Py_None, 0);
         if (input.variable) f.node.name.Set(node, py::getattr(input.variable, name));
       }
@@ -243,13 +256,23 @@ class Application {
     f.builtin.pullback.Set(node_, Encapsulate(Pullback(std::move(vertices), results_)));
   }
 
+  // Has the backward pass call the node's `backward`, with all that it might ask for.
+  void Expose() const {
+    py::list given, seen;
+    for (const Input& input : inputs_) {
+      given.append(input.variable ? input.variable : input.raw);
+      seen.append(Wrap(input.array));
+    }
+    node_.attr("_expose_")(given, seen, outputs_);
+  }
+
   py::tuple RawInputs() const {
     py::list arrays;
     for (const Input& input : inputs_) arrays.append(input.raw);
     return arrays;
   }
 
-  std::string Name() const { return py::str(node_type_.attr("_function_name")); }
+  std::string Name() const { return py::str(node_type_.attr("_function_name_")); }
 
   py::handle node_type_;
   Application* outer_;
@@ -260,7 +283,7 @@ class Application {
   SmallVector<py::object, 2> outputs_;
   Arrays results_;
   Kind kind_ = Kind::kUnknown;
-  bool requires_grad_ = false;
+  bool requires_grad_ = false, replaced_ = false, in_other_graphs_ = false;
 };
 
 // apply(node_type, body, parameters, args, kwargs, node)
@@ -297,6 +320,11 @@ PyMethodDef functions[] = {{"apply", (PyCFunction)(void*)Apply, METH_FASTCALL, n
                            {}};
 
 }  // namespace
+
+bool HasOwnBackward(PyTypeObject* node_type) {
+  static const py::handle name = Interned("backward"), usual = Interned("_usual_backward_");
+  return _PyType_Lookup(node_type, name.ptr()) != _PyType_Lookup(node_type, usual.ptr());
+}
 
 void BindApply(py::module_& m) {
   if (PyModule_AddFunctions(m.ptr(), functions) != 0) throw py::error_already_set();

@@ -38,7 +38,7 @@ py::object InputsOf(py::handle function) {
 
 class VariableBackprop {
  public:
-  // With `direct`, built-in nodes run their pullbacks here; otherwise every node's _backprop is called.
+  // With `direct`, built-in nodes run their pullbacks here; otherwise every node's _backprop_ is called.
   // With `wanted`, a set of VariableNodes, gradients go only to those, and are not added to the Variables' own.
   VariableBackprop(bool direct, bool retain_grad, py::object wanted, py::object targets, py::object loss_scale)
       : direct_(direct),
@@ -59,9 +59,26 @@ class VariableBackprop {
     return std::exchange(EntryOf(node).total, {}).AsVariable();
   }
 
+  // Leaves out the paths from one target to another. Call it before adding.
+  void StopAtTargets() { stops_ = !stores(); }
+
   // Returns the gradients of the targets.
   py::dict Run(py::handle self) {
+    try {
+      Propagate(self);
+    } catch (...) {
+      for (const auto& [variable, stored] : taken_) {
+        if (framework().variable.grad(variable).is_none()) framework().variable.grad.Set(variable, stored);
+      }
+      throw;
+    }
+    return results_;
+  }
+
+ private:
+  void Propagate(py::handle self) {
     while (!queue_.empty()) {
+      backprop_host.check_interrupt();
       const py::object function = std::get<py::handle>(queue_.top()).cast<py::object>();
       queue_.pop();
       Step(function, self);
@@ -70,19 +87,20 @@ class VariableBackprop {
     for (const auto& [key, entry] : entries_) {
       if (entry.total) leaves.push_back(entry.node);
     }
-    for (const py::object& node : leaves) CheckLeaf(node);
     for (const py::object& node : leaves) {
+      if (!stops_) CheckLeaf(node);
+    }
+    for (const py::object& node : leaves) {
+      const size_t taken = taken_.size();
       AddStored(node);
       Finish(node, std::exchange(EntryOf(node).total, {}), true);
+      taken_.resize(taken);
     }
-    return results_;
   }
 
- private:
   struct Entry {
     py::object node;
     Gradient total;
-    bool has_stored = false;
   };
 
   bool stores() const { return wanted_.is_none(); }
@@ -102,19 +120,25 @@ class VariableBackprop {
   }
 
   // Adds a leaf's own gradient, as late as possible: a pass nested in this one may have added to it.
-  void AddStored(py::handle node) {
+  // It is taken out of the Variable, because adding may let another thread run. Returns whether there was one.
+  bool AddStored(py::handle node) {
     const Framework& f = framework();
-    if (!stores() || !f.node.creator(node).is_none() || std::exchange(EntryOf(node).has_stored, true)) return;
+    if (!stores() || !f.node.creator(node).is_none()) return false;
     const py::object variable = VariableOf(node);
-    if (variable.is_none() || IsArray(RawArrayOf(variable))) return;
-    if (Gradient stored = FromPython(f.variable.grad(variable))) Add(node, std::move(stored));
+    if (variable.is_none() || IsArray(RawArrayOf(variable))) return false;
+    const py::object stored = f.variable.grad(variable);
+    if (stored.is_none() || PyUnicode_Check(stored.ptr())) return false;
+    f.variable.grad.Set(variable, Py_None);
+    taken_.emplace_back(variable, stored);
+    Add(node, FromPython(stored));
+    return true;
   }
 
   Entry& EntryOf(py::handle node) {
     const Framework& f = framework();
     if (const auto found = entries_.find(node.ptr()); found != entries_.end()) return found->second;
     Entry entry{py::reinterpret_borrow<py::object>(node), {}};
-    if (const py::object creator = f.node.creator(node); !creator.is_none()) {
+    if (const py::object creator = f.node.creator(node); !creator.is_none() && !(stops_ && targets_.contains(node))) {
       if (queued_.try_emplace(creator.ptr(), creator).second) {
         const py::object rank = f.builtin.Has(creator) ? f.builtin.rank(creator) : creator.attr("rank");
         queue_.emplace(rank.cast<int64_t>(), -static_cast<int64_t>(queued_.size()), creator);
@@ -165,11 +189,18 @@ class VariableBackprop {
     }
     if (!any_gradient || !needed.contains(true)) return;
 
-    if (direct_ && is_builtin && f.builtin.direct(function).ptr() == Py_True) {
+    if (direct_ && is_builtin && f.builtin.direct(function).ptr() == Py_True &&
+        !HasOwnBackward(Py_TYPE(function.ptr()))) {
       Arrays arrays;
       for (Gradient& gy : gys) arrays.push_back(std::move(gy).AsArray());
       const py::object keep_alive = f.builtin.pullback(function);
-      Arrays gxs = PullbackOf(function)(arrays, needed);
+      const Pullback& pullback = PullbackOf(function);
+      if (pullback.is_slice() && inputs.size() == 1 && arrays.size() == 1 && arrays[0]) {
+        const py::handle input = PyTuple_GET_ITEM(inputs.ptr(), 0);
+        if (Array total = std::exchange(EntryOf(input).total.array, {}))
+          return Add(input, {pullback.AddSlice(std::move(total), arrays[0]), {}});
+      }
+      Arrays gxs = pullback(arrays, needed);
       arrays.clear();
       for (int i = 0; i < gxs.size(); ++i) {
         if (gxs[i]) Add(PyTuple_GET_ITEM(inputs.ptr(), i), {std::move(gxs[i]), {}});
@@ -181,7 +212,7 @@ class VariableBackprop {
       if (needed[i]) indexes.append(i);
     }
     for (const Gradient& gy : gys) variables.append(gy.AsVariable());
-    function.attr("_backprop")(py::tuple(indexes), py::tuple(variables), self);
+    function.attr("_backprop_")(py::tuple(indexes), py::tuple(variables), self);
   }
 
   // Delivers a complete gradient.
@@ -197,6 +228,11 @@ class VariableBackprop {
     if (is_target) results_[node] = value;
     // A Variable that has since become a core array keeps its gradient there.
     if (variable.is_none() || (!stores() && !(retain_grad_ && !is_leaf)) || IsArray(RawArrayOf(variable))) return;
+    if (const py::object stored = f.variable.grad(variable); is_leaf && !stored.is_none() && AddStored(node)) {
+      // Another thread has stored a gradient meanwhile.
+      Add(node, FromPython(value));
+      return Finish(node, std::exchange(EntryOf(node).total, {}), true);
+    }
     f.variable.grad.Set(variable, value);
     if (is_leaf) f.variable.loss_scale.Set(variable, loss_scale_);
   }
@@ -208,11 +244,12 @@ class VariableBackprop {
     }
   };
 
-  bool direct_, retain_grad_;
+  bool direct_, retain_grad_, stops_ = false;
   py::object wanted_, targets_, loss_scale_, forced_;
   std::unordered_map<PyObject*, Entry> entries_;
   std::unordered_map<PyObject*, py::object> queued_;
   std::priority_queue<Turn, std::vector<Turn>, Earlier> queue_;
+  std::vector<std::pair<py::object, py::object>> taken_;  // Variables and their gradients, to put back on an error.
   py::dict results_;
 };
 
@@ -221,6 +258,7 @@ class VariableBackprop {
 void BindVariableBackprop(py::module_& m) {
   Sealed(py::class_<VariableBackprop>(m, "VariableBackprop"))
       .def("add", &VariableBackprop::AddFromPython)
+      .def("stop_at_targets", &VariableBackprop::StopAtTargets)
       .def("take", &VariableBackprop::Take)
       .def("run", [](const py::object& self) { return self.cast<VariableBackprop&>().Run(self); });
   m.def("variable_backprop",

@@ -1,7 +1,8 @@
 #include "ops/indexing.h"
 
-#include "autograd/node.h"
+#include "autograd/engine.h"
 #include "kernels/copy.h"
+#include "kernels/elementwise.h"
 #include "kernels/indexing.h"
 
 namespace chainerx {
@@ -74,8 +75,14 @@ Array Scatter(const Array& a, Array total, const Array& indices, int axis, const
 }  // namespace
 
 Array At(const Array& a, const Key& key) {
-  return Recorded("get_item", {a}, ViewAt(a, key), kKeepNothing,
-                  [key, shape = a.shape()](const Saved& s, int) { return Embed(s.gy(), shape, key); });
+  return Recorded(kSliceNode, {a}, ViewAt(a, key), kKeepNothing, [key, shape = a.shape()](Saved& s) {
+    if (s.gx[0]) {
+      const Array region = ViewAt(s.gx[0], key);
+      MapInto(region, Elementwise::kAdd, region.dtype(), {region, s.gy()});
+    } else if (s.needs(0)) {
+      s.gx[0] = Embed(s.gy(), shape, key);
+    }
+  });
 }
 
 Array Slice(const Array& a, int axis, int64_t start, int64_t stop) {

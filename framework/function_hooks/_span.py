@@ -11,22 +11,22 @@ def name_of(function: Any) -> str:
 
 
 class SpanHook(FunctionHook):
-    """Calls ``_begin(function, direction, arrays)`` before each call, and ``_end(function, arrays)`` after it."""
+    """Calls ``_begin_(function, direction, arrays)`` before each call, and ``_end_(function, arrays)`` after it."""
 
-    def _begin(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
+    def _begin_(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
         raise NotImplementedError
 
-    def _end(self, function: Any, arrays: tuple[Any, ...]) -> None:
+    def _end_(self, function: Any, arrays: tuple[Any, ...]) -> None:
         raise NotImplementedError
 
     def forward_preprocess(self, function: Any, in_data: tuple[Any, ...]) -> None:
-        self._begin(function, "forward", in_data)
+        self._begin_(function, "forward", in_data)
 
     def forward_postprocess(self, function: Any, in_data: tuple[Any, ...]) -> None:
-        self._end(function, in_data)
+        self._end_(function, in_data)
 
     def backward_preprocess(self, function: Any, in_data: tuple[Any, ...], out_grad: tuple[Any, ...]) -> None:
-        self._begin(function, "backward", (*in_data, *out_grad))
+        self._begin_(function, "backward", (*in_data, *out_grad))
 
     def backward_postprocess(self, function: Any, in_data: tuple[Any, ...], out_grad: tuple[Any, ...]) -> None:
-        self._end(function, (*in_data, *out_grad))
+        self._end_(function, (*in_data, *out_grad))

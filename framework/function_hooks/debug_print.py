@@ -28,12 +28,12 @@ class PrintHook(FunctionHook):
         self.flush = flush
 
     def forward_preprocess(self, function: Any, in_data: tuple[Any, ...]) -> None:
-        self._print(_describe_call(function, in_data))
+        self._print_(_describe_call(function, in_data))
 
     def backward_preprocess(self, function: Any, in_data: tuple[Any, ...], out_grad: tuple[Any, ...]) -> None:
-        self._print([*_describe_call(function, in_data), "output gradient", *map(_describe_gradient, out_grad)])
+        self._print_([*_describe_call(function, in_data), "output gradient", *map(_describe_gradient, out_grad)])
 
-    def _print(self, lines: list[str]) -> None:
+    def _print_(self, lines: list[str]) -> None:
         for line in lines:
             self.file.write(line + self.end)
         if self.flush and hasattr(self.file, "flush"):

@@ -19,10 +19,10 @@ class CUDAProfileHook(SpanHook):
         if not cuda.cupy.cuda.nvtx.available:
             raise RuntimeError("CUDAProfileHook needs a CuPy that was built with NVTX")
 
-    def _begin(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
+    def _begin_(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
         cuda.cupy.cuda.nvtx.RangePush(f"{function.label}.{direction}")
 
-    def _end(self, function: Any, arrays: tuple[Any, ...]) -> None:
+    def _end_(self, function: Any, arrays: tuple[Any, ...]) -> None:
         cuda.cupy.cuda.nvtx.RangePop()
 
 
@@ -56,23 +56,23 @@ class CupyMemoryProfileHook(SpanHook):
     def __init__(self) -> None:
         cuda.check_cuda_available()
         self.call_history: list[tuple[str, int, int, int]] = []
-        self._counter = _allocation_counter()
-        self._running: list[tuple[int, int]] = []
+        self._counter_ = _allocation_counter()
+        self._running_: list[tuple[int, int]] = []
 
     def added(self, function: Any = None) -> None:
-        self._counter.__enter__()
+        self._counter_.__enter__()
 
     def deleted(self, function: Any = None) -> None:
-        self._counter.__exit__(None, None, None)
-        self._running.clear()
+        self._counter_.__exit__(None, None, None)
+        self._running_.clear()
 
-    def _begin(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
-        self._running.append((self._counter.used, self._counter.acquired))
+    def _begin_(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
+        self._running_.append((self._counter_.used, self._counter_.acquired))
 
-    def _end(self, function: Any, arrays: tuple[Any, ...]) -> None:
-        used, acquired = self._running.pop()
-        counts = (self._counter.used - used, self._counter.acquired - acquired)
-        self.call_history.append((name_of(function), *counts, len(self._running)))
+    def _end_(self, function: Any, arrays: tuple[Any, ...]) -> None:
+        used, acquired = self._running_.pop()
+        counts = (self._counter_.used - used, self._counter_.acquired - acquired)
+        self.call_history.append((name_of(function), *counts, len(self._running_)))
 
     def total_used_bytes(self) -> int:
         """The bytes taken from the pool, counting nested calls once."""

@@ -11,14 +11,14 @@ class TimerHook(CallTimer, SpanHook):
     """Measures the forward and backward calls of functions, by class name. See ``print_report``."""
 
     name = "TimerHook"
-    _heading = "FunctionName"
+    _heading_ = "FunctionName"
 
     def added(self, function: Any = None) -> None:
         if function is None:
-            self._running.clear()  # a call that raised in an earlier block never ended
+            self._running_.clear()  # a call that raised in an earlier block never ended
 
-    def _begin(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
-        self._start(get_device_from_array(*arrays))
+    def _begin_(self, function: Any, direction: str, arrays: tuple[Any, ...]) -> None:
+        self._start_(get_device_from_array(*arrays))
 
-    def _end(self, function: Any, arrays: tuple[Any, ...]) -> None:
-        self._stop(get_device_from_array(*arrays), name_of(function))
+    def _end_(self, function: Any, arrays: tuple[Any, ...]) -> None:
+        self._stop_(get_device_from_array(*arrays), name_of(function))

@@ -83,13 +83,13 @@ def _replay(inputs: list[Any], others: list[Any], program: "Program", rerun: "Re
 
 
 def _backward(node: Any, indexes: tuple[int, ...], gys: Sequence[Any]) -> Sequence[Any]:
-    if not config.enable_backprop:
+    if not config.enable_backprop or node._core_call_ is not None:
         return BuiltinNode.backward(node, indexes, gys)
     gxs = node.rerun.gradients(gys)
     return [gxs[node.rerun.program.indices[i]] for i in indexes]
 
 
-_replay.node_type.backward = _backward  # type: ignore[method-assign, assignment]
+_replay.node_type.backward = _replay.node_type._usual_backward_ = _backward  # type: ignore[method-assign, assignment]
 
 
 class Program:

@@ -104,12 +104,9 @@ class SpectralNormalization(WeightHook):
         W, u = getattr(link, self.weight_name), getattr(link, self.vector_name)
         matrix = self.reshape_W(W)
         with link.device.create_context():
-            if config.train and config.in_recomputing and self.v is not None:
-                u = u.copy()  # the vectors are those of the call that is being repeated
-            else:
-                u, self.v = update_approximate_vectors(matrix, u, self.n_power_iteration, self.eps)
-                if config.train:
-                    backend.copyto(getattr(link, self.vector_name), u)
+            u, self.v = update_approximate_vectors(matrix, u, self.n_power_iteration, self.eps)
+            if config.train:
+                backend.copyto(getattr(link, self.vector_name), u)
         sigma = calculate_max_singular_value(matrix, u, self.v)
         if self.factor is not None:
             sigma = sigma / self.factor

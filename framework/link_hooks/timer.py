@@ -8,13 +8,13 @@ class TimerHook(CallTimer, LinkHook):
     """Measures the forward calls of links, by class name. See ``print_report``."""
 
     name = "TimerHook"
-    _heading = "LinkName"
+    _heading_ = "LinkName"
 
     def forward_preprocess(self, args: _ForwardPreprocessCallbackArgs) -> None:
-        self._start(args.link.device)
+        self._start_(args.link.device)
 
     def forward_postprocess(self, args: _ForwardPostprocessCallbackArgs) -> None:
-        self._stop(args.link.device, type(args.link).__name__)
+        self._stop_(args.link.device, type(args.link).__name__)
 
     def _forward_failed_(self, args: _ForwardPreprocessCallbackArgs) -> None:
-        self._running.pop()
+        self._running_.pop()

@@ -16,7 +16,7 @@ class _State(threading.local):
 _thread_local = _State()
 
 
-class InvalidType(Exception):
+class InvalidType(ValueError):
     """The shapes or dtypes given to a function are not those it accepts."""
 
     __module__ = "chainer.utils.type_check"  # as tracebacks should name it

@@ -67,7 +67,8 @@ def test_backward_frees_the_graph_unless_it_is_differentiated_again():
     assert y._is_chained()
     y.backward()
     assert not x.grad.is_backprop_required()
-    y.backward()
+    with pytest.warns(RuntimeWarning, match="has freed"):
+        y.backward()
     assert x.grad.item() == 6
 
 

@@ -222,7 +222,7 @@ def test_copy_moves_between_core_devices_and_back():
         (TypeError, lambda: F.concat([x], 1.0)),
         (TypeError, lambda: F.tile(x, "2")),
         (TypeError, lambda: F.split_axis(x, [1.0], 1)),
-        (RuntimeError, lambda: F.copy(x, "native:0")),
+        (RuntimeError, lambda: F.copy(chainer.Variable(x), "native:0")),
     ],
 )
 def test_bad_arguments(error, call):

@@ -195,9 +195,23 @@ def backward_with(
     keep_graph: bool,
     retain_grad: bool,
     loss_scale: float | None,
+    observe: Callable[..., None] | None = None,
     /,
 ) -> None:
     """backward on the default graph, with all of the engine's options."""
+
+def grad_with(
+    outputs: Sequence[ndarray],
+    inputs: Sequence[ndarray],
+    grad_outputs: _Gradients,
+    differentiable: bool,
+    retain_grad: bool,
+    loss_scale: float | None,
+    observe: Callable[..., None] | None,
+    stop_at_inputs: bool,
+    /,
+) -> list[ndarray | None]:
+    """The same for grad."""
 
 def grad(
     outputs: Sequence[ndarray],
@@ -253,6 +267,11 @@ class GraphNode:
     inputs: list[GraphVertex]
 
 class GraphVertex:
+    @property
+    def serial(self) -> int: ...
+    @property
+    def has_array(self) -> bool: ...
+    def stand_in(self) -> ndarray: ...
     """An array's place in the graph. Equal vertices stand for the same array."""
 
     shape: tuple[int, ...]
@@ -498,6 +517,7 @@ def pullback_of(node: Any) -> Pullback: ...
 def encapsulate(pullback: Pullback) -> Any: ...
 
 class VariableBackprop:
+    def stop_at_targets(self) -> None: ...
     def add(self, node: Any, gradient: Any) -> None: ...
     def take(self, node: Any) -> Any: ...
     def run(self) -> dict[Any, Any]: ...
