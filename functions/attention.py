@@ -48,12 +48,13 @@ def scaled_dot_product_attention(
         cx.broadcast_to(mask, scores.shape)  # Refuses a mask that would enlarge the scores.
         if mask.dtype.kind == "f":
             added = mask.astype(scores.dtype, False)
-            scores, mask = scores + added, added != -math.inf
+            mask = added != -math.inf
+            scores = scores + cx.where(mask, added, 0)
         allowed = cx.logical_and(allowed, mask)
     sees = allowed.any(-1, keepdims=True)
     # The softmax of nothing but -inf is NaN, which would spread to every gradient.
-    hidden = cx.where(sees, -math.inf, cx.zeros((), scores.dtype, scores.device))
-    y = cx.matmul(cx.softmax(cx.where(allowed, scores, hidden), -1), v)
+    kept = cx.logical_or(allowed, cx.logical_not(sees))
+    y = cx.matmul(cx.softmax(cx.where(kept, scores, -math.inf), -1), v)
     faulty = cx.logical_not(cx.logical_and(finite_key, finite_value))
     spoiled = cx.matmul(narrow(allowed, y), narrow(faulty, y)) > 0
     return narrow(y * cx.where(spoiled, math.nan, narrow(sees, y)), q)
