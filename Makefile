@@ -23,7 +23,8 @@ lint: $(VENV)/.installed $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/python tools/link_tree.py
 	$(BIN)/mypy
 
-format: $(VENV)/.extra-lint
+format: $(VENV)/.installed $(VENV)/.extra-lint
+	$(BIN)/python tools/stubs.py
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CXX_SOURCES)

@@ -274,7 +274,7 @@ def function(label: str, *inputs: str, name: str | None = None) -> Callable[[Cal
     """
 
     def decorate(body: Callable[..., Any]) -> Builtin:
-        code = body.__code__
+        code = inspect.unwrap(body).__code__
         names = code.co_varnames[: code.co_argcount]
         # A keyword-only input has a position that no call reaches.
         parameters = tuple(

@@ -46,7 +46,7 @@ __all__ = [
 def relu(x: Array) -> Array:
     """``max(x, 0)``. The gradient at zero is 0."""
     require_float(x=x)
-    return _core.rectify(x)
+    return _core.strict_relu(x)
 
 
 ReLU = relu.node_type
@@ -58,7 +58,7 @@ def clipped_relu(x: Array, z: float = 20.0) -> Array:
     require_float(x=x)
     if not z > 0:
         raise ValueError(f"z must be positive, not {z}")
-    return _core.clipped_rectify(x, z)
+    return _core.strict_clipped_relu(x, z)
 
 
 def relu6(x: Any) -> Any:
@@ -70,14 +70,14 @@ def relu6(x: Any) -> Any:
 def crelu(x: Array, axis: int = 1) -> Array:
     """``relu(x)`` and ``relu(-x)``, joined along the axis."""
     require_float(x=x)
-    return _core.rectify(cx.concatenate([x, -x], one_axis(x, axis)))
+    return _core.strict_relu(cx.concatenate([x, -x], one_axis(x, axis)))
 
 
 @function("LeakyReLU", "x")
 def leaky_relu(x: Array, slope: float = 0.2) -> Array:
     """x where it is positive, and ``slope * x`` elsewhere. The gradient at zero is ``slope``."""
     require_float(x=x)
-    return _core.leaky_rectify(x, slope)
+    return _core.strict_leaky_relu(x, slope)
 
 
 def _per_channel(x: Array, name: str, parameter: Array) -> Array:
@@ -173,15 +173,14 @@ def sigmoid(x: Array) -> Array:
 def hard_sigmoid(x: Array) -> Array:
     """``0.2 * x + 0.5``, clipped to [0, 1]. The gradient at both corners is 0."""
     require_float(x=x)
-    return narrow(cx.minimum(1, _core.rectify(0.2 * widen(x) + 0.5)), x)
+    return narrow(cx.minimum(1, _core.strict_relu(0.2 * widen(x) + 0.5)), x)
 
 
 @function("SiLU", "x")
 def silu(x: Array) -> Array:
     """``x * sigmoid(x)``."""
     require_float(x=x)
-    wide = widen(x)
-    return narrow(wide * cx.sigmoid(wide), x)
+    return _core.silu(x)
 
 
 @function("Swish", "x", "beta")

@@ -173,7 +173,7 @@ def hinge(x: Array, t: Array, norm: str = "L1", reduce: str = "mean") -> Array:
     require_between(0, x.shape[1] - 1, t=t)
     scores = widen(x)
     is_label = t[:, None] == cx.arange(x.shape[1], device=x.device)
-    loss = _core.rectify(1 + cx.where(is_label, -scores, scores))
+    loss = _core.strict_relu(1 + cx.where(is_label, -scores, scores))
     if norm == "L2":
         loss = cx.square(loss)
     return narrow(loss if reduce == "no" else loss.sum() / max(len(x), 1), x)

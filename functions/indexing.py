@@ -13,6 +13,7 @@ from chainer.functions._checks import fail, require_int, require_ndim, require_s
 from chainer.variable import Variable, as_variable
 from chainerx import _core
 from chainerx import ndarray as Array
+from chainerx._tracing import operation
 
 __all__ = ["as_strided", "diagonal", "get_item", "permutate", "scatter_add", "select_item", "take_along_axis", "where"]
 
@@ -101,6 +102,7 @@ def _positions(shape: Sequence[int], strides: Sequence[int], offset: int) -> num
 
 
 @function("AsStrided", "x")
+@operation("as_strided", "view", "linear", primitive=True)
 def _as_strided(x: Array, owner: Any, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Array:
     if len(shape) != len(strides):
         raise ValueError(f"shape {shape} and strides {strides} must have the same length")

@@ -45,7 +45,7 @@ def contrastive(x0: Array, x1: Array, y: Array, margin: float = 1, reduce: str =
         fail(f"y must have a label for each row of x0, but x0 has shape {x0.shape} and y has {y.shape}")
     difference = widen(x0) - widen(x1)
     alike = narrow(y, difference)
-    shortfall = _core.rectify(margin - euclidean_norm(difference, 1)[:, 0])
+    shortfall = _core.strict_relu(margin - euclidean_norm(difference, 1)[:, 0])
     loss = 0.5 * (alike * cx.square(difference).sum(1) + (1 - alike) * cx.square(shortfall))
     return narrow(loss if reduce == "no" else loss.mean(), x0)
 
@@ -58,7 +58,7 @@ def triplet(anchor: Array, positive: Array, negative: Array, margin: float = 0.2
     """
     _require_comparable(margin, reduce, anchor=anchor, positive=positive, negative=negative)
     origin = widen(anchor)
-    loss = _core.rectify((cx.square(origin - positive) - cx.square(origin - negative)).sum(1) + margin)
+    loss = _core.strict_relu((cx.square(origin - positive) - cx.square(origin - negative)).sum(1) + margin)
     return narrow(loss if reduce == "no" else loss.sum() / len(anchor), anchor)
 
 
@@ -131,9 +131,9 @@ def discriminative_margin_based_clustering_loss(
     members = narrow(labels.reshape(n, 1, height * width) == instances[:, None], pixels)  # (N, instance, pixel)
     centres = members @ pixels / cx.maximum(members.sum(2, True), 1)
 
-    strays = cx.square(_core.rectify(length(pixels - members.swapaxes(1, 2) @ centres) - delta_v))
+    strays = cx.square(_core.strict_relu(length(pixels - members.swapaxes(1, 2) @ centres) - delta_v))
     pull = ((members * strays[:, None]).sum((0, 2)) / cx.maximum(members.sum((0, 2)), 1)).mean()
-    overlaps = cx.square(_core.rectify(2 * delta_d - length(centres[:, :, None] - centres[:, None])))
+    overlaps = cx.square(_core.strict_relu(2 * delta_d - length(centres[:, :, None] - centres[:, None])))
     pairs = max(n * math.comb(max_embedding_dim, 2), 1)
     push = cx.where(instances[:, None] < instances, overlaps, 0).sum() / pairs
     drift = length(centres.swapaxes(0, 1).reshape(max_embedding_dim, n * channels)).mean() / n

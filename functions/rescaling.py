@@ -22,6 +22,7 @@ from chainer.functions._precision import narrow, widen
 from chainer.functions.batch_norms import fixed_batch_normalization
 from chainerx import _core
 from chainerx import ndarray as Array
+from chainerx._tracing import operation
 from chainerx._host import on_host
 
 __all__ = [
@@ -57,6 +58,7 @@ def _centre(x: Array, axes: tuple[int, ...]) -> Array:
     return rough + (x - rough).mean(axes, keepdims=True)
 
 
+@operation("sum_of_neighbours", "linear", primitive=True)
 def _sum_of_neighbours(x: Array, reach: int) -> Array:
     """Sums the channels up to ``reach`` away. The map is symmetric, so it is its own gradient."""
     channels = x.shape[1]

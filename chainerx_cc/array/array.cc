@@ -65,6 +65,12 @@ Array Array::View(Shape shape, Strides strides, int64_t shift) const {
   return Array(std::move(shape), std::move(strides), dtype(), device(), storage(), offset() + shift);
 }
 
+Array Array::View() const {
+  Array view = View(shape(), strides());
+  view.body_->label = body_->label;
+  return view;
+}
+
 Array Array::Permuted(const Axes& axes) const {
   Shape new_shape;
   Strides new_strides;

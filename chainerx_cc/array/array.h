@@ -54,7 +54,7 @@ class Array {
 
   // Another view of the same storage, in no graph. `shift` is added to the offset.
   Array View(Shape shape, Strides strides, int64_t shift = 0) const;
-  Array View() const { return View(shape(), strides()); }
+  Array View() const;
   // For a contiguous array only.
   Array Reshaped(const Shape& shape) const { return View(shape, ContiguousStrides(shape, item_size())); }
   Array Permuted(const Axes& axes) const;
@@ -92,6 +92,7 @@ struct ArrayBody {
 
   std::shared_ptr<Vertex> vertex;  // Null unless the array is in a graph.
   std::vector<StoredGrad> grads;   // One for each graph on which the gradient is required.
+  uint64_t label = 0;              // Which value of a trace this is. A whole view is the same value.
   void* wrapper = nullptr;         // The Python object for this body, while there is one.
 };
 

@@ -49,7 +49,7 @@ class Backend {
   virtual void CopyFromHost(const void* from, Storage& to, int64_t bytes);
   virtual void Synchronize(Device&) {}
   // Native kernels are called directly; only other backends are asked these two.
-  virtual bool Implements(const Kernel&) const { return false; }
+  virtual bool Accepts(const Kernel&, const KernelCall&) const { return false; }
   virtual void Run(const Kernel&, const KernelCall&) {}
 
  private:

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <vector>
 
+#include "kernels/launch.h"
+
 namespace chainerx {
 namespace {
 
@@ -74,6 +76,7 @@ Array Saved::y(int i) const {
 }
 
 bool Saved::differentiable() const {
+  if (IsTracing()) return true;
   for (const Array& gy : gys_) {
     if (!gy) continue;
     for (GraphId graph : node_->graphs) {

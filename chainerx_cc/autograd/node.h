@@ -55,6 +55,10 @@ inline constexpr Keep kKeepNothing{};
 inline constexpr Keep kKeepInputs{.inputs = Keep::kAll};
 inline constexpr Keep kKeepOutputs{.outputs = Keep::kAll};
 inline constexpr Keep kKeepAll{Keep::kAll, Keep::kAll};
+// For a product of the first two inputs, each of which is needed only for the other's gradient.
+inline Keep KeepFactors(const Array& a, const Array& b) {
+  return {.inputs = (b.body()->vertex ? 0b01u : 0) | (a.body()->vertex ? 0b10u : 0)};
+}
 
 // What a gradient rule is given, and where it leaves its results.
 class Saved {
@@ -70,7 +74,7 @@ class Saved {
   int output_count() const { return gys_.size(); }
   bool needs(int i) const { return needed_[i]; }
 
-  // Whether the gradient is itself being recorded. If so, a rule must use operations, and not a fused kernel.
+  // Whether the gradient is itself being recorded or traced. If so, a rule must use operations, and not a fused kernel.
   bool differentiable() const;
 
   // The gradient of each input; null means zero. The engine sums over broadcast axes and casts to the input's dtype.

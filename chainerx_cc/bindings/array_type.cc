@@ -1,8 +1,10 @@
 #include "autograd/backward.h"
 #include "bindings/bindings.h"
 #include "kernels/copy.h"
+#include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/in_place.h"
+#include "ops/indexing.h"
 #include "ops/products.h"
 #include "ops/views.h"
 
@@ -35,7 +37,7 @@ PyObject* New(PyTypeObject*, PyObject* args, PyObject* kwargs) {
   return Guarded([&] {
     const std::optional<Shape> dims = ToInts(shape);
     if (!dims) throw py::type_error("a shape is an integer or a sequence of integers");
-    return Wrap(Empty(*dims, ToDtype(dtype), ToDeviceOrDefault(device)));
+    return Wrap(NewArray(*dims, std::nullopt, ToDtype(dtype), ToDeviceOrDefault(device)));
   });
 }
 

@@ -68,7 +68,7 @@ Array AsGradStopped(const Array& a, py::handle ids, bool copy) {
   const bool all = ids.is_none() || PyBool_Check(ids.ptr());
   if (!all && !PySequence_Check(ids.ptr())) throw py::type_error("as_grad_stopped takes a list of backprop ids");
   const Array stopped =
-      all ? a.View() : StopGrad(a, GraphsOf(a.device().context(), ids.cast<std::vector<BackpropId>>()));
+      all ? StopGradient(a) : StopGrad(a, GraphsOf(a.device().context(), ids.cast<std::vector<BackpropId>>()));
   return copy || ids.ptr() == Py_True ? Copy(stopped) : stopped;
 }
 
@@ -166,6 +166,7 @@ uint64_t KeepMask(const Indices& indices) {
 
 Arrays Define(const py::str& name, const MaybeArrays& inputs, const MaybeArrays& results, const py::function& gradient,
               const Indices& keep_inputs, const Indices& keep_outputs) {
+  NoteCustomGradient(name);
   Arrays outputs;
   for (const Array& result : results) outputs.push_back(result ? result.View() : result);
   // The rule holds the string, and so keeps the node's name alive for as long as the node is in a graph.

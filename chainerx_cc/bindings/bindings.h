@@ -13,10 +13,15 @@ void BindBatches(py::module_& m);
 void BindGuard(py::module_& m);
 void BindMemory(py::module_& m);
 void BindAutograd(py::module_& m);
+void BindElementwise(py::module_& m);
+void BindTracing(py::module_& m);
 void BindRoutines(py::module_& m);
 void BindSequences(py::module_& m);
 void BindVision(py::module_& m);
 void BindFramework(py::module_& m);
+
+// Tells the tracer, if there is one, of a gradient rule that its operations do not show.
+void NoteCustomGradient(py::handle name);
 
 // Makes a class that only the core may construct: an empty instance from __new__ would crash its methods.
 template <class Class>

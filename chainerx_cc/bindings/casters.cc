@@ -16,16 +16,18 @@ constexpr int kWritable = npy_api::NPY_ARRAY_WRITEABLE_;
 struct Numpy {
   Numpy() {
     const py::module_ numpy = py::module_::import("numpy");
+    py::module_::import("ml_dtypes");  // Teaches NumPy the name bfloat16.
     const auto keep = [](py::object object) { return object.release(); };
     for (int i = 0; i < kDtypeCount; ++i) dtypes[i] = keep(py::dtype(DtypeName(static_cast<Dtype>(i))));
     bool_type = keep(numpy.attr("bool_"));
     integer_type = keep(numpy.attr("integer"));
+    bfloat16_type = keep(dtypes[static_cast<int>(Dtype::kBFloat16)].attr("type"));
     float_type = keep(numpy.attr("floating"));
   }
 
   npy_api& api = npy_api::get();
   std::array<py::handle, kDtypeCount> dtypes;
-  py::handle bool_type, integer_type, float_type;
+  py::handle bool_type, integer_type, float_type, bfloat16_type;
 };
 
 const Numpy& numpy() {
@@ -143,7 +145,8 @@ std::optional<Scalar> ToScalar(py::handle object) {
   const std::optional<int64_t> integer = ToInteger(object);
   if (integer && ((*integer != INT64_MAX && *integer != INT64_MIN) || object.equal(py::int_(*integer))))
     return *integer;
-  if (integer || IsA(object, numpy().float_type)) return PyFloat_AS_DOUBLE(Steal(PyNumber_Float(object.ptr())).ptr());
+  if (integer || IsA(object, numpy().float_type) || IsA(object, numpy().bfloat16_type))
+    return PyFloat_AS_DOUBLE(Steal(PyNumber_Float(object.ptr())).ptr());
   return std::nullopt;
 }
 

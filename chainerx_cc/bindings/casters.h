@@ -9,7 +9,7 @@
 
 #include "array/array.h"
 #include "kernels/iterator.h"
-#include "ops/indexing.h"
+#include "ops/key.h"
 
 namespace chainerx {
 

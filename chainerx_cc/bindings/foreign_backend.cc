@@ -68,9 +68,9 @@ class ForeignBackend : public Backend {
     driver_.attr("synchronize")(device.index());
   }
 
-  bool Implements(const Kernel& kernel) const override {
+  bool Accepts(const Kernel& kernel, const KernelCall& call) const override {
     const py::gil_scoped_acquire lock;
-    return driver_.attr("entries").contains(kernel.name);
+    return driver_.attr("accepts")(kernel.name, Tuple(call.in), Tuple(call.out), Tuple(call.attrs)).cast<bool>();
   }
 
   void Run(const Kernel& kernel, const KernelCall& call) override {
@@ -114,7 +114,7 @@ void BindForeignBackend(py::module_& m) {
   m.def("from_foreign", FromForeign, "owner"_a, "address"_a, "shape"_a, "strides"_a, "dtype"_a, "device"_a);
   m.def("kernels", [] {
     py::dict kernels;
-    for (const Kernel* kernel : AllKernels()) kernels[kernel->name] = kernel->kind == Kernel::kFused;
+    for (const Kernel* kernel : AllKernels()) kernels[kernel->name] = kernel->accepts != nullptr;
     return kernels;
   });
 }

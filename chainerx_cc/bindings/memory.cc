@@ -1,6 +1,6 @@
 #include "bindings/bindings.h"
 #include "kernels/copy.h"
-#include "kernels/noise.h"
+#include "ops/creation.h"
 #include "ops/in_place.h"
 #include "ops/views.h"
 
@@ -26,14 +26,14 @@ void BindMemory(py::module_& m) {
   m.def(
       "empty",
       [](const Shape& shape, std::optional<Dtype> dtype, py::handle device) {
-        return Empty(shape, dtype.value_or(Dtype::kFloat32), ToDeviceOrDefault(device));
+        return NewArray(shape, std::nullopt, dtype.value_or(Dtype::kFloat32), ToDeviceOrDefault(device));
       },
       "shape"_a, "dtype"_a = py::none(), "device"_a = py::none(),
       "An array whose values are not set; float32 by default.");
   m.def(
       "full",
       [](const Shape& shape, Scalar value, Dtype dtype, py::handle device) {
-        return Full(shape, value, dtype, ToDeviceOrDefault(device));
+        return NewArray(shape, value, dtype, ToDeviceOrDefault(device));
       },
       "shape"_a, "fill_value"_a, "dtype"_a, "device"_a = py::none());
   m.def("from_numpy", Import, "array"_a, "device"_a = py::none(), "A view of a NumPy array, or a copy on a GPU.");

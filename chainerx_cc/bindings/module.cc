@@ -86,6 +86,8 @@ PYBIND11_MODULE(_core, m) {
   BindMemory(m);
   BindBatches(m);
   BindAutograd(m);
+  BindElementwise(m);
+  BindTracing(m);
   BindRoutines(m);
   BindSequences(m);
   BindVision(m);

@@ -1,5 +1,4 @@
 #include "bindings/bindings.h"
-#include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/joining.h"
 #include "ops/products.h"
@@ -15,82 +14,11 @@ struct Routine {
   const char* name;
   Signature* function;
   const char* doc;
-  const char* method = nullptr;  // Its name as a method of ndarray, if it is one.
-};
-
-constexpr Routine<Array(const Array&)> kUnary[] = {
-    {"negative", Negative, "-x."},
-    {"absolute", Absolute, "|x|."},
-    {"fabs", Fabs, "|x|, as floats."},
-    {"sign", Sign, "-1, 0 or 1, by the sign of x."},
-    {"square", Square, "x squared."},
-    {"reciprocal", Reciprocal, "1 / x."},
-    {"sqrt", Sqrt, "The square root."},
-    {"ceil", Ceil, "The nearest whole number at or above x."},
-    {"floor", Floor, "The nearest whole number at or below x."},
-    {"trunc", Trunc, "The nearest whole number towards zero."},
-    {"rint", Rint, "The nearest whole number; halves go to the even one."},
-    {"exp", Exp, "e to the power x."},
-    {"exp2", Exp2, "2 to the power x."},
-    {"expm1", Expm1, "exp(x) - 1, accurate near zero."},
-    {"log", Log, "The natural logarithm."},
-    {"log2", Log2, "The logarithm to base 2."},
-    {"log10", Log10, "The logarithm to base 10."},
-    {"log1p", Log1p, "log(1 + x), accurate near zero."},
-    {"erf", Erf, "The error function."},
-    {"erfc", Erfc, "1 - erf(x), accurate for large x."},
-    {"sin", Sin, "The sine."},
-    {"cos", Cos, "The cosine."},
-    {"tan", Tan, "The tangent."},
-    {"arcsin", Arcsin, "The inverse sine."},
-    {"arccos", Arccos, "The inverse cosine."},
-    {"arctan", Arctan, "The inverse tangent."},
-    {"sinh", Sinh, "The hyperbolic sine."},
-    {"cosh", Cosh, "The hyperbolic cosine."},
-    {"tanh", Tanh, "The hyperbolic tangent."},
-    {"arcsinh", Arcsinh, "The inverse hyperbolic sine."},
-    {"arccosh", Arccosh, "The inverse hyperbolic cosine."},
-    {"arctanh", Arctanh, "The inverse hyperbolic tangent."},
-    {"sigmoid", Sigmoid, "1 / (1 + exp(-x))."},
-    {"relu", Relu, "max(x, 0), with gradient 1 at zero."},
-    {"rectify", Rectify, "max(x, 0), with gradient 0 at zero."},
-    {"isnan", IsNan, "Whether each item is NaN."},
-    {"isinf", IsInf, "Whether each item is infinite."},
-    {"isfinite", IsFinite, "Whether each item is neither infinite nor NaN."},
-    {"logical_not", LogicalNot, "Whether each item is zero."},
-};
-
-constexpr Routine<Array(const Operand&, const Operand&)> kBinary[] = {
-    {"add", Add, "x1 + x2."},
-    {"subtract", Subtract, "x1 - x2."},
-    {"multiply", Multiply, "x1 * x2."},
-    {"divide", Divide, "x1 / x2, as floats."},
-    {"floor_divide", FloorDivide, "x1 // x2; an integer divided by zero gives zero."},
-    {"mod", Mod, "x1 % x2, with the sign of x2."},
-    {"fmod", Fmod, "The remainder with the sign of x1."},
-    {"power", Power, "x1 ** x2."},
-    {"arctan2", Arctan2, "The angle of the point (x2, x1)."},
-    {"copysign", Copysign, "The size of x1 with the sign of x2."},
-    {"maximum", Maximum, "The larger, or NaN; a tie gives the gradient to x1."},
-    {"minimum", Minimum, "The smaller, or NaN; a tie gives the gradient to x1."},
-    {"equal", Equal, "x1 == x2."},
-    {"not_equal", NotEqual, "x1 != x2."},
-    {"less", Less, "x1 < x2."},
-    {"less_equal", LessEqual, "x1 <= x2."},
-    {"greater", Greater, "x1 > x2."},
-    {"greater_equal", GreaterEqual, "x1 >= x2."},
-    {"logical_and", LogicalAnd, "Whether both are nonzero."},
-    {"logical_or", LogicalOr, "Whether either is nonzero."},
-    {"logical_xor", LogicalXor, "Whether exactly one is nonzero."},
-    {"bitwise_and", BitwiseAnd, "x1 & x2."},
-    {"bitwise_or", BitwiseOr, "x1 | x2."},
-    {"bitwise_xor", BitwiseXor, "x1 ^ x2."},
-    {"left_shift", LeftShift, "x1 << x2."},
-    {"right_shift", RightShift, "x1 >> x2."},
+  const char* method;  // Its name as a method of ndarray.
 };
 
 constexpr Routine<Array(const Array&, const OptionalAxes&, bool)> kReductions[] = {
-    {"sum", Sum, "The sum over the axes. float16 is summed in float32, and integers in int64.", "sum"},
+    {"sum", Sum, "The sum over the axes. Narrow floats are summed in float32, and integers in int64.", "sum"},
     {"mean", Mean, "The mean over the axes.", "mean"},
     {"var", Var, "The mean squared distance from the mean over the axes.", "var"},
     {"amax", AMax, "The largest item over the axes, or NaN.", "max"},
@@ -137,8 +65,6 @@ Dtype ResultTypeOf(const py::args& arrays) {
 
 void BindRoutines(py::module_& m) {
   const auto axis = "axis"_a = py::none(), keepdims = "keepdims"_a = false;
-  for (const auto& r : kUnary) m.def(r.name, r.function, "x"_a, r.doc);
-  for (const auto& r : kBinary) m.def(r.name, r.function, "x1"_a, "x2"_a, r.doc);
   for (const auto& r : kReductions) {
     m.def(r.name, r.function, "a"_a, axis, keepdims, r.doc);
     Method(r.method, r.function, axis, keepdims, r.doc);
@@ -149,12 +75,6 @@ void BindRoutines(py::module_& m) {
   }
 
   m.def("result_type", ResultTypeOf, "The dtype that the arrays promote to.");
-  m.def("where", Where, "condition"_a, "x"_a, "y"_a, "x where the condition is nonzero, and y elsewhere.");
-  m.def("leaky_relu", LeakyRelu, "x"_a, "slope"_a = 0.2, "x where it is at least zero, and slope * x elsewhere.");
-  m.def("clipped_rectify", ClippedRectify, "x"_a, "top"_a);
-  m.def("leaky_rectify", LeakyRectify, "x"_a, "slope"_a);
-  m.def("softplus", Softplus, "x"_a, "beta"_a = 1.0, "log(1 + exp(beta * x)) / beta.");
-  m.def("gelu", Gelu, "x"_a, "tanh"_a = false, "x times the normal distribution function of x, or its tanh form.");
 
   const char* doc = "The items in another shape: a view if the strides allow. One length may be -1.";
   m.def("reshape", Reshape, "a"_a, "newshape"_a, doc);

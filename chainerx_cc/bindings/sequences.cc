@@ -3,17 +3,6 @@
 #include "ops/recurrent.h"
 
 namespace chainerx {
-namespace {
-
-Cell ToCell(const std::string& name) {
-  if (name == "lstm") return Cell::kLstm;
-  if (name == "gru") return Cell::kGru;
-  if (name == "tanh") return Cell::kTanh;
-  if (name == "relu") return Cell::kRelu;
-  throw ValueError("there is no recurrent cell named '", name, "'");
-}
-
-}  // namespace
 
 void BindSequences(py::module_& m) {
   m.def(
@@ -26,7 +15,7 @@ void BindSequences(py::module_& m) {
   m.def(
       "recurrence",
       [](const std::string& cell, const Array& terms, const Array& w, const Array& b, const Arrays& states,
-         const Ints& sizes, bool reverse) { return Recurrence(ToCell(cell), terms, w, b, states, sizes, reverse); },
+         const Ints& sizes, bool reverse) { return Recurrence(cell, terms, w, b, states, sizes, reverse); },
       "cell"_a, "terms"_a, "w"_a, "b"_a, "states"_a, "sizes"_a, "reverse"_a);
   m.def(
       "layer_norm",

@@ -80,7 +80,7 @@ void BindConvolution(py::module_& m) {
         "Allows or forbids Winograd's method, which is two to three times as fast but rounds a little more.");
 }
 
-std::pair<Array, Array> MaxPoolOver(const Array& x, handle ksize, handle stride, handle pad, bool cover_all) {
+Arrays MaxPoolOver(const Array& x, handle ksize, handle stride, handle pad, bool cover_all) {
   return MaxPool(x, WindowOver(SpatialShape(x), Pool(x, ksize, stride, pad), cover_all));
 }
 
@@ -89,7 +89,7 @@ void BindPooling(py::module_& m) {
   m.def(
       "max_pool",
       [](const Array& x, handle ksize, handle stride, handle pad, bool cover_all) {
-        return MaxPoolOver(x, ksize, stride, pad, cover_all).first;
+        return MaxPoolOver(x, ksize, stride, pad, cover_all)[0];
       },
       "x"_a, "ksize"_a, "stride"_a = py::none(), "pad"_a = 0, "cover_all"_a = false,
       "The largest item of each window of x (N, C, ...), or NaN if it holds one.");

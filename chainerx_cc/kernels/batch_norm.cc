@@ -120,7 +120,7 @@ void RunBatchNormGrad(const KernelCall& call) {
 
 }  // namespace
 
-const Kernel kBatchNorm{"batch_norm", RunBatchNorm, Kernel::kFused};
-const Kernel kBatchNormGrad{"batch_norm_grad", RunBatchNormGrad, Kernel::kFused};
+const Kernel kBatchNorm{"batch_norm", RunBatchNorm, [](const KernelCall& call) { return call.in[0].size() > 0; }};
+const Kernel kBatchNormGrad{"batch_norm_grad", RunBatchNormGrad, Kernel::Always};
 
 }  // namespace chainerx

@@ -84,11 +84,23 @@ void RunFilterGrad(const KernelCall& call) {
   w.Commit();
 }
 
+bool Accepts(const KernelCall& call) {
+  const Array& x = call.in[0];
+  return x.dtype() == Dtype::kFloat32 && x.ndim() > 2 && x.size() > 0 && call.in[1].size() > 0 &&
+         call.out[0].size() > 0;
+}
+
+// Onto a few channels from many, as onto a colour image, the columns are small and the kernel's vectors nearly empty.
+bool AcceptsTranspose(const KernelCall& call) {
+  const Array& w = call.in[1];
+  return Accepts(call) && (w.dim(1) >= 8 || w.dim(0) / call.attrs.back().as_int() <= 8);
+}
+
 }  // namespace
 
-const Kernel kConv{"conv", RunConv<false>, Kernel::kFused};
-const Kernel kConvTranspose{"conv_transpose", RunConv<true>, Kernel::kFused};
-const Kernel kConvFilterGrad{"conv_filter_grad", RunFilterGrad, Kernel::kFused};
+const Kernel kConv{"conv", RunConv<false>, Accepts};
+const Kernel kConvTranspose{"conv_transpose", RunConv<true>, AcceptsTranspose};
+const Kernel kConvFilterGrad{"conv_filter_grad", RunFilterGrad, Accepts};
 
 bool WinogradEnabled() { return winograd_enabled; }
 void SetWinogradEnabled(bool enabled) { winograd_enabled = enabled; }

@@ -32,15 +32,12 @@ void Run(Elementwise op, const KernelCall& call) {
       iterator.AddInput(IsLargeAndTransposed(a) ? upright[i] = Dense(a) : a);
     }
   }
-  iterator.Run(LoopOf(op, compute), CostOf(op),
+  iterator.Run(LoopOf(op, compute), InfoOf(op).cost,
                Loops<ElementwiseLoops>().repeating[static_cast<int>(op)][static_cast<int>(compute)]);
 }
 
-#define CHAINERX_KERNEL(id, name, cost) {name, [](const KernelCall& call) { Run(Elementwise::k##id, call); }},
+#define CHAINERX_KERNEL(id, name, ...) {name, [](const KernelCall& call) { Run(Elementwise::k##id, call); }},
 const Kernel kKernels[] = {CHAINERX_ELEMENTWISE(CHAINERX_KERNEL)};
-
-#define CHAINERX_COST(id, name, cost) cost,
-constexpr int kCosts[] = {CHAINERX_ELEMENTWISE(CHAINERX_COST)};
 
 }  // namespace
 
@@ -56,8 +53,6 @@ Loop LoopOf(Elementwise op, Dtype compute) {
   if (loop == nullptr) throw DtypeError(KernelOf(op).name, " is not defined for ", compute);
   return loop;
 }
-
-int64_t CostOf(Elementwise op) { return kCosts[static_cast<int>(op)]; }
 
 void MapInto(const Array& out, Elementwise op, Dtype dtype, List<Operand> operands) {
   Arrays arrays;

@@ -13,7 +13,6 @@ const Kernel& KernelOf(Elementwise op);
 std::optional<Elementwise> ElementwiseOf(const Kernel& kernel);
 
 Loop LoopOf(Elementwise op, Dtype compute);
-int64_t CostOf(Elementwise op);
 
 // Calculates as the dtype would, and casts to the output. An operand either is the output or does not overlap it.
 void MapInto(const Array& out, Elementwise op, Dtype dtype, List<Operand> operands);

@@ -28,7 +28,7 @@ class ObserverPause {
 
 }  // namespace
 
-Kernel::Kernel(const char* name, Function run, Kind kind) : name(name), run(run), kind(kind) {
+Kernel::Kernel(const char* name, Function run, Accepts accepts) : name(name), run(run), accepts(accepts) {
   Registry().push_back(this);
 }
 
@@ -58,6 +58,17 @@ void Launch(const Kernel& kernel, List<Array> in, List<Array> out, List<Scalar> 
   kernel.run(call);
 }
 
+bool Supports(const Kernel& kernel, const KernelCall& call) {
+  const Device& device = call.in[0].device();
+  return kernel.accepts(call) && (device.is_native() || device.backend().Accepts(kernel, call));
+}
+
+bool TryLaunch(const Kernel& kernel, List<Array> in, List<Array> out, List<Scalar> attrs) {
+  return Supports(kernel, {in, out, attrs}) && (Launch(kernel, in, out, attrs), true);
+}
+
+Observer* CurrentObserver() { return observer; }
+bool IsTracing() { return observer != nullptr && observer->is_tracer; }
 Observer* SetObserver(Observer* new_observer) { return std::exchange(observer, new_observer); }
 
 void NoteHostAccess(const Array& array) {

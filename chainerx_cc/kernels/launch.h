@@ -20,24 +20,27 @@ struct KernelCall {
 // Define each as a global: `const Kernel kTake{"take", RunTake};`. Other backends know it by its name.
 struct Kernel {
   using Function = void (*)(const KernelCall&);
-  // `fused` says that a backend may lack the kernel, because its operation has a composite form.
-  enum Kind { kPrimitive, kFused };
+  using Accepts = bool (*)(const KernelCall&);
+  static bool Always(const KernelCall&) { return true; }
 
-  Kernel(const char* name, Function run, Kind kind = kPrimitive);
+  // A kernel that says which calls it accepts is optional: its operation has a composite form, so a backend may lack
+  // it.
+  Kernel(const char* name, Function run, Accepts accepts = nullptr);
 
   const char* name;
   Function run;
-  Kind kind;
+  Accepts accepts;
 };
 
 const std::vector<const Kernel*>& AllKernels();
 
-inline bool Supports(const Device& device, const Kernel& kernel) {
-  return device.is_native() || device.backend().Implements(kernel);
-}
-
 // The one place where work is done. It checks that all the arrays are on one device.
 void Launch(const Kernel& kernel, List<Array> in, List<Array> out, List<Scalar> attrs = {});
+
+// Whether an optional kernel can make this call on its arrays' device.
+bool Supports(const Kernel& kernel, const KernelCall& call);
+// Launches an optional kernel if it can.
+bool TryLaunch(const Kernel& kernel, List<Array> in, List<Array> out, List<Scalar> attrs = {});
 
 // Sees the launches of one thread, but not those that a kernel makes inside itself.
 class Observer {
@@ -46,10 +49,14 @@ class Observer {
   virtual void OnLaunch(const Kernel& kernel, const KernelCall& call) = 0;
   // The array's values are about to be used in a way that no launch shows.
   virtual void OnHostAccess(const Array& array) = 0;
+
+  bool is_tracer = false;  // See ops/op.h.
 };
 
 // Returns the previous observer.
 Observer* SetObserver(Observer* observer);
+Observer* CurrentObserver();
+bool IsTracing();
 void NoteHostAccess(const Array& array);
 
 // Lets the host program give up its interpreter lock around long kernels.

@@ -48,7 +48,7 @@ void RunLayerNormGrad(const KernelCall& call) {
 
 }  // namespace
 
-const Kernel kLayerNorm{"layer_norm", RunLayerNorm, Kernel::kFused};
-const Kernel kLayerNormGrad{"layer_norm_grad", RunLayerNormGrad, Kernel::kFused};
+const Kernel kLayerNorm{"layer_norm", RunLayerNorm, [](const KernelCall& call) { return call.in[0].size() > 0; }};
+const Kernel kLayerNormGrad{"layer_norm_grad", RunLayerNormGrad, Kernel::Always};
 
 }  // namespace chainerx

@@ -62,9 +62,11 @@ void RunMaxUnpool(const KernelCall& call) {
   x.Commit();
 }
 
+bool IsFloat32(const KernelCall& call) { return call.in[0].dtype() == Dtype::kFloat32; }
+
 }  // namespace
 
-const Kernel kMaxPool{"max_pool", RunMaxPool, Kernel::kFused};
-const Kernel kMaxUnpool{"max_unpool", RunMaxUnpool, Kernel::kFused};
+const Kernel kMaxPool{"max_pool", RunMaxPool, IsFloat32};
+const Kernel kMaxUnpool{"max_unpool", RunMaxUnpool, IsFloat32};
 
 }  // namespace chainerx

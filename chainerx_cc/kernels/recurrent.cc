@@ -145,9 +145,9 @@ void RunRecurrenceGrad(const KernelCall& call) {
 
 }  // namespace
 
-const Kernel kLstm{"lstm", RunLstm, Kernel::kFused};
-const Kernel kLstmGrad{"lstm_grad", RunLstmGrad, Kernel::kFused};
-const Kernel kRecurrence{"recurrence", RunRecurrence, Kernel::kFused};
-const Kernel kRecurrenceGrad{"recurrence_grad", RunRecurrenceGrad, Kernel::kFused};
+const Kernel kLstm{"lstm", RunLstm, [](const KernelCall& call) { return call.in[0].ndim() == 2; }};
+const Kernel kLstmGrad{"lstm_grad", RunLstmGrad, Kernel::Always};
+const Kernel kRecurrence{"recurrence", RunRecurrence, Kernel::Always};
+const Kernel kRecurrenceGrad{"recurrence_grad", RunRecurrenceGrad, Kernel::Always};
 
 }  // namespace chainerx

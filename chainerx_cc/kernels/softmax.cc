@@ -25,9 +25,9 @@ void SoftmaxOfHalves(const Array& x, const DenseOutput& y, bool log) {
     const Scratch<float> wide(step * n), result(step * n);
     for (int64_t row = begin; row < end; row += step) {
       const int64_t rows = std::min(step, end - row);
-      casts.Cast(rows * n, Dtype::kFloat16, x.data<uint16_t>() + row * n, Dtype::kFloat32, wide.data());
+      casts.Cast(rows * n, x.dtype(), x.data<uint16_t>() + row * n, Dtype::kFloat32, wide.data());
       Loops<SoftmaxLoops<float>>().softmax(rows, n, wide.data(), result.data(), log);
-      casts.Cast(rows * n, Dtype::kFloat32, result.data(), Dtype::kFloat16, y.data<uint16_t>() + row * n);
+      casts.Cast(rows * n, Dtype::kFloat32, result.data(), x.dtype(), y.data<uint16_t>() + row * n);
     }
   });
   y.Commit();
@@ -35,8 +35,8 @@ void SoftmaxOfHalves(const Array& x, const DenseOutput& y, bool log) {
 
 void RunSoftmax(const KernelCall& call) {
   if (call.out[0].size() == 0) return;
-  if (call.in[0].dtype() == Dtype::kFloat16) {
-    return SoftmaxOfHalves(Dense(call.in[0]), DenseOutput(call.out[0], Dtype::kFloat16), call.attrs[0].as_bool());
+  if (call.in[0].item_size() == 2) {
+    return SoftmaxOfHalves(Dense(call.in[0]), DenseOutput(call.out[0], call.in[0].dtype()), call.attrs[0].as_bool());
   }
   const Array x = Dense(call.in[0], ComputeType(call.in[0].dtype()));
   const DenseOutput y(call.out[0], x.dtype());
@@ -99,8 +99,8 @@ void RunCrossEntropy(const KernelCall& call) {
 
 }  // namespace
 
-const Kernel kSoftmax{"softmax", RunSoftmax, Kernel::kFused};
-const Kernel kSoftmaxGrad{"softmax_grad", RunSoftmaxGrad, Kernel::kFused};
+const Kernel kSoftmax{"softmax", RunSoftmax, Kernel::Always};
+const Kernel kSoftmaxGrad{"softmax_grad", RunSoftmaxGrad, Kernel::Always};
 const Kernel kCrossEntropy{"cross_entropy", RunCrossEntropy};
 
 }  // namespace chainerx

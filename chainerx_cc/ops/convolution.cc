@@ -1,9 +1,9 @@
 #include "ops/convolution.h"
 
-#include "autograd/node.h"
 #include "kernels/convolution.h"
 #include "kernels/copy.h"
 #include "ops/elementwise.h"
+#include "ops/op.h"
 #include "ops/products.h"
 #include "ops/reduction.h"
 #include "ops/views.h"
@@ -14,10 +14,11 @@
 namespace chainerx {
 namespace {
 
-// These take arrays of one compute type.
-Array Forward(const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups);
-Array Transposed(const Array& y, const Array& w, const Array& b, const Window& window, int64_t groups);
 Array FilterGrad(const Array& x, const Array& y, const Window& window, int64_t groups);
+
+const OpDef kConvOp = Describe<Conv>("conv", "x w b? window groups", OpDef::kProduct);
+const OpDef kConvTransposeOp = Describe<ConvTranspose>("conv_transpose", "x w b? window groups", OpDef::kProduct);
+const OpDef kFilterGradOp = Describe<FilterGrad>("conv_filter_grad", "x y window groups", OpDef::kProduct);
 
 // The composite forms are products of these matrices, in no graph.
 
@@ -52,58 +53,53 @@ Array BiasGrad(const Array& gy) {
   return Sum(gy, axes);
 }
 
-Array Launched(const Kernel& kernel, List<Array> in, const Shape& shape, const Window& window, int64_t groups) {
-  Array out = Empty(shape, in[0].dtype(), in[0].device());
-  Launch(kernel, in, {out}, window.Attrs(groups));
-  return out;
-}
+// These two take arrays of one compute type.
 
 Array Forward(const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups) {
-  const Shape shape = Join({x.dim(0), w.dim(0)}, window.grid);
-  Array y = HasConvKernel(x) && w.size() > 0
-                ? Launched(kConv, {x, w, b}, shape, window, groups)
-                : WithBias(Reshape(Matmul(FilterMatrices(w, groups), ColumnMatrices(x, window, groups)), shape), b);
-  return Recorded("conv", {x, w, b}, std::move(y), {.inputs = 0b11}, [window, groups](const Saved& s, int i) {
-    if (i == 0) return Transposed(s.gy(), s.x(1), {}, window, groups);
+  Array y = Empty(Join({x.dim(0), w.dim(0)}, window.grid), x.dtype(), x.device());
+  if (!TryLaunch(kConv, {x, w, b}, {y}, window.Attrs(groups))) {
+    y = WithBias(Reshape(Matmul(FilterMatrices(w, groups), ColumnMatrices(x, window, groups)), y.shape()), b);
+  }
+  return Recorded("conv", {x, w, b}, std::move(y), KeepFactors(x, w), [window, groups](const Saved& s, int i) {
+    if (i == 0) return ConvTranspose(s.gy(), s.x(1), {}, window, groups);
     return i == 1 ? FilterGrad(s.x(0), s.gy(), window, groups) : BiasGrad(s.gy());
   });
 }
 
 Array Transposed(const Array& y, const Array& w, const Array& b, const Window& window, int64_t groups) {
-  const Shape leading{y.dim(0), w.dim(1) * groups}, shape = Join(leading, window.image);
-  // Onto a few channels from many, as onto a colour image, the columns are small and the kernel's vectors nearly empty.
-  const bool narrows = w.dim(1) < 8 && w.dim(0) / groups > 8;
-  Array x;
-  if (HasConvKernel(y) && w.size() > 0 && window.pixels() > 0 && !narrows) {
-    x = Launched(kConvTranspose, {y, w, b}, shape, window, groups);
-  } else {
+  const Shape leading{y.dim(0), w.dim(1) * groups};
+  Array x = Empty(Join(leading, window.image), y.dtype(), y.device());
+  if (!TryLaunch(kConvTranspose, {y, w, b}, {x}, window.Attrs(groups))) {
     const Array columns = Matmul(Swapaxes(FilterMatrices(w, groups), 1, 2), OutputMatrices(y, window, groups));
     x = WithBias(Col2im(Reshape(columns, Join(Join(leading, window.ksize), window.grid)), window), b);
   }
-  return Recorded("conv_transpose", {y, w, b}, std::move(x), {.inputs = 0b11}, [window, groups](const Saved& s, int i) {
-    if (i == 0) return Forward(s.gy(), s.x(1), {}, window, groups);
-    return i == 1 ? FilterGrad(s.gy(), s.x(0), window, groups) : BiasGrad(s.gy());
-  });
+  return Recorded("conv_transpose", {y, w, b}, std::move(x), KeepFactors(y, w),
+                  [window, groups](const Saved& s, int i) {
+                    if (i == 0) return Conv(s.gy(), s.x(1), {}, window, groups);
+                    return i == 1 ? FilterGrad(s.gy(), s.x(0), window, groups) : BiasGrad(s.gy());
+                  });
 }
 
 Array FilterGrad(const Array& x, const Array& y, const Window& window, int64_t groups) {
-  const Shape shape = Join({y.dim(1), x.dim(1) / groups}, window.ksize);
-  Array w;
-  if (HasConvKernel(x) && y.size() > 0) {
-    w = Launched(kConvFilterGrad, {x, y}, shape, window, groups);
-  } else {
+  OpScope op(kFilterGradOp, x, y, window, groups);
+  CheckSpatialShape(x, window.image);
+  CheckSpatialShape(y, window.grid);
+  if (groups < 1 || x.dim(1) % groups != 0 || y.dim(1) % groups != 0 || x.dim(0) != y.dim(0) || x.dtype() != y.dtype())
+    internal::RefuseArguments(kFilterGradOp);
+  Array w = Empty(Join({y.dim(1), x.dim(1) / groups}, window.ksize), x.dtype(), x.device());
+  if (!TryLaunch(kConvFilterGrad, {x, y}, {w}, window.Attrs(groups))) {
     const Array columns = SideBySide(ColumnMatrices(x, window, groups));
-    w = Reshape(Matmul(SideBySide(OutputMatrices(y, window, groups)), Swapaxes(columns, 1, 2)), shape);
+    w = Reshape(Matmul(SideBySide(OutputMatrices(y, window, groups)), Swapaxes(columns, 1, 2)), w.shape());
   }
-  return Recorded("conv_filter_grad", {x, y}, std::move(w), kKeepInputs, [window, groups](const Saved& s, int i) {
-    return i == 0 ? Transposed(s.x(1), s.gy(), {}, window, groups) : Forward(s.x(0), s.gy(), {}, window, groups);
+  return op.Done({x, y}, std::move(w), KeepFactors(x, y), [window, groups](const Saved& s, int i) {
+    return i == 0 ? ConvTranspose(s.x(1), s.gy(), {}, window, groups) : Conv(s.x(0), s.gy(), {}, window, groups);
   });
 }
 
 Array AnyConv(bool transpose, const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups) {
-  if (SpatialShape(x) != (transpose ? window.grid : window.image) || SpatialShape(w) != window.ksize) {
-    throw DimensionError("the window was not made for x of shape ", x.shape(), " and W of shape ", w.shape());
-  }
+  OpScope op(transpose ? kConvTransposeOp : kConvOp, x, w, b, window, groups);
+  CheckSpatialShape(x, transpose ? window.grid : window.image);
+  CheckSpatialShape(w, window.ksize);
   if (groups < 1 || groups > INT32_MAX || w.dim(0) % groups != 0) {
     throw DimensionError("W of shape ", w.shape(), " cannot be divided into ", groups, " groups");
   }
@@ -117,14 +113,11 @@ Array AnyConv(bool transpose, const Array& x, const Array& w, const Array& b, co
   }
   const Dtype dtype = Promote(Promote(x.dtype(), w.dtype()), b ? b.dtype() : x.dtype()), compute = ComputeType(dtype);
   const auto operation = transpose ? Transposed : Forward;
-  return AsType(operation(AsType(x, compute), AsType(w, compute), b ? AsType(b, compute) : b, window, groups), dtype);
+  const Array y = operation(AsType(x, compute), AsType(w, compute), b ? AsType(b, compute) : b, window, groups);
+  return op.Done(AsType(y, dtype));
 }
 
 }  // namespace
-
-bool HasConvKernel(const Array& x) {
-  return x.dtype() == Dtype::kFloat32 && x.ndim() > 2 && x.size() > 0 && Supports(x.device(), kConv);
-}
 
 Array Conv(const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups) {
   return AnyConv(false, x, w, b, window, groups);

@@ -11,7 +11,4 @@ Array Conv(const Array& x, const Array& w, const Array& b, const Window& window,
 // The adjoint: x is (N, C, *grid), w is (C, O / groups, *ksize) and b is (O). The result is (N, O, *image).
 Array ConvTranspose(const Array& x, const Array& w, const Array& b, const Window& window, int64_t groups = 1);
 
-// Whether a convolution of x runs in one kernel, and not as a matrix product of the columns of x.
-bool HasConvKernel(const Array& x);
-
 }  // namespace chainerx

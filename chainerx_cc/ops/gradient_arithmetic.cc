@@ -12,7 +12,7 @@ void Accumulate(Array& total, Array gradient) {
     return;
   }
   if (!total.is_exclusive()) std::swap(total, gradient);
-  if (total.is_exclusive() && !total.body()->vertex && !WouldRecord({gradient})) {
+  if (total.is_exclusive() && !total.body()->vertex && !WouldRecord({gradient}) && !IsTracing()) {
     MapInto(total, Elementwise::kAdd, total.dtype(), {total, gradient});
   } else {
     total = total + gradient;

@@ -4,6 +4,7 @@
 #include "kernels/copy.h"
 #include "kernels/elementwise.h"
 #include "kernels/indexing.h"
+#include "ops/op.h"
 
 namespace chainerx {
 namespace {
@@ -66,16 +67,24 @@ Shape TakenShape(const Shape& shape, const Array& indices, int axis) {
 }
 
 // Adds b to `total`, which is a fresh copy of a, or zeros if a is null.
-Array Scatter(const Array& a, Array total, const Array& indices, int axis, const Array& b) {
+Array AddInto(const Array& a, Array total, const Array& indices, int axis, const Array& b) {
   Launch(kAddAt, {total, indices, b.Broadcast(TakenShape(total.shape(), indices, axis))}, {total}, {axis});
   return Recorded("add_at", {a, b}, std::move(total), kKeepNothing,
                   [indices, axis](const Saved& s, int i) { return i == 0 ? s.gy() : Take(s.gy(), indices, axis); });
 }
 
+const OpDef kAtOp = Describe<At>(kSliceNode, "a key", OpDef::kView | OpDef::kLinear);
+const OpDef kEmbedOp = Describe<Embed>("embed", "b shape key", OpDef::kLinear);
+const OpDef kReplaceOp = Describe<Replace>("replace", "a key b", OpDef::kLinear);
+const OpDef kTakeOp = Describe<Take>("take", "a indices axis", OpDef::kLinear);
+const OpDef kScatterAddOp = Describe<ScatterAdd>("scatter_add", "b indices axis shape", OpDef::kLinear);
+const OpDef kAddAtOp = Describe<AddAt>("add_at", "a indices axis b", OpDef::kLinear);
+
 }  // namespace
 
 Array At(const Array& a, const Key& key) {
-  return Recorded(kSliceNode, {a}, ViewAt(a, key), kKeepNothing, [key, shape = a.shape()](Saved& s) {
+  OpScope op(kAtOp, a, key);
+  return op.Done({a}, ViewAt(a, key), kKeepNothing, [key, shape = a.shape()](Saved& s) {
     if (s.gx[0]) {
       const Array region = ViewAt(s.gx[0], key);
       MapInto(region, Elementwise::kAdd, region.dtype(), {region, s.gy()});
@@ -92,28 +101,38 @@ Array Slice(const Array& a, int axis, int64_t start, int64_t stop) {
 }
 
 Array Embed(const Array& b, const Shape& shape, const Key& key) {
-  return Recorded("embed", {b}, WithRegion(Zeros(shape, b.dtype(), b.device()), key, b), kKeepNothing,
-                  [key](const Saved& s, int) { return At(s.gy(), key); });
+  OpScope op(kEmbedOp, b, shape, key);
+  return op.Done({b}, WithRegion(Zeros(shape, b.dtype(), b.device()), key, b), kKeepNothing,
+                 [key](const Saved& s, int) { return At(s.gy(), key); });
 }
 
 Array Replace(const Array& a, const Key& key, const Array& b) {
-  return Recorded("replace", {a, b}, WithRegion(DenseCopy(a, a.dtype()), key, b), kKeepNothing,
-                  [key](const Saved& s, int i) {
-                    return i == 0 ? Replace(s.gy(), key, Zeros({}, s.gy().dtype(), s.gy().device())) : At(s.gy(), key);
-                  });
+  OpScope op(kReplaceOp, a, key, b);
+  return op.Done({a, b}, WithRegion(DenseCopy(a, a.dtype()), key, b), kKeepNothing, [key](const Saved& s, int i) {
+    return i == 0 ? Replace(s.gy(), key, Zeros({}, s.gy().dtype(), s.gy().device())) : At(s.gy(), key);
+  });
 }
 
 Array Take(const Array& a, const Array& indices, int64_t any_axis) {
   const int axis = NormalizeAxis(any_axis, a.ndim());
+  OpScope op(kTakeOp, a, indices, axis);
   Array out = Empty(TakenShape(a.shape(), indices, axis), a.dtype(), a.device());
   Launch(kTake, {a, indices}, {out}, {axis});
-  return Recorded("take", {a}, std::move(out), kKeepNothing, [indices, axis, shape = a.shape()](const Saved& s, int) {
-    return Scatter({}, Zeros(shape, s.gy().dtype(), s.gy().device()), indices, axis, s.gy());
+  return op.Done({a}, std::move(out), kKeepNothing, [indices, axis, shape = a.shape()](const Saved& s, int) {
+    return ScatterAdd(s.gy(), indices, axis, shape);
   });
 }
 
-Array AddAt(const Array& a, const Array& indices, int64_t axis, const Array& b) {
-  return Scatter(a, DenseCopy(a, a.dtype()), indices, NormalizeAxis(axis, a.ndim()), b);
+Array ScatterAdd(const Array& b, const Array& indices, int64_t any_axis, const Shape& shape) {
+  const int axis = NormalizeAxis(any_axis, shape.size());
+  OpScope op(kScatterAddOp, b, indices, axis, shape);
+  return op.Done(AddInto({}, Zeros(shape, b.dtype(), b.device()), indices, axis, b));
+}
+
+Array AddAt(const Array& a, const Array& indices, int64_t any_axis, const Array& b) {
+  const int axis = NormalizeAxis(any_axis, a.ndim());
+  OpScope op(kAddAtOp, a, indices, axis, b);
+  return op.Done(AddInto(a, DenseCopy(a, a.dtype()), indices, axis, b));
 }
 
 }  // namespace chainerx

@@ -1,16 +1,9 @@
 #pragma once
 
 #include "array/array.h"
+#include "ops/key.h"
 
 namespace chainerx {
-
-// One item of a basic index. A slice's bounds are as in Python, and may be far out of range.
-struct Index {
-  enum Kind { kInteger, kSlice, kNewAxis, kEllipsis };
-  Kind kind = kSlice;
-  int64_t start = 0, stop = INT64_MAX, step = 1;
-};
-using Key = SmallVector<Index, 4>;
 
 // a[key], as a view.
 Array At(const Array& a, const Key& key);
@@ -23,7 +16,9 @@ Array Replace(const Array& a, const Key& key, const Array& b);
 
 // Negative indices count from the end.
 Array Take(const Array& a, const Array& indices, int64_t axis);
-// A copy of a with b added at the indices; repeats accumulate.
+// Zeros with b added at the indices; repeats accumulate.
+Array ScatterAdd(const Array& b, const Array& indices, int64_t axis, const Shape& shape);
+// A copy of a with b added likewise.
 Array AddAt(const Array& a, const Array& indices, int64_t axis, const Array& b);
 
 }  // namespace chainerx

@@ -1,15 +1,18 @@
 #include "ops/layer_norm.h"
 
-#include "autograd/pullback.h"
 #include "kernels/layer_norm.h"
 #include "ops/centre.h"
 #include "ops/elementwise.h"
+#include "ops/fused.h"
 #include "ops/joining.h"
+#include "ops/op.h"
 #include "ops/reduction.h"
 #include "ops/views.h"
 
 namespace chainerx {
 namespace {
+
+const OpDef kLayerNormOp = Describe<LayerNorm>("layer_norm", "x gamma beta? axis groups eps centred");
 
 // x is read as (samples, groups, channels, run).
 struct Grouping {
@@ -35,23 +38,25 @@ Array CompositeLayerNorm(const Grouping& g, const Array& x, const Array& gamma, 
   return Reshape(beta ? y + Reshape(beta, per_channel) : y, x.shape());
 }
 
-Array FusedLayerNorm(const Grouping& g, const Array& x, const Array& gamma, const Array& beta) {
-  Array y = EmptyLike(x);
-  const Array statistics = Empty({g.samples * g.groups, 2}, x.dtype(), x.device());
-  Launch(kLayerNorm, {x, gamma, beta}, {y, statistics}, g.Attributes());
-  return Recorded("layer_norm", {x, gamma, beta}, std::move(y), kKeepInputs, [g, statistics](Saved& s) {
-    if (s.differentiable()) {
-      return DifferentiateComposite(
-          s, [&](const Arrays& in) { return Arrays{CompositeLayerNorm(g, in[0], in[1], in[2])}; });
-    }
+Array FusedLayerNorm(const Grouping& g, const Arrays& in) {
+  const Array &x = in[0], statistics = Empty({g.samples * g.groups, 2}, x.dtype(), x.device());
+  const auto kernel = [&] {
+    const Array y = EmptyLike(x);
+    return TryLaunch(kLayerNorm, in, {y, statistics}, g.Attributes()) ? Arrays{y} : Arrays{};
+  };
+  const auto backward = [g, statistics](Saved& s) {
     s.gx[0] = EmptyLike(s.x(0));
-    const Array partial = Empty({g.GradientParts(), 2, g.groups * g.channels}, statistics.dtype(), statistics.device());
-    Launch(kLayerNormGrad, {s.x(0), s.x(1), statistics, s.gy()}, {s.gx[0], partial}, g.Attributes());
-    const Arrays sums = Unstack(partial, 1);
+    const Array parts = Empty({g.GradientParts(), 2, g.groups * g.channels}, statistics.dtype(), statistics.device());
+    if (!TryLaunch(kLayerNormGrad, {s.x(0), s.x(1), statistics, s.gy()}, {s.gx[0], parts}, g.Attributes()))
+      return false;
+    const Arrays sums = Unstack(parts, 1);
     for (int i : {1, 2}) {
       if (s.needs(i)) s.gx[i] = Sum(sums[i - 1], Axes{0});
     }
-  });
+    return true;
+  };
+  const auto composite = [g](const Arrays& in) { return Arrays{CompositeLayerNorm(g, in[0], in[1], in[2])}; };
+  return Fused(kLayerNormOp.name, in, kernel, backward, composite)[0];
 }
 
 }  // namespace
@@ -59,6 +64,7 @@ Array FusedLayerNorm(const Grouping& g, const Array& x, const Array& gamma, cons
 Array LayerNorm(const Array& x, const Array& gamma, const Array& beta, int64_t any_axis, int64_t groups, double eps,
                 bool centred) {
   const int axis = NormalizeAxis(any_axis, x.ndim());
+  OpScope op(kLayerNormOp, x, gamma, beta, axis, groups, eps, centred);
   const int64_t length = x.dim(axis);
   if (groups < 1 || length % groups != 0) throw DimensionError(length, " channels cannot form ", groups, " groups");
   const Dtype dtype = FloatType(x.dtype()), compute = ComputeType(Promote(dtype, gamma.dtype()));
@@ -71,8 +77,8 @@ Array LayerNorm(const Array& x, const Array& gamma, const Array& beta, int64_t a
   };
   const Grouping g{
       Product(x.shape(), 0, axis), groups, length / groups, Product(x.shape(), axis + 1, x.ndim()), centred, eps};
-  const auto form = x.size() > 0 && Supports(x.device(), kLayerNorm) ? FusedLayerNorm : CompositeLayerNorm;
-  return AsType(form(g, AsType(x, compute), parameter("gamma", gamma), parameter("beta", beta)), dtype);
+  const Array y = FusedLayerNorm(g, {AsType(x, compute), parameter("gamma", gamma), parameter("beta", beta)});
+  return op.Done(AsType(y, dtype));
 }
 
 }  // namespace chainerx

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include "ops/window.h"
 
 // Pooling takes floats of shape (N, C, *image) to (N, C, *grid), and unpooling is its adjoint.
@@ -9,7 +7,7 @@
 namespace chainerx {
 
 // The largest item of each window, or NaN, and the first tap that holds it, as an int32. That tap gets the gradient.
-std::pair<Array, Array> MaxPool(const Array& x, const Window& window);
+Arrays MaxPool(const Array& x, const Window& window);
 // Adds each item to the pixel under the tap that its index names, if there is one.
 Array MaxUnpool(const Array& y, const Array& indices, const Window& window);
 

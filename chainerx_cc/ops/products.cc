@@ -1,14 +1,21 @@
 #include "ops/products.h"
 
-#include "autograd/node.h"
 #include "kernels/gemm.h"
 #include "ops/elementwise.h"
+#include "ops/op.h"
 #include "ops/views.h"
 
 namespace chainerx {
 namespace {
 
-Array Flipped(const Array& a) {
+Array TransposedMatmul(const Array& a, bool transpose_a, const Array& b, bool transpose_b);
+
+const OpDef kMatmulOp = Describe<Matmul>("matmul", "a b", OpDef::kProduct);
+const OpDef kLinearOp = Describe<Linear>("linear", "x w b? n_batch_axes", OpDef::kProduct);
+const OpDef kTransposedMatmulOp =
+    Describe<TransposedMatmul>("transposed_matmul", "a transpose_a b transpose_b", OpDef::kProduct);
+
+Array Transposed(const Array& a) {
   Axes axes = Range(a.ndim());
   std::swap(axes[a.ndim() - 1], axes[a.ndim() - 2]);
   return a.Permuted(axes);
@@ -16,9 +23,8 @@ Array Flipped(const Array& a) {
 
 // op(a) op(b) + bias, where op transposes the last two axes if told to. All three have one compute type.
 // The flags keep transposition out of the graph, and give each gradient the layout of its input.
-Array Multiplied(const Array& a, bool flip_a, const Array& b, bool flip_b, const Array& bias = {},
-                 const char* name = "matmul") {
-  Array left = flip_a ? Flipped(a) : a, right = flip_b ? Flipped(b) : b;
+Array MatmulAdd(const char* name, const Array& a, bool ta, const Array& b, bool tb, const Array& bias = {}) {
+  Array left = ta ? Transposed(a) : a, right = tb ? Transposed(b) : b;
   Shape shape{left.dim(-2), right.dim(-1)};
   if (a.ndim() > 2 || b.ndim() > 2) {
     const Shape batch = BroadcastShapes(Part(a.shape(), 0, a.ndim() - 2), Part(b.shape(), 0, b.ndim() - 2));
@@ -28,11 +34,21 @@ Array Multiplied(const Array& a, bool flip_a, const Array& b, bool flip_b, const
   }
   Array c = Empty(shape, a.dtype(), a.device());
   Launch(kMatmul, {left, right, bias}, {c});
-  return Recorded(name, {a, b, bias}, std::move(c), {.inputs = 0b011}, [flip_a, flip_b](const Saved& s, int i) {
-    if (i == 0) return flip_a ? Multiplied(s.x(1), flip_b, s.gy(), true) : Multiplied(s.gy(), false, s.x(1), !flip_b);
-    if (i == 1) return flip_b ? Multiplied(s.gy(), true, s.x(0), flip_a) : Multiplied(s.x(0), !flip_a, s.gy(), false);
-    return s.gy();
+  return Recorded(name, {a, b, bias}, std::move(c), KeepFactors(a, b), [ta, tb](const Saved& s, int i) {
+    const Array& gy = s.gy();
+    if (i == 0) return ta ? TransposedMatmul(s.x(1), tb, gy, true) : TransposedMatmul(gy, false, s.x(1), !tb);
+    if (i == 1) return tb ? TransposedMatmul(gy, true, s.x(0), ta) : TransposedMatmul(s.x(0), !ta, gy, false);
+    return gy;
   });
+}
+
+Array TransposedMatmul(const Array& a, bool transpose_a, const Array& b, bool transpose_b) {
+  OpScope op(kTransposedMatmulOp, a, transpose_a, b, transpose_b);
+  if (a.ndim() < 2 || b.ndim() < 2 || a.dim(transpose_a ? -2 : -1) != b.dim(transpose_b ? -1 : -2) ||
+      a.dtype() != b.dtype() || a.dtype() != ComputeType(a.dtype())) {
+    internal::RefuseArguments(kTransposedMatmulOp);
+  }
+  return op.Done(MatmulAdd("matmul", a, transpose_a, b, transpose_b));
 }
 
 // Folds the axes before and after `axis` into one each.
@@ -58,14 +74,15 @@ void CheckInner(const char* name, const Array& a, const Array& b) {
 
 Array Matmul(const Array& a, const Array& b) {
   CheckInner("matmul", a, b);
-  if (a.ndim() == 1) return Squeeze(Matmul(ExpandDims(a, 0), b), Axes{b.ndim() == 1 ? -1 : -2});
-  if (b.ndim() == 1) return Squeeze(Matmul(a, ExpandDims(b, 1)), Axes{-1});
+  OpScope op(kMatmulOp, a, b);
+  if (a.ndim() == 1) return op.Done(Squeeze(Matmul(ExpandDims(a, 0), b), Axes{b.ndim() == 1 ? -1 : -2}));
+  if (b.ndim() == 1) return op.Done(Squeeze(Matmul(a, ExpandDims(b, 1)), Axes{-1}));
   // One large product is faster than many small ones, and spares b's gradient a sum.
-  if (a.ndim() > 2 && b.ndim() == 2) return WithBatchOf(a, a.ndim() - 1, Matmul(AsMatrix(a, a.ndim() - 1), b));
+  if (a.ndim() > 2 && b.ndim() == 2) return op.Done(WithBatchOf(a, a.ndim() - 1, Matmul(AsMatrix(a, a.ndim() - 1), b)));
 
   const Dtype dtype = Promote(a.dtype(), b.dtype()), compute = ComputeType(dtype);
   const auto upright = [&](const Array& x) { return AsType(IsColumnMajor(x) ? Swapaxes(x, -1, -2) : x, compute); };
-  return AsType(Multiplied(upright(a), IsColumnMajor(a), upright(b), IsColumnMajor(b)), dtype);
+  return op.Done(AsType(MatmulAdd("matmul", upright(a), IsColumnMajor(a), upright(b), IsColumnMajor(b)), dtype));
 }
 
 Array Dot(const Array& a, const Array& b) {
@@ -86,6 +103,7 @@ Array Linear(const Array& x, const Array& w, const Array& b, int64_t n_batch_axe
     throw DimensionError("x of shape ", x.shape(), " cannot have ", n_batch_axes,
                          " batch axes and features after them");
   }
+  OpScope op(kLinearOp, x, w, b, n_batch_axes);
   const Array rows = AsMatrix(x, n_batch_axes);
   if (rows.dim(1) != w.dim(1)) {
     throw DimensionError("x has ", rows.dim(1), " features (shape ", x.shape(), "), but W of shape ", w.shape(),
@@ -97,8 +115,8 @@ Array Linear(const Array& x, const Array& w, const Array& b, int64_t n_batch_axe
   const Dtype dtype = Promote(Promote(x.dtype(), w.dtype()), b ? b.dtype() : Dtype::kBool),
               compute = ComputeType(dtype);
   const Array y =
-      Multiplied(AsType(rows, compute), false, AsType(w, compute), true, b ? AsType(b, compute) : b, "linear");
-  return WithBatchOf(x, n_batch_axes, AsType(y, dtype));
+      MatmulAdd("linear", AsType(rows, compute), false, AsType(w, compute), true, b ? AsType(b, compute) : b);
+  return op.Done(WithBatchOf(x, n_batch_axes, AsType(y, dtype)));
 }
 
 }  // namespace chainerx

@@ -1,16 +1,28 @@
 #include "ops/recurrent.h"
 
-#include "autograd/pullback.h"
 #include "kernels/recurrent.h"
 #include "ops/elementwise.h"
+#include "ops/fused.h"
 #include "ops/indexing.h"
 #include "ops/joining.h"
+#include "ops/op.h"
 #include "ops/products.h"
 #include "ops/reduction.h"
 #include "ops/views.h"
 
 namespace chainerx {
 namespace {
+
+const OpDef kLstmOp = Describe<Lstm>("lstm", "c x");
+const OpDef kRecurrenceOp = Describe<Recurrence>("recurrence", "cell terms w b states sizes reverse");
+
+Cell CellNamed(const std::string& name) {
+  if (name == "lstm") return Cell::kLstm;
+  if (name == "gru") return Cell::kGru;
+  if (name == "tanh") return Cell::kTanh;
+  if (name == "relu") return Cell::kRelu;
+  throw ValueError("there is no recurrent cell named '", name, "'");
+}
 
 // Calls f on the arrays in the type that they are calculated in together, and gives its results their common dtype.
 Arrays InComputeType(Arrays arrays, FunctionRef<Arrays(const Arrays&)> f) {
@@ -41,15 +53,16 @@ Arrays CompositeLstm(const Arrays& in) {
 }
 
 Arrays FusedLstm(const Arrays& in) {
-  const Array &c = in[0], &x = in[1];
-  Arrays out{EmptyLike(c), Empty({x.dim(0), c.dim(1)}, c.dtype(), c.device())};
-  Launch(kLstm, in, out);
-  Record("lstm", in, out, kKeepInputs, [](Saved& s) {
-    if (s.differentiable()) return DifferentiateComposite(s, &CompositeLstm);
+  const auto kernel = [&] {
+    const Array &c = in[0], &x = in[1];
+    const Arrays out{EmptyLike(c), Empty({x.dim(0), c.dim(1)}, c.dtype(), c.device())};
+    return TryLaunch(kLstm, in, out) ? out : Arrays{};
+  };
+  const auto backward = [](Saved& s) {
     s.gx = {EmptyLike(s.x(0)), EmptyLike(s.x(1))};
-    Launch(kLstmGrad, {s.x(0), s.x(1), s.gy(0), s.gy(1)}, s.gx);
-  });
-  return out;
+    return TryLaunch(kLstmGrad, {s.x(0), s.x(1), s.gy(0), s.gy(1)}, s.gx);
+  };
+  return Fused(kLstmOp.name, in, kernel, backward, &CompositeLstm);
 }
 
 struct Layer {
@@ -78,7 +91,7 @@ Array Step(Cell cell, const Array& input, const Array& hidden, const Array& h, A
     const Array r = Sigmoid(x[0] + u[0]), z = Sigmoid(x[1] + u[1]);
     return (1 - z) * Tanh(x[2] + r * u[2]) + z * h;
   }
-  return cell == Cell::kTanh ? Tanh(input + hidden) : Rectify(input + hidden);
+  return cell == Cell::kTanh ? Tanh(input + hidden) : StrictRelu(input + hidden);
 }
 
 // Both forms take the terms, w, b, h, and for an LSTM c.
@@ -105,25 +118,30 @@ Arrays FusedRecurrence(const Layer& layer, const Arrays& in) {
   const Array &terms = in[0], &h = in[3];
   const Array y = Empty({terms.dim(0), h.dim(1)}, h.dtype(), h.device());
   const Array gates = EmptyLike(terms), h_before = EmptyLike(y), memory = lstm || gru ? EmptyLike(y) : Array();
-  Arrays out{y, EmptyLike(h)};
-  if (lstm) out.push_back(EmptyLike(h));
-  Launch(kRecurrence, {terms, in[1], in[2], h, lstm ? in[4] : Array()},
-         {y, out[1], lstm ? out[2] : Array(), gates, h_before, memory}, layer.Attributes());
-
-  Record("recurrence", in, out, kKeepInputs, [=](Saved& s) {
-    if (s.differentiable())
-      return DifferentiateComposite(s, [&](const Arrays& x) { return CompositeRecurrence(layer, x); });
+  const auto kernel = [&] {
+    Arrays out{y, EmptyLike(h)};
+    if (lstm) out.push_back(EmptyLike(h));
+    return TryLaunch(kRecurrence, {terms, in[1], in[2], h, lstm ? in[4] : Array()},
+                     {y, out[1], lstm ? out[2] : Array(), gates, h_before, memory}, layer.Attributes())
+               ? out
+               : Arrays{};
+  };
+  const auto backward = [=](Saved& s) {
     const Array g_terms = EmptyLike(gates), g_hidden = gru ? EmptyLike(gates) : g_terms;
     const Array gh = EmptyLike(s.x(3)), gc = lstm ? EmptyLike(gh) : Array();
-    Launch(kRecurrenceGrad, {s.x(1), gates, h_before, memory, s.gy(0), s.gy(1), lstm ? s.gy(2) : Array()},
-           {g_terms, gru ? g_hidden : Array(), gh, gc}, layer.Attributes());
+    if (!TryLaunch(kRecurrenceGrad, {s.x(1), gates, h_before, memory, s.gy(0), s.gy(1), lstm ? s.gy(2) : Array()},
+                   {g_terms, gru ? g_hidden : Array(), gh, gc}, layer.Attributes())) {
+      return false;
+    }
     s.gx[0] = g_terms;
     if (s.needs(1)) s.gx[1] = Matmul(Transpose(g_hidden), h_before);
     if (s.needs(2)) s.gx[2] = Sum(g_hidden, Axes{0});
     s.gx[3] = gh;
     if (lstm) s.gx[4] = gc;
-  });
-  return out;
+    return true;
+  };
+  const auto composite = [layer](const Arrays& in) { return CompositeRecurrence(layer, in); };
+  return Fused(kRecurrenceOp.name, in, kernel, backward, composite);
 }
 
 void CheckLayer(const Layer& layer, const Array& terms, const Array& w, const Array& b, List<Array> states) {
@@ -152,20 +170,18 @@ Arrays Lstm(const Array& c, const Array& x) {
     throw DimensionError("a cell (B, H, ...) needs gates (b, 4H, ...) with b <= B, but the shapes are ", c.shape(),
                          " and ", x.shape());
   }
-  return InComputeType({c, x}, [](const Arrays& in) {
-    return in[0].ndim() == 2 && Supports(in[0].device(), kLstm) ? FusedLstm(in) : CompositeLstm(in);
-  });
+  OpScope op(kLstmOp, c, x);
+  return op.Done(InComputeType({c, x}, &FusedLstm));
 }
 
-Arrays Recurrence(Cell cell, const Array& terms, const Array& w, const Array& b, List<Array> states, const Ints& sizes,
-                  bool reverse) {
-  const Layer layer{cell, reverse, sizes};
+Arrays Recurrence(const std::string& cell, const Array& terms, const Array& w, const Array& b, List<Array> states,
+                  const Ints& sizes, bool reverse) {
+  OpScope op(kRecurrenceOp, cell, terms, w, b, states, sizes, reverse);
+  const Layer layer{CellNamed(cell), reverse, sizes};
   CheckLayer(layer, terms, w, b, states);
   Arrays inputs{terms, w, b};
   inputs.append(states.begin(), states.end());
-  return InComputeType(inputs, [&](const Arrays& in) {
-    return Supports(terms.device(), kRecurrence) ? FusedRecurrence(layer, in) : CompositeRecurrence(layer, in);
-  });
+  return op.Done(InComputeType(inputs, [&](const Arrays& in) { return FusedRecurrence(layer, in); }));
 }
 
 }  // namespace chainerx

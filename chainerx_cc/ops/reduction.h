@@ -4,7 +4,7 @@
 
 #include "array/array.h"
 
-// float16 is summed in float32, and integers in int64.
+// Narrow floats are summed in float32, and integers in int64.
 
 namespace chainerx {
 

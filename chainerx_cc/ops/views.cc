@@ -1,19 +1,28 @@
 #include "ops/views.h"
 
-#include "autograd/node.h"
 #include "kernels/copy.h"
+#include "ops/op.h"
 
 namespace chainerx {
 namespace {
 
-// The engine undoes casts and broadcasts by itself.
-Array PassThrough(const char* name, const Array& a, Array y) {
-  return Recorded(name, {a}, std::move(y), kKeepNothing, [](const Saved& s, int) { return s.gy(); });
-}
+constexpr unsigned kLinearMap = OpDef::kLinear | OpDef::kElementwise, kLinearView = OpDef::kLinear | OpDef::kView;
+const OpDef kIdentityOp = Describe<Identity>("view", "a", kLinearMap | kLinearView);
+const OpDef kStopGradientOp = Describe<StopGradient>("stop_gradient", "a", OpDef::kElementwise | OpDef::kView);
+const OpDef kCopyOp = Describe<Copy>("copy", "a", kLinearMap);
+const OpDef kAsTypeOp = Describe<AsType>("astype", "a dtype", OpDef::kElementwise);
+const OpDef kToDeviceOp = Describe<ToDevice>("to_device", "a device", kLinearMap);
+const OpDef kReshapeOp = Describe<Reshape>("reshape", "a shape", kLinearView);
+const OpDef kTransposeOp = Describe<Transpose>("transpose", "a axes?", kLinearView);
+const OpDef kSqueezeOp = Describe<Squeeze>("squeeze", "a axes?", kLinearView);
+const OpDef kExpandDimsOp = Describe<ExpandDims>("expand_dims", "a axis", kLinearView);
+const OpDef kBroadcastOp = Describe<BroadcastTo>("broadcast_to", "a shape", kLinearView);
 
-Array Reshaping(const char* name, const Array& a, Array y) {
-  return Recorded(name, {a}, std::move(y), kKeepNothing,
-                  [shape = a.shape()](const Saved& s, int) { return Reshape(s.gy(), shape); });
+// The engine undoes casts and broadcasts by itself.
+constexpr auto kPassThrough = [](const Saved& s, int) { return s.gy(); };
+
+auto ReshapeBack(const Array& a) {
+  return [shape = a.shape()](const Saved& s, int) { return Reshape(s.gy(), shape); };
 }
 
 Shape InferShape(const Array& a, Shape shape) {
@@ -51,34 +60,43 @@ std::optional<Strides> StridesFor(const Array& a, const Shape& shape) {
 
 }  // namespace
 
-Array Identity(const Array& a) { return PassThrough("view", a, a.View()); }
+Array Identity(const Array& a) { return OpScope(kIdentityOp, a).Done({a}, a.View(), kKeepNothing, kPassThrough); }
 
-Array Copy(const Array& a) { return PassThrough("copy", a, DenseCopy(a, a.dtype())); }
+Array StopGradient(const Array& a) { return OpScope(kStopGradientOp, a).Done(a.View()); }
+
+Array Copy(const Array& a) {
+  OpScope op(kCopyOp, a);
+  return op.Done({a}, DenseCopy(a, a.dtype()), kKeepNothing, kPassThrough);
+}
 
 Array AsType(const Array& a, Dtype dtype) {
   if (a.dtype() == dtype) return a;
-  return IsFloat(dtype) ? PassThrough("astype", a, DenseCopy(a, dtype)) : DenseCopy(a, dtype);
+  OpScope op(kAsTypeOp, a, dtype);
+  return IsFloat(dtype) ? op.Done({a}, DenseCopy(a, dtype), kKeepNothing, kPassThrough) : op.Done(DenseCopy(a, dtype));
 }
 
 Array ToDevice(const Array& a, Device& device) {
   if (&a.device() == &device) return Identity(a);
-  if (&a.device().context() != &device.context()) return Transfer(a, device);  // Graphs do not cross contexts.
-  return Recorded("to_device", {a}, Transfer(a, device), kKeepNothing,
-                  [source = &a.device()](const Saved& s, int) { return ToDevice(s.gy(), *source); });
+  OpScope op(kToDeviceOp, a, device);
+  if (&a.device().context() != &device.context()) return op.Done(Transfer(a, device));  // Graphs do not cross contexts.
+  return op.Done({a}, Transfer(a, device), kKeepNothing,
+                 [source = &a.device()](const Saved& s, int) { return ToDevice(s.gy(), *source); });
 }
 
 Array Reshape(const Array& a, Shape shape) {
   shape = InferShape(a, std::move(shape));
-  if (shape == a.shape()) return Identity(a);
+  OpScope op(kReshapeOp, a, shape);
+  if (shape == a.shape()) return op.Done({a}, a.View(), kKeepNothing, kPassThrough);
   const std::optional<Strides> strides = StridesFor(a, shape);
-  return Reshaping("reshape", a, strides ? a.View(shape, *strides) : DenseCopy(a, a.dtype()).Reshaped(shape));
+  Array y = strides ? a.View(shape, *strides) : DenseCopy(a, a.dtype()).Reshaped(shape);
+  return op.Done({a}, std::move(y), kKeepNothing, ReshapeBack(a));
 }
 
 Array Transpose(const Array& a, const OptionalAxes& axes) {
   Axes order = axes ? NormalizeAxes(*axes, a.ndim()) : Range(a.ndim());
   if (!axes) std::reverse(order.begin(), order.end());
   if (order.size() != a.ndim()) throw DimensionError("axes ", *axes, " are not an order for shape ", a.shape());
-  return Recorded("transpose", {a}, a.Permuted(order), kKeepNothing, [order](const Saved& s, int) {
+  return OpScope(kTransposeOp, a, order).Done({a}, a.Permuted(order), kKeepNothing, [order](const Saved& s, int) {
     Axes inverse(order.size());
     for (int i = 0; i < order.size(); ++i) inverse[order[i]] = i;
     return Transpose(s.gy(), inverse);
@@ -93,24 +111,26 @@ Array Swapaxes(const Array& a, int64_t axis1, int64_t axis2) {
 
 Array Squeeze(const Array& a, const OptionalAxes& axes) {
   const Axes candidates = SortedAxes(axes, a.ndim());
-  Axes kept;
+  Axes kept, dropped;
   for (int axis = 0; axis < a.ndim(); ++axis) {
-    if (candidates.contains(axis) && a.dim(axis) == 1) continue;
-    if (axes && candidates.contains(axis))
+    if (axes && candidates.contains(axis) && a.dim(axis) != 1)
       throw DimensionError("axis ", axis, " of shape ", a.shape(), " is not of length 1");
-    kept.push_back(axis);
+    (candidates.contains(axis) && a.dim(axis) == 1 ? dropped : kept).push_back(axis);
   }
-  return Reshaping("squeeze", a, a.Permuted(kept));
+  return OpScope(kSqueezeOp, a, dropped).Done({a}, a.Permuted(kept), kKeepNothing, ReshapeBack(a));
 }
 
-Array ExpandDims(const Array& a, int64_t axis) {
+Array ExpandDims(const Array& a, int64_t any_axis) {
+  const int axis = NormalizeAxis(any_axis, a.ndim() + 1);
+  OpScope op(kExpandDimsOp, a, axis);
   Shape shape = a.shape();
-  shape.insert(NormalizeAxis(axis, a.ndim() + 1), 1);
-  return Reshape(a, shape);
+  shape.insert(axis, 1);
+  return op.Done(Reshape(a, shape));
 }
 
 Array BroadcastTo(const Array& a, const Shape& shape) {
-  return PassThrough("broadcast_to", a, shape == a.shape() ? a.View() : a.Broadcast(shape));
+  OpScope op(kBroadcastOp, a, shape);
+  return op.Done({a}, shape == a.shape() ? a.View() : a.Broadcast(shape), kKeepNothing, kPassThrough);
 }
 
 }  // namespace chainerx

@@ -7,6 +7,8 @@
 namespace chainerx {
 
 Array Identity(const Array& a);
+// A view that is in no graph.
+Array StopGradient(const Array& a);
 Array Copy(const Array& a);
 // Returns the array itself if it has the dtype already.
 Array AsType(const Array& a, Dtype dtype);

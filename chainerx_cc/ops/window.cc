@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "autograd/node.h"
+#include "ops/op.h"
 
 namespace chainerx {
 namespace {
+
+const OpDef kIm2colOp = Describe<Im2col>("im2col", "x window padding");
+const OpDef kCol2imOp = Describe<Col2im>("col2im", "columns window", OpDef::kLinear);
 
 // Small enough that no sum of products of two of them overflows.
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
@@ -42,7 +45,7 @@ Window Placed(Window window, const Ints& image, bool same_pad, bool cover_all) {
   return window;
 }
 
-std::string Describe(const Window& window) {
+std::string InWords(const Window& window) {
   return Text("a kernel of size ", window.ksize, " with stride ", window.stride, ", pad ", window.pad, " and dilate ",
               window.dilate);
 }
@@ -56,9 +59,13 @@ Ints SpatialShape(const Array& a) {
   return Part(a.shape(), 2, a.ndim());
 }
 
+void CheckSpatialShape(const Array& a, const Ints& size) {
+  if (SpatialShape(a) != size) throw DimensionError("the window was made for size ", size, ", not shape ", a.shape());
+}
+
 Window WindowOver(const Ints& image, const Sliding& sliding, bool cover_all) {
   const Window window = Placed(Unplaced(sliding, image.size()), image, !sliding.pad, cover_all);
-  if (window.grid.contains(0)) throw DimensionError(Describe(window), " does not fit in an image of size ", image);
+  if (window.grid.contains(0)) throw DimensionError(InWords(window), " does not fit in an image of size ", image);
   CheckShape(window.grid, 8);
   return window;
 }
@@ -79,8 +86,8 @@ Window WindowOnto(const Ints& grid, const Sliding& sliding, const std::optional<
   const Ints most = Placed(unplaced, image, !sliding.pad, true).grid;
   for (int axis = 0; axis < grid.size(); ++axis) {
     if (grid[axis] < window.grid[axis] || grid[axis] > most[axis]) {
-      throw DimensionError("an output of size ", image, " does not suit an input of size ", grid, ": ",
-                           Describe(window), " would take it to size ", window.grid);
+      throw DimensionError("an output of size ", image, " does not suit an input of size ", grid, ": ", InWords(window),
+                           " would take it to size ", window.grid);
     }
   }
   window.grid = grid;
@@ -92,17 +99,21 @@ Shape GridShape(const Array& a, const Window& window) { return Join(Leading(a), 
 Shape ColumnShape(const Array& a, const Window& window) { return Join(Join(Leading(a), window.ksize), window.grid); }
 
 Array Im2col(const Array& x, const Window& window, Scalar padding) {
+  OpScope op(kIm2colOp, x, window, padding);
+  CheckSpatialShape(x, window.image);
   Array columns = Empty(ColumnShape(x, window), x.dtype(), x.device());
   Launch(kIm2col, {x}, {columns}, window.Attrs(padding));
-  return Recorded("im2col", {x}, std::move(columns), kKeepNothing,
-                  [window](const Saved& s, int) { return Col2im(s.gy(), window); });
+  return op.Done({x}, std::move(columns), kKeepNothing,
+                 [window](const Saved& s, int) { return Col2im(s.gy(), window); });
 }
 
 Array Col2im(const Array& columns, const Window& window) {
+  OpScope op(kCol2imOp, columns, window);
+  CheckSpatialShape(columns, Join(window.ksize, window.grid));
   Array x = Empty(ImageShape(columns, window), columns.dtype(), columns.device());
   Launch(kCol2im, {columns}, {x}, window.Attrs());
-  return Recorded("col2im", {columns}, std::move(x), kKeepNothing,
-                  [window](const Saved& s, int) { return Im2col(s.gy(), window); });
+  return op.Done({columns}, std::move(x), kKeepNothing,
+                 [window](const Saved& s, int) { return Im2col(s.gy(), window); });
 }
 
 }  // namespace chainerx

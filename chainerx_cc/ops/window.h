@@ -21,6 +21,9 @@ Window WindowOver(const Ints& image, const Sliding& sliding, bool cover_all);
 // The window that gives this grid, over an image that is by default the smallest that needs no overhang.
 Window WindowOnto(const Ints& grid, const Sliding& sliding, const std::optional<Ints>& image);
 
+// Refuses an array whose spatial axes are not of this size.
+void CheckSpatialShape(const Array& a, const Ints& size);
+
 // The shapes of an array's batch and channels over the window's image, grid, or taps and grid.
 Shape ImageShape(const Array& a, const Window& window);
 Shape GridShape(const Array& a, const Window& window);

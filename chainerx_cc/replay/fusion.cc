@@ -98,7 +98,7 @@ FusedRun::FusedRun(std::span<const Step> steps, FunctionRef<bool(int)> is_local)
   for (const Step& step : steps) {
     Instruction instruction{*ElementwiseOf(*step.kernel), {}, place(step.out[0], {})};
     for (size_t i = 0; i < step.in.size(); ++i) instruction.in.push_back(place(step.in[i], step.attrs[1 + i]));
-    cost_ += CostOf(instruction.op);
+    cost_ += InfoOf(instruction.op).cost;
     instructions_.push_back(std::move(instruction));
   }
   block_ = std::min(size_, kBlock / period * period);

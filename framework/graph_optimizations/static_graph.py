@@ -8,6 +8,7 @@ from chainer.configuration import config
 from chainer.graph_optimizations._manager import ScheduleManager
 from chainer.graph_optimizations._watch import recordings
 from chainer.link import Link
+from chainerx import _core
 
 __all__ = ["ScheduleManager", "static_graph"]
 
@@ -42,7 +43,7 @@ def static_graph(
                     raise TypeError(f"static_graph decorates a method of a Link, not of {type(link)}") from None
                 manager = vars(link)["schedule_manager"] = ScheduleManager()
             # Inside another recording, this method's work is simply part of that one.
-            if recordings.current is not None or (force_test_define_by_run and not config.train):
+            if recordings.current is not None or _core.is_tracing() or (force_test_define_by_run and not config.train):
                 return method(link, *args, **kwargs)
             return manager.call(method, link, args, kwargs, capacity, verbosity_level)
 

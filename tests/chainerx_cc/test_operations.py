@@ -57,7 +57,7 @@ ELEMENTWISE = [
     unary("erfc", reference=scipy.special.erfc),
     unary("sigmoid", reference=scipy.special.expit),
     unary("relu", reference=lambda x: np.maximum(x, 0), avoid=[0]),
-    unary("_core.rectify", reference=lambda x: np.maximum(x, 0), avoid=[0]),
+    unary("_core.strict_relu", reference=lambda x: np.maximum(x, 0), avoid=[0]),
     unary("leaky_relu", reference=lambda x, slope: np.where(x < 0, slope * x, x), avoid=[0], kwargs={"slope": 1.5}),
     unary("softplus", reference=lambda x, beta: np.logaddexp(0, beta * x) / beta, kwargs={"beta": 2.0}),
     unary("elu", reference=lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)), avoid=[0], kwargs={"alpha": 0.5}),

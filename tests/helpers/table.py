@@ -17,7 +17,8 @@ Each record is one pytest item, which checks that
 - the outputs have the reference's values and shapes, and the inputs' float dtype, in every dtype of ``dtypes``, on
   contiguous, reversed and transposed inputs, on every device of ``DEVICES`` (routines: on the core's only);
 - the gradients in all those cases agree with the float64 ones, and those with finite differences, up to ``order``;
-- the inputs are left as they were.
+- the inputs are left as they were;
+- its trace, made on other arrays, gives the same outputs and gradients, or is refused for working on the host.
 
 ``numpy.random`` is seeded before every call, so noise repeats.
 """
@@ -25,6 +26,7 @@ Each record is one pytest item, which checks that
 import dataclasses
 import itertools
 import os
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -168,6 +170,9 @@ class CoreArrays:
     def leaf(self, array):
         return self.constant(array).require_grad()
 
+    def holding(self, array):
+        return array
+
     def read(self, value):
         assert isinstance(value, cx.ndarray)
         assert value.device.name == self.device
@@ -188,6 +193,11 @@ class Variables(CoreArrays):
         import chainer
 
         return chainer.Variable(self.constant(array))
+
+    def holding(self, array):
+        import chainer
+
+        return chainer.as_variable(array)
 
     def read(self, value):
         import chainer
@@ -299,10 +309,11 @@ class _Case:
     def noise(self, like):
         return self.exact(np.asarray(self.rng.uniform(-1, 1, like.shape)))
 
-    def call(self, function, values):
+    def call(self, function, values, seed=True):
         values = iter(values)
         args, kwargs = _map(lambda item: next(values) if isinstance(item, Input) else item, self.arguments)
-        np.random.seed(0)
+        if seed:
+            np.random.seed(0)
         return _flatten(function(*args, **kwargs))
 
     def run(self, kind, arrays):
@@ -330,6 +341,38 @@ class _Case:
             _noting(f"{layout} {dtype} inputs", self.check_run, kind, dtype, layout, expected, seeds, gradients)
         for dtype in self.op.dtypes if len(self.op.edges) else ():
             _noting(f"{dtype} edges", self.check_edges, kind, dtype)
+        if kind.device.startswith("native"):
+            _noting("its trace", self.check_trace, kind, seeds)
+
+    def check_trace(self, kind, seeds):
+        def outputs(*arrays):
+            values = [kind.holding(a) if i in self.leaves else a for i, a in enumerate(arrays)]
+            return [getattr(y, "chx_array", y) for y in self.call(self.function, values, seed=False)]
+
+        def with_gradients(*arrays):
+            arrays = [a.as_grad_stopped().require_grad() if i in self.leaves else a for i, a in enumerate(arrays)]
+            ys = [y for y in outputs(*arrays) if _is_float(y)]
+            gys = [core.constant(seed.astype(y.dtype)) for seed, y in zip(seeds, ys)]
+            return [gx for gx in core.grad(ys, [arrays[i] for i in self.leaves], gys, False) if gx is not None]
+
+        core, dtype = CoreArrays(kind.device), max(self.op.dtypes, key=FLOATS.index)
+        arrays = [_cast(a, dtype) for a in self.arrays]
+        # A positive definite matrix, say, stays one when it is scaled. The labels are moved.
+        others = [a * 0.75 if _is_float(a) else np.roll(a, 1, 0) if a.ndim else a for a in arrays]
+        for function in (outputs, with_gradients) if seeds else (outputs,):
+            try:
+                program = cx.trace(function, *(core.constant(np.asarray(a)) for a in others))
+            except cx.TraceError as error:
+                assert re.match(r"trace: (?!the function)\w+ .* on the host", str(error))
+                return
+            given = [core.constant(LAYOUTS["reversed"](a)) for a in arrays]
+            np.random.seed(0)
+            expected = function(*given)
+            np.random.seed(0)
+            for i, (y, wanted) in enumerate(zip(program(*given), expected, strict=True)):
+                assert y.dtype == wanted.dtype
+                tolerance = TOLERANCE.get(y.dtype.name, 0) * GRADIENT_FACTOR * self.op.condition
+                _assert_close(cx.to_numpy(y), cx.to_numpy(wanted), tolerance, f"{function.__name__}[{i}]")
 
     def check_outputs(self, kind, ys, expected, dtype, elementwise=False):
         assert len(ys) == len(expected)

@@ -4,10 +4,6 @@
 namespace chainerx {
 namespace {
 
-// Any byte is a valid bool here, since NumPy lets users store one.
-enum class Bool : uint8_t {};
-enum class Half : uint16_t {};
-
 float Widen(Half half) {
   const uint32_t bits = static_cast<uint32_t>(half), sign = (bits & 0x8000) << 16, rest = (bits & 0x7fff) << 13;
   // Multiplying rebiases the exponent, and is exact for denormals too.
@@ -25,16 +21,34 @@ Half Narrow(double x) {
   return Half(sign | (((exponent + 14) << 10) + static_cast<int>(__builtin_rint(steps))));
 }
 
+float Widen(BFloat16 x) { return __builtin_bit_cast(float, static_cast<uint32_t>(x) << 16); }
+
+BFloat16 Shorten(float x) {
+  const uint32_t bits = __builtin_bit_cast(uint32_t, x);
+  return BFloat16((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+// Of the two floats around x, the odd one never lies on a tie, so x is rounded only once.
+BFloat16 Shorten(double x) {
+  const float near = static_cast<float>(x);
+  const uint32_t towards_zero = __builtin_bit_cast(uint32_t, near) - (__builtin_fabs(near) > __builtin_fabs(x));
+  return Shorten(__builtin_bit_cast(float, towards_zero | (near != x)));
+}
+
+BFloat16 Shorten(int64_t x) { return Shorten(static_cast<double>(x)); }
+
 template <class To, class From>
 To Convert(From x) {
   if constexpr (std::is_same_v<From, Bool>) {
     return Convert<To>(int32_t{x != Bool{}});
-  } else if constexpr (std::is_same_v<From, Half>) {
+  } else if constexpr (std::is_same_v<From, Half> || std::is_same_v<From, BFloat16>) {
     return Convert<To>(Widen(x));
   } else if constexpr (std::is_same_v<To, Bool>) {
     return Bool{x != 0};
   } else if constexpr (std::is_same_v<To, Half>) {
     return Narrow(static_cast<double>(x));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return Shorten(x);
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     return static_cast<To>(x >= From(-0x1p63) && x < From(0x1p63) ? static_cast<int64_t>(x) : INT64_MIN);
   } else {
@@ -64,25 +78,24 @@ void CastLoop(int64_t n, void* out, const void* const* in) {
   for (; i < n; ++i) y[i] = Convert<To>(x[i]);
 }
 
-// The types are in the order of Dtype.
-template <class Compute, class... Types>
+template <class Compute>
 void AddCasts(CastLoops& loops, Dtype compute) {
-  const int c = static_cast<int>(compute);
-  int i = 0;
-  ((loops.cast[i][c] = CastLoop<Types, Compute>, loops.cast[c][i] = CastLoop<Compute, Types>, ++i), ...);
+#define CHAINERX_ADD_CASTS(id, name, kind, Item, digits)                                           \
+  loops.cast[static_cast<int>(Dtype::k##id)][static_cast<int>(compute)] = CastLoop<Item, Compute>; \
+  loops.cast[static_cast<int>(compute)][static_cast<int>(Dtype::k##id)] = CastLoop<Compute, Item>;
+  CHAINERX_DTYPES(CHAINERX_ADD_CASTS)
 }
 
-template <class... Types>
 CastLoops MakeLoops() {
   CastLoops loops{};
-  AddCasts<int64_t, Types...>(loops, Dtype::kInt64);
-  AddCasts<float, Types...>(loops, Dtype::kFloat32);
-  AddCasts<double, Types...>(loops, Dtype::kFloat64);
+  AddCasts<int64_t>(loops, Dtype::kInt64);
+  AddCasts<float>(loops, Dtype::kFloat32);
+  AddCasts<double>(loops, Dtype::kFloat64);
   return loops;
 }
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(CastLoops, MakeLoops<Bool, int8_t, int16_t, int32_t, int64_t, uint8_t, Half, float, double>())
+CHAINERX_DEFINE_LOOPS(CastLoops, MakeLoops())
 
 }  // namespace chainerx

@@ -2,6 +2,8 @@
 
 // Elementary functions of vectors. They are within 4 ulp, and right for NaN, infinities and denormals. The float32
 // polynomials are minimax fits on the reduced ranges; the float64 ones are Taylor series.
+//
+// A plain function that is named as a row of elementwise_table.h takes the place of that row's formula.
 
 #include "kernels/simd/vec.h"
 
@@ -183,18 +185,20 @@ inline Doubles NormalCdf(Doubles x) {
   return EachLane(x, [](double v) { return 0.5 * __builtin_erfc(-v * 0.7071067811865476); });
 }
 
-template <class V>
-inline V Log1p(V x) {
-  // The quotient cancels the rounding error of 1 + x.
-  const V u = 1 + x, rounded = u - 1;
+// The quotient cancels the rounding error of 1 + x.
+constexpr auto kLog1p = [](auto x) {
+  const auto u = 1 + x, rounded = u - 1;
   return (rounded == 0) | (x == __builtin_inff()) ? x : Log(u) * (x / rounded);
-}
+};
+inline Floats Log1p(Floats x) { return kLog1p(x); }
+inline Doubles Log1p(Doubles x) { return kLog1p(x); }
 
-template <class V>
-inline V Sigmoid(V x) {
+constexpr auto kSigmoid = []<class V>(V x) {
   const V e = Exp(-Abs(x));
   return (x < 0 ? e : V{} + 1) / (1 + e);
-}
+};
+inline Floats Sigmoid(Floats x) { return kSigmoid(x); }
+inline Doubles Sigmoid(Doubles x) { return kSigmoid(x); }
 
 }  // namespace
 }  // namespace chainerx

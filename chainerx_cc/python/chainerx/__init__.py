@@ -27,7 +27,7 @@ from numpy import (
     uint8,
 )
 
-from chainerx import _arguments, _blas, _core, _methods, linalg, random
+from chainerx import _blas, _core, _dtypes, _methods, linalg, random
 from chainerx._activations import clip, clipped_relu, crelu, elu, fix
 from chainerx._contraction import einsum, tensordot
 from chainerx._core import (
@@ -45,119 +45,56 @@ from chainerx._core import (
     GradientCheckError,
     GradientError,
     NotImplementedError,
-    absolute,
-    add,
     all,
     amax,
     amin,
     any,
     anygraph,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
     argmax,
     argmin,
     average_pool,
     backward,
     batch_norm,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
     broadcast_to,
-    ceil,
     col2im,
     concatenate,
     conv,
     conv_transpose,
-    copysign,
-    cos,
-    cosh,
     cumsum,
-    divide,
     dot,
     empty,
-    equal,
-    erf,
-    erfc,
-    exp,
-    exp2,
     expand_dims,
-    expm1,
-    fabs,
     fixed_batch_norm,
-    floor,
-    floor_divide,
-    fmod,
     get_default_context,
     get_default_device,
     get_global_default_context,
     get_num_threads,
     get_winograd,
     grad,
-    greater,
-    greater_equal,
     im2col,
-    isfinite,
-    isinf,
-    isnan,
     leaky_relu,
-    left_shift,
-    less,
-    less_equal,
     linear,
-    log,
-    log1p,
-    log2,
-    log10,
     log_softmax,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
     logsumexp,
     matmul,
     max_pool,
-    maximum,
     mean,
-    minimum,
-    mod,
-    multiply,
     ndarray,
-    negative,
-    not_equal,
-    power,
     reciprocal,
-    relu,
-    right_shift,
-    rint,
     set_default_context,
     set_default_device,
     set_global_default_context,
     set_num_threads,
     set_winograd,
-    sigmoid,
-    sign,
-    sin,
-    sinh,
     softmax,
     softplus,
-    sqrt,
-    square,
     squeeze,
     stack,
-    subtract,
     sum,
     sum_to,
     swapaxes,
-    tan,
-    tanh,
     to_numpy,
     transpose,
-    trunc,
     var,
     where,
 )
@@ -189,6 +126,8 @@ from chainerx._creation import (
     zeros_like,
 )
 from chainerx._diagonals import diag, diagflat, diagonal, tril, triu
+from chainerx._dtypes import bfloat16, is_float, is_narrow, widen
+from chainerx._elementwise import *
 from chainerx._gradient_check import check_backward, check_double_backward
 from chainerx._indexing import add_at_index, copyto, nonzero, take, take_along_axis
 from chainerx._losses import (
@@ -226,6 +165,7 @@ from chainerx._manipulation import (
 )
 from chainerx._methods import _to_cupy
 from chainerx._padding import pad
+from chainerx._program import Program, TraceError
 from chainerx._recurrent import (
     lstm,
     n_step_bigru,
@@ -253,6 +193,7 @@ from chainerx._scopes import (
     no_backprop_mode,
     using_device,
 )
+from chainerx._tracing import trace
 
 abs = absolute
 max = amax
@@ -265,7 +206,7 @@ NINF = -inf
 NAN = NaN = nan
 PZERO, NZERO = 0.0, -0.0
 
-all_dtypes = tuple(map(dtype, _arguments.DTYPE_NAMES))
+all_dtypes = tuple(each for each in _dtypes.DTYPES if each != bfloat16)  # Those that are NumPy's own.
 
 
 def is_available() -> bool:

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 import numpy
 
 from chainerx._core import Device, DimensionError, DtypeError, ndarray
+from chainerx._dtypes import COMPUTE_TYPE, DTYPES, is_float
 
 Scalar: TypeAlias = bool | int | float | numpy.generic
 Ints: TypeAlias = int | Sequence[int]
 DeviceLike: TypeAlias = Device | str | None
 DtypeLike: TypeAlias = Any
 
-DTYPE_NAMES = ("bool", "int8", "int16", "int32", "int64", "uint8", "float16", "float32", "float64")
-_DTYPES = frozenset(map(numpy.dtype, DTYPE_NAMES))
+_NAMES = ", ".join(map(str, DTYPES))
 
 
 def as_dtype(dtype: DtypeLike) -> numpy.dtype[Any]:
@@ -23,9 +23,9 @@ def as_dtype(dtype: DtypeLike) -> numpy.dtype[Any]:
     except TypeError:
         if not isinstance(dtype, str):
             raise
-        raise DtypeError(f"unknown dtype {dtype!r}; use one of {', '.join(DTYPE_NAMES)}") from None
-    if found not in _DTYPES:
-        raise DtypeError(f"dtype {found} is not supported; use one of {', '.join(DTYPE_NAMES)}")
+        raise DtypeError(f"unknown dtype {dtype!r}; use one of {_NAMES}") from None
+    if found not in COMPUTE_TYPE:
+        raise DtypeError(f"dtype {found} is not supported; use one of {_NAMES}")
     return found
 
 
@@ -80,7 +80,7 @@ def require_ndim(routine: str, a: ndarray, least: int) -> None:
 def as_float(routine: str, a: ndarray) -> ndarray:
     """The array itself if it holds floats, otherwise as float32."""
     require_arrays(routine, a)
-    return a if a.dtype.kind == "f" else a.astype("float32")
+    return a if is_float(a.dtype) else a.astype("float32")
 
 
 def widened(a: ndarray) -> ndarray:

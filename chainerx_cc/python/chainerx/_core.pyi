@@ -2,10 +2,13 @@
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy
 
+from chainerx._elementwise import *  # noqa: F403
+
+_T = TypeVar("_T")
 _Scalar: TypeAlias = bool | int | float | numpy.generic
 _Operand: TypeAlias = ndarray | _Scalar
 _Ints: TypeAlias = int | Sequence[int]
@@ -280,36 +283,46 @@ class GraphVertex:
 
 def vertex_of(a: ndarray) -> GraphVertex | None: ...
 
-# Elementwise. One operand of a binary function may be a scalar; arrays broadcast.
+# The tables of kernels/elementwise_table.h and base/dtype.h
 
-def _unary(x: ndarray) -> ndarray: ...
+def elementwise_rows() -> list[tuple[str, str, str, str, str, str | None]]:
+    """Each row's identifier, name, what it takes, operands, formula and docstring."""
 
-negative = absolute = fabs = sign = square = reciprocal = sqrt = ceil = floor = trunc = rint = _unary
-exp = exp2 = expm1 = log = log2 = log10 = log1p = erf = erfc = _unary
-sin = cos = tan = arcsin = arccos = arctan = sinh = cosh = tanh = arcsinh = arccosh = arctanh = _unary
-sigmoid = isnan = isinf = isfinite = logical_not = _unary
+def integer_forms() -> dict[str, str]: ...
+def dtype_rows() -> list[tuple[numpy.dtype[Any], bool, numpy.dtype[Any], int]]:
+    """Each dtype, whether it is a float, its compute type, and the bits of its significand."""
 
-def _binary(x1: _Operand, x2: _Operand) -> ndarray: ...
+# Tracing: see _tracing.py.
 
-add = subtract = multiply = divide = floor_divide = mod = fmod = power = arctan2 = copysign = _binary
-maximum = minimum = _binary  # a tie sends the gradient to x1; NaN is passed on
-equal = not_equal = less = less_equal = greater = greater_equal = logical_and = logical_or = logical_xor = _binary
-bitwise_and = bitwise_or = bitwise_xor = left_shift = right_shift = _binary
+class Op:
+    name: str
+    parameters: tuple[str, ...]
+    tags: frozenset[str]
+    def __call__(self, *arguments: object) -> list[ndarray | None]: ...
 
+class Window:
+    image: tuple[int, ...]
+    grid: tuple[int, ...]
+    ksize: tuple[int, ...]
+    stride: tuple[int, ...]
+    pad: tuple[int, ...]
+    dilate: tuple[int, ...]
+
+def listen(listener: object, function: Callable[[], _T]) -> _T: ...
+def is_tracing() -> bool: ...
+def label_of(a: ndarray) -> int: ...
+def relabel(a: ndarray) -> None: ...
+
+# Elementwise, besides the public rows. The strict forms give a corner the slope of its flatter side.
+
+def reciprocal(x: ndarray) -> ndarray: ...
 def where(condition: ndarray, x: _Operand, y: _Operand) -> ndarray: ...
-def relu(x: ndarray) -> ndarray:
-    """Its gradient at zero is 1."""
-
-def rectify(x: ndarray) -> ndarray:
-    """relu whose gradient at zero is 0."""
-
 def leaky_relu(x: ndarray, slope: float = 0.2) -> ndarray: ...
-def clipped_rectify(x: ndarray, top: float) -> ndarray:
-    """``min(max(x, 0), top)``, whose gradient at both corners is 0."""
-
-def leaky_rectify(x: ndarray, slope: float) -> ndarray:
-    """leaky_relu whose gradient at zero is the slope."""
-
+def strict_relu(x: ndarray) -> ndarray: ...
+def strict_leaky_relu(x: ndarray, slope: float) -> ndarray: ...
+def strict_clipped_relu(x: ndarray, top: float) -> ndarray: ...
+def normal_cdf(x: ndarray) -> ndarray: ...
+def silu(x: ndarray) -> ndarray: ...
 def gelu(x: ndarray, tanh: bool = False) -> ndarray: ...
 def softplus(x: ndarray, beta: float = 1.0) -> ndarray: ...
 
@@ -423,7 +436,7 @@ def max_pool(
 ) -> ndarray: ...
 def max_pool_with_indices(
     x: ndarray, ksize: _Ints, stride: _Ints | None, pad: _Ints | str, cover_all: bool, /
-) -> tuple[ndarray, ndarray]:
+) -> list[ndarray]:
     """Also each maximum's position in its flattened window, as int32."""
 
 def max_unpool(

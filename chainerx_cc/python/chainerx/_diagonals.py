@@ -7,8 +7,10 @@ from chainerx._arguments import as_axes, require_arrays, require_ndim
 from chainerx._core import DimensionError, Saved, ndarray
 from chainerx._creation import tri
 from chainerx._manipulation import moveaxis, ravel
+from chainerx._tracing import operation
 
 
+@operation("diagonal", "view", "linear", primitive=True)
 def diagonal(a: ndarray, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
     """A view of the elements ``[i, i + offset]`` of two axes, which are replaced by a last one."""
     require_ndim("diagonal", a, 2)

@@ -8,6 +8,7 @@ import numpy
 
 from chainerx import _core
 from chainerx._core import Device, ndarray
+from chainerx._tracing import operation
 
 
 def on_host(function: Callable[..., Any], *arrays: ndarray) -> Any:
@@ -34,6 +35,7 @@ class _Keys(threading.local):
 keys = _Keys()
 
 
+@operation("random_key", "random", primitive=True)
 def draw_key(device: Device) -> ndarray:
     """A key for the noise kernels."""
     return keys.source(device)

@@ -62,7 +62,7 @@ def hinge(x1: ndarray, x2: ndarray, norm: float = 1.0) -> ndarray:
     _require_labels("hinge", x1, x2)
     x = as_float("hinge", x1)
     is_label = x2[:, None] == arange(x.shape[1], device=x.device)
-    margin = _core.rectify(1 + _core.where(is_label, -x, x))
+    margin = _core.strict_relu(1 + _core.where(is_label, -x, x))
     return margin if norm == 1 else margin**norm
 
 

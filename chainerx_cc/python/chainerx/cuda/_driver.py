@@ -7,7 +7,7 @@ import numpy
 
 from chainerx._core import ndarray
 from chainerx.cuda import _faults
-from chainerx.cuda._entries import ENTRIES
+from chainerx.cuda._entries import ENTRIES, Arrays, Attrs
 from chainerx.cuda._memory import byte_view, on_device
 
 
@@ -38,6 +38,10 @@ class Driver:
         with on_device(device):
             cupy.cuda.runtime.deviceSynchronize()
             _faults.check(device)
+
+    def accepts(self, name: str, inputs: Arrays, outputs: Arrays, attrs: Attrs) -> bool:
+        """Whether an optional kernel takes this call. If not, its operation runs as its composite form."""
+        return name in self.entries
 
     def run(self, name: str, inputs: tuple[Any, ...], outputs: tuple[ndarray, ...], attrs: tuple[Any, ...]) -> None:
         device = outputs[0].device.index

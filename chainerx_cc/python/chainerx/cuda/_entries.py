@@ -16,9 +16,9 @@ import cupy
 
 from chainerx import _core
 from chainerx._core import ndarray
+from chainerx._dtypes import DIGITS, DTYPES
 from chainerx.cuda import _faults
 from chainerx.cuda._launch import (
-    DTYPES,
     FLOAT32,
     INT64,
     MAX_NDIM,
@@ -194,7 +194,7 @@ def _cross_entropy(inputs: Arrays, outputs: Arrays, attrs: Attrs) -> None:
 
 def _noise(kernel: Kernel, inputs: Arrays, outputs: Arrays, attrs: Attrs) -> None:
     (key,), (out,) = inputs, outputs
-    bits = {2: 11, 4: 24, 8: 53}[out.itemsize]
+    bits = DIGITS[out.dtype]
     options = (int(attrs[0] * 2**32), 1 / (1 - attrs[0])) if attrs else (bits,)
     kernel.over_items(compute_type(out.dtype), out.size, operand(out), operand(key), *options)
 
@@ -207,8 +207,6 @@ def _step(kernel: Kernel, inputs: Arrays, outputs: Arrays, attrs: Attrs) -> None
 def _family(entry: Callable[..., None], file: str, *names: str) -> dict[str, Entry]:
     return {name: partial(entry, Kernel(file, name)) for name in names}
 
-
-_MAPS = re.findall(r"^MAP\d\((\w+)", source("elementwise", FLOAT32), re.MULTILINE)
 
 ENTRIES: dict[str, Entry] = {
     "copy": _copy,
@@ -224,5 +222,5 @@ ENTRIES: dict[str, Entry] = {
     **_family(_softmax, "softmax", "softmax", "softmax_grad"),
     **_family(_noise, "noise", "random_uniform", "dropout_mask"),
     **_family(_step, "optimizer", "sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"),
-    **{name: partial(_map, Kernel("elementwise", f"map_{name}")) for name in _MAPS},
+    **{name: partial(_map, Kernel("elementwise", f"map_{name}")) for _, name, *_ in _core.elementwise_rows()},
 }

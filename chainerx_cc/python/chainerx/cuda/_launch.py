@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import cupy
 import numpy
 
+from chainerx import _core
 from chainerx._core import ndarray
+from chainerx._dtypes import COMPUTE_TYPE, DTYPES
 
 Dtype = numpy.dtype[Any]
 Shape = tuple[int, ...]
 
 FLOAT32, FLOAT64, INT64 = map(numpy.dtype, ("float32", "float64", "int64"))
-DTYPES = tuple(map(numpy.dtype, "bool int8 int16 int32 int64 uint8 float16 float32 float64".split()))  # noqa: SIM905
 MAX_NDIM, MAX_THREADS, MAX_BLOCKS = 32, 256, 2**16
 OPTIONS = ("--std=c++17",)
 
@@ -22,14 +23,26 @@ _C_TYPES = {FLOAT32: "float", FLOAT64: "double", INT64: "int64"}
 _FOLDER = Path(__file__).with_name("kernels")
 
 
-def compute_type(dtype: Dtype) -> Dtype:
-    """As on the CPU, float16 is widened to float32 and everything integral to int64."""
-    return INT64 if dtype.kind != "f" else FLOAT64 if dtype.itemsize == 8 else FLOAT32
+compute_type = COMPUTE_TYPE.__getitem__
+
+
+def _elementwise_rows(integral: bool) -> str:
+    integer_forms = _core.integer_forms() if integral else {}
+    lines = []
+    for identifier, name, takes, operands, formula, _ in _core.elementwise_rows():
+        if takes != ("floats" if integral else "integers"):
+            parameters = [f"T {operand}" for operand in operands.strip("()").split(", ")]
+            body = integer_forms.get(identifier, f"return {formula};")
+            lines.append(f"DEVICE T {identifier}({', '.join(parameters)}) {{ {body} }}\n")
+            lines.append(f"MAP{len(parameters)}({name}, {identifier})\n")
+    return "".join(lines)
 
 
 def source(file: str, compute: Dtype) -> str:
-    settings = f"#define COMPUTE {_C_TYPES[compute]}\n#define INTEGRAL {int(compute == INT64)}\n"
-    return settings + (_FOLDER / "common.cuh").read_text() + (_FOLDER / f"{file}.cu").read_text()
+    dtypes = ", ".join(f"k{dtype.name.capitalize()}" for dtype in DTYPES)
+    settings = f"#define COMPUTE {_C_TYPES[compute]}\n#define INTEGRAL {int(compute == INT64)}\n#define DTYPES {dtypes}\n"
+    rows = _elementwise_rows(compute == INT64) if file == "elementwise" else ""
+    return settings + (_FOLDER / "common.cuh").read_text() + (_FOLDER / f"{file}.cu").read_text() + rows
 
 
 @functools.cache

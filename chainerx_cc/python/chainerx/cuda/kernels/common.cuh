@@ -1,5 +1,5 @@
 // What every kernel shares. Each .cu file is compiled after this one, once for each type that it calculates in:
-// COMPUTE is float, double or int64, and INTEGRAL tells the last from the others.
+// COMPUTE is float, double or int64, and INTEGRAL tells the last from the others. DTYPES lists the core's dtypes.
 
 #include <cuda_fp16.h>
 
@@ -18,8 +18,28 @@ using T = COMPUTE;
 
 constexpr int kMaxNdim = 32;
 
-enum Dtype : int { kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kFloat16, kFloat32, kFloat64 };
+enum Dtype : int { DTYPES };
 constexpr Dtype kCompute = INTEGRAL ? kInt64 : sizeof(T) == 4 ? kFloat32 : kFloat64;
+
+// A bfloat16 is the upper half of a float.
+union FloatBits {
+  float value;
+  unsigned bits;
+};
+
+// Of the two floats around x, the odd one never lies on a tie, so x is rounded only once.
+DEVICE unsigned short ToBfloat16(double x) {
+  FloatBits near{float(x)};
+  if (x != x) return near.bits >> 16 | 0x40;
+  const unsigned bits = (near.bits - (fabs(double(near.value)) > fabs(x))) | (near.value != x);
+  return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+DEVICE float FromBfloat16(unsigned short x) {
+  FloatBits wide;
+  wide.bits = unsigned{x} << 16;
+  return wide.value;
+}
 
 // The conversions are kept out of line, so that a kernel stays small. They give what the native ones give.
 __device__ __noinline__ T LoadConverted(const char* item, Dtype dtype) {
@@ -29,8 +49,9 @@ __device__ __noinline__ T LoadConverted(const char* item, Dtype dtype) {
     case kInt16: return *reinterpret_cast<const short*>(item);
     case kInt32: return static_cast<T>(*reinterpret_cast<const int*>(item));
     case kInt64: return static_cast<T>(*reinterpret_cast<const int64*>(item));
-    case kUInt8: return *reinterpret_cast<const unsigned char*>(item);
+    case kUint8: return *reinterpret_cast<const unsigned char*>(item);
     case kFloat16: return static_cast<T>(__half2float(*reinterpret_cast<const __half*>(item)));
+    case kBfloat16: return static_cast<T>(FromBfloat16(*reinterpret_cast<const unsigned short*>(item)));
     case kFloat32: return static_cast<T>(*reinterpret_cast<const float*>(item));
     default: return static_cast<T>(*reinterpret_cast<const double*>(item));
   }
@@ -45,13 +66,14 @@ __device__ __noinline__ void StoreConverted(char* item, Dtype dtype, T x) {
   switch (dtype) {
     case kBool: *item = x != 0; break;
     case kInt8:
-    case kUInt8: *item = static_cast<char>(ToInteger(x)); break;
+    case kUint8: *item = static_cast<char>(ToInteger(x)); break;
     case kInt16: *reinterpret_cast<short*>(item) = static_cast<short>(ToInteger(x)); break;
     case kInt32: *reinterpret_cast<int*>(item) = static_cast<int>(ToInteger(x)); break;
     case kInt64: *reinterpret_cast<int64*>(item) = ToInteger(x); break;
     case kFloat16:
       *reinterpret_cast<__half*>(item) = kCompute == kFloat32 ? __float2half(float(x)) : __double2half(double(x));
       break;
+    case kBfloat16: *reinterpret_cast<unsigned short*>(item) = ToBfloat16(double(x)); break;
     case kFloat32: *reinterpret_cast<float*>(item) = static_cast<float>(x); break;
     default: *reinterpret_cast<double*>(item) = static_cast<double>(x);
   }
