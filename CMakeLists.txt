@@ -37,6 +37,10 @@ file(GLOB CORE_SOURCES CONFIGURE_DEPENDS
   ${SOURCE}/base/*.cc ${SOURCE}/array/*.cc ${SOURCE}/kernels/*.cc ${SOURCE}/autograd/*.cc ${SOURCE}/ops/*.cc
   ${SOURCE}/replay/*.cc)
 add_library(core OBJECT ${CORE_SOURCES})
+# Parsing these is much of the time that a short file takes.
+set(STANDARD_HEADERS <algorithm> <atomic> <cmath> <functional> <map> <memory> <mutex> <optional> <ostream> <span> <string>
+  <unordered_map> <variant> <vector>)
+target_precompile_headers(core PRIVATE ${STANDARD_HEADERS})
 add_library(chainerx INTERFACE)
 target_link_libraries(chainerx INTERFACE $<TARGET_OBJECTS:core>)
 
@@ -63,8 +67,9 @@ target_link_libraries(train_mlp PRIVATE chainerx)
 if(CHAINERX_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
-  file(GLOB BINDING_SOURCES CONFIGURE_DEPENDS ${SOURCE}/bindings/*.cc)
+  file(GLOB BINDING_SOURCES CONFIGURE_DEPENDS ${SOURCE}/bindings/*.cc ${SOURCE}/front/*.cc)
   pybind11_add_module(_core NO_EXTRAS ${BINDING_SOURCES})
+  target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/numpy.h> <pybind11/stl.h> ${STANDARD_HEADERS})
   target_link_libraries(_core PRIVATE chainerx)
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0)  # See bindings/shutdown.cc.

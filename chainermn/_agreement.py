@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from chainer._extras import require
+from chainer._support.extras import require
 
 Layout = Sequence[tuple[str, tuple[int, ...], Any]]
 """The path, shape and dtype of each array."""

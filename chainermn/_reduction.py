@@ -8,7 +8,8 @@ from typing import Any
 import numpy
 
 from chainer import backend
-from chainer._extras import require
+from chainer._support.extras import require
+from chainerx import is_float
 
 _CHUNK = 2**28  # MPI counts elements in a 32-bit integer.
 
@@ -51,7 +52,7 @@ class Transport:
         return nccl.NcclCommunicator(self._comm.size, token, self._comm.rank)
 
     def _sum_by_nccl(self, buffer: Any) -> bool:
-        if isinstance(buffer, numpy.ndarray) or buffer.dtype.kind != "f":
+        if isinstance(buffer, numpy.ndarray) or not is_float(buffer.dtype):
             return False
         import cupy
 

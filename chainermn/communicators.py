@@ -10,14 +10,14 @@ import numpy
 
 import chainerx
 from chainer import backend
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.backends import cuda
 from chainer.link import Link
 from chainer.variable import Parameter
 from chainermn import global_except_hook
 from chainermn._agreement import Agreement, Layout
 from chainermn._reduction import Packet, Transport, Wait
-from chainerx import _core
+from chainerx import _core, is_float
 
 __all__ = ["Communicator", "CommunicatorBase", "create_communicator"]
 
@@ -96,7 +96,7 @@ class Communicator:
         value = kwargs.get(name, value)
         if name == "allreduce_grad_dtype" and value is not None:
             value = numpy.dtype(value)
-            if value.kind != "f":
+            if not is_float(value):
                 raise ValueError(f"allreduce_grad_dtype must be a float dtype, not {value}")
         self._config[name], self._spare = value, None
 

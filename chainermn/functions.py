@@ -12,10 +12,11 @@ from typing import Any
 import numpy
 
 from chainer import backend
-from chainer._core_nodes import in_double_backprop
+from chainer._graph.core_nodes import in_double_backprop
 from chainer.function_node import FunctionNode
 from chainer.variable import Variable, as_array, as_variable
 from chainermn.communicators import Communicator
+from chainerx import is_float
 
 __all__ = ["allgather", "alltoall", "bcast", "gather", "pseudo_connect", "recv", "scatter", "send"]
 
@@ -81,7 +82,7 @@ def send(x: Any, communicator: Communicator, rank: int, tag: int = 0) -> Variabl
     _require_other(communicator, rank)
     xs = x if isinstance(x, list | tuple) else [x]
     communicator.send(_arrays(xs), rank, tag)
-    has_floats = any(x.dtype.kind == "f" for x in xs)
+    has_floats = any(is_float(x.dtype) for x in xs)
 
     def await_reply(_: _Variables) -> list[Variable]:
         return [as_variable(gx) for gx in communicator.recv(rank, tag)] if has_floats else []
@@ -100,7 +101,7 @@ def recv(
     arrays = communicator.recv(rank, tag)
 
     def reply(gys: _Variables) -> list[Variable]:
-        if any(gy.dtype.kind == "f" for gy in gys):
+        if any(is_float(gy.dtype) for gy in gys):
             communicator.send(_arrays(gys), rank, tag)
         return []
 

@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from chainer._extras import require
+from chainer._support.extras import require
 
 
 @functools.cache

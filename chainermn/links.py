@@ -13,6 +13,7 @@ from chainer.link import Chain, ChainList, Link
 from chainer.variable import Variable, as_variable
 from chainermn.communicators import Communicator
 from chainermn.functions import allgather, pseudo_connect, recv, send
+from chainerx import is_float
 
 __all__ = ["MultiNodeBatchNormalization", "MultiNodeChainList", "create_mnbn_model", "create_multi_node_n_step_rnn"]
 
@@ -128,7 +129,7 @@ class MultiNodeChainList(ChainList):
             for source in sources or ():
                 if source != comm.rank:
                     received = recv(comm, source, last, force_tuple=True)
-                    last = next((x for x in received if x.dtype.kind == "f"), last)
+                    last = next((x for x in received if is_float(x.dtype)), last)
                     arguments.append(received if len(received) > 1 else received[0])
                 elif local:
                     arguments.append(local.popleft())

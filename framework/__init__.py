@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import chainerx  # isort: split  (before anything imports NumPy: see there)
 from chainer import backend, backends, configuration, cuda, functions, initializers, optimizer, utils, variable
-from chainer._backprop import backward, grad
-from chainer._core_nodes import Fallback
-from chainer._runtime_info import print_runtime_info
-from chainer._seed import seed
+from chainer._graph.backward import backward, grad
+from chainer._graph.core_nodes import Fallback
+from chainer._support.runtime_info import print_runtime_info
+from chainer._support.seed import seed
 from chainer.backend import get_array_types, get_cpu_array_types, get_device, is_arrays_compatible, using_device
 from chainer.configuration import (
     DebugMode,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy
 
 import chainerx
-from chainer._backend import Device
 from chainer.backends import cuda, intel64
-from chainer.backends._chainerx import ChainerxDevice, from_chx, named_device, to_chx
-from chainer.backends._cpu import CpuDevice
-from chainer.backends._gpu import GpuDevice
+from chainer.backends.base import Device
+from chainer.backends.core import ChainerxDevice, from_chx, named_device, to_chx
+from chainer.backends.cpu import CpuDevice
+from chainer.backends.gpu import GpuDevice
 from chainer.backends.intel64 import Intel64Device
 from chainerx import _core
 
@@ -73,7 +73,7 @@ def _first_beyond_numpy(values: Iterable[Any]) -> Any:
     """The first CuPy or core array among arrays and Variables, or None."""
     for value in values:
         if type(value) is not numpy.ndarray:
-            array = value._data[0] if hasattr(value, "_has_chainerx_array") else value
+            array = value._stored_array_ if hasattr(value, "_has_chainerx_array") else value
             if isinstance(array, (chainerx.ndarray, cuda.ndarray)):
                 return array
     return None
@@ -130,7 +130,7 @@ def copyto(dst: Any, src: Any) -> None:
 
 
 def _contains_nan(array: Any) -> bool:
-    if array.dtype.kind not in "fc":
+    if not chainerx.is_float(array.dtype) and array.dtype.kind != "c":
         return False
     device = get_device_from_array(array)
     with device.create_context():

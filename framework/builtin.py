@@ -5,26 +5,26 @@ graph of its own, and one BuiltinNode keeps that graph's pullback. The extension
 """
 
 import functools
-import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, Protocol, cast
 
 import numpy
 
 import chainerx
-from chainer import _foreign_dtypes, backend
-from chainer._core_nodes import in_double_backprop, join_core_graph
-from chainer._nested import leaves
-from chainer._private_names import respelled
-from chainer._variable_node import VariableNode
+from chainer import backend
+from chainer._compat import foreign_dtypes
+from chainer._compat.private_names import respelled
+from chainer._graph.core_nodes import in_double_backprop, join_core_graph
+from chainer._graph.spec import Arguments, Spec
 from chainer.backends import cuda
 from chainer.configuration import config, global_config, using_config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.function_node import FunctionNode
 from chainer.utils.type_check import InvalidType
-from chainer.variable import Variable, as_array, as_variable
-from chainerx import _core
+from chainer.variable import Variable, VariableNode, as_array, as_variable
+from chainerx import _core, is_float
 from chainerx._core import note
+from chainerx._nesting import leaves
 
 __all__ = ["Builtin", "BuiltinNode", "constant", "function", "note"]
 
@@ -37,13 +37,9 @@ class BuiltinNode(FunctionNode):
     __slots__ = ("_direct_", "_keywords_", "_options_", "_pullback_", "inputs", "outputs", "rank")
 
     _needs_gradient_ = True
+    _spec_: Spec
     _function_: Any
-    _function_name_ = "builtin"
-    _label_ = "builtin"
-    _body_: Any = None
-    _parameters_: tuple[tuple[int, str | None], ...]  # The inputs' positions and names; a var-positional has no name.
-    _arguments_: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})  # Those of the constructor.
-    _noise_: str | None = None  # The argument that the node keeps once it is drawn, for later calls of `apply`.
+    _arguments_: Arguments = ((), {})  # The body's arguments, other than its inputs, that the constructor was given.
     _core_call_: Any = None  # The inputs and outputs of an observed call on the core, with the body's graph between.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "BuiltinNode":
@@ -53,15 +49,15 @@ class BuiltinNode(FunctionNode):
         return node
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._arguments_ = args, kwargs
+        self._arguments_ = self._spec_.options(args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         """The function's argument of this name, such as ``axis``, unless it is an input."""
-        if not name.startswith("_") and self._body_ is not None and name not in dict(self._parameters_).values():
-            parameters = inspect.signature(self._body_).parameters
+        if not name.startswith("_") and hasattr(self, "_spec_") and name not in dict(self._spec_.places).values():
+            parameters = self._spec_.signature.parameters
             options, keywords = getattr(self, "_options_", None), getattr(self, "_keywords_", self._arguments_[1])
             if options is None:
-                options = self._call_with_([None] * len(self._parameters_))[0]
+                options = self._spec_.call_with([None] * len(self._spec_.places), self._arguments_)[0]
             positional = [key for key, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
             defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
             arguments = defaults | dict(zip(positional, options)) | keywords
@@ -87,7 +83,7 @@ class BuiltinNode(FunctionNode):
 
     @property
     def label(self) -> str:
-        return self._label_ if "_label_" in vars(type(self)) else type(self).__name__
+        return self._spec_.label if "_spec_" in vars(type(self)) else type(self).__name__
 
     def add_hook(self, hook: FunctionHook, name: str | None = None) -> None:
         self._direct_ = False
@@ -99,9 +95,8 @@ class BuiltinNode(FunctionNode):
 
     def forward_cpu(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """The function on arrays, for those who call it or extend it. ``apply`` does without."""
-        args, keywords = self._call_with_(list(inputs))
         with using_config("enable_backprop", False):
-            outputs = _variables_in(_core.apply(type(self), self._body_, self._parameters_, args, keywords, None))
+            outputs = _variables_in(_call(type(self), *self._spec_.call_with(list(inputs), self._arguments_)))
         self.retain_inputs(range(len(inputs)))
         self.retain_outputs(range(len(outputs)))
         return tuple(y.array for y in outputs)
@@ -116,16 +111,17 @@ class BuiltinNode(FunctionNode):
         on_core = any(x._has_chainerx_array for x in variables)
         if self._has_own_forward_() or (on_core and self._overrides_("backward", BuiltinNode)):
             return super().apply(variables)
-        self._check_count_(len(variables))
+        spec = self._spec_
+        spec.check_count(len(variables))
         if config.type_check and self._overrides_("check_type_forward"):
             self._check_types_(tuple(x.array for x in variables))
-        given = [None if x._data[0] is None else x for x in variables]
-        args, keywords = self._call_with_(given)
-        if self._noise_ in vars(self):
-            bound = inspect.signature(self._body_).bind(*args, **keywords)
-            bound.arguments[str(self._noise_)] = vars(self)[self._noise_]
+        given = [None if x._stored_array_ is None else x for x in variables]
+        args, keywords = spec.call_with(given, self._arguments_)
+        if spec.noise is not None and spec.noise in vars(self):
+            bound = spec.signature.bind(*args, **keywords)
+            bound.arguments[spec.noise] = vars(self)[spec.noise]
             args, keywords = bound.args, bound.kwargs
-        outputs = _variables_in(_core.apply(type(self), self._body_, self._parameters_, args, keywords, self))
+        outputs = _variables_in(_call(type(self), args, keywords, self))
         if self.inputs is not None and not on_core:
             # A user's subclass may have a backward of its own.
             self._expose_([x for x in given if x is not None], (), outputs)
@@ -137,56 +133,24 @@ class BuiltinNode(FunctionNode):
         self.retain_outputs(range(len(outputs)))
         if not (outputs and outputs[0]._has_chainerx_array):
             for node, x in zip(self.inputs, inputs):
-                node.data = x._data[0] if isinstance(x, Variable) else x
+                node.data = x._stored_array_ if isinstance(x, Variable) else x
             for y in outputs:
                 y.retain_data()
             self._retained_output_data = tuple(y.array for y in outputs)
         elif any(y.requires_grad for y in outputs):
-            results = [y._data[0] for y in outputs]
+            results = [y._stored_array_ for y in outputs]
             self._core_call_, self.chainerx_device = (arrays, results), results[0].device
-            sources = [x._data[0] if isinstance(x, Variable) else x for x in inputs]
+            sources = [x._stored_array_ if isinstance(x, Variable) else x for x in inputs]
             for y, joined in zip(outputs, join_core_graph(self, sources, results)):
                 if y.requires_grad:
                     y._data[0] = joined
-
-    def _takes_any_number_(self) -> bool:
-        name = self._parameters_[-1][1]
-        return name is None or (len(self._parameters_) == 1 and self._takes_list_(name))
-
-    def _takes_list_(self, name: str | None) -> bool:
-        return name is not None and "Sequence" in str(inspect.get_annotations(self._body_).get(name))
-
-    def _check_count_(self, count: int) -> None:
-        if not self._takes_any_number_():
-            parameters = inspect.signature(self._body_).parameters
-            least = sum(parameters[str(name)].default is inspect.Parameter.empty for _, name in self._parameters_)
-            if not least <= count <= len(self._parameters_):
-                names = ", ".join(str(name) for _, name in self._parameters_)
-                raise InvalidType(
-                    None, None, f"{self._function_name_}: {count} inputs were given, but it takes {names}"
-                )
-
-    def _call_with_(self, inputs: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Puts the inputs and the constructor's arguments in the order of the body's parameters."""
-        options, keywords = self._arguments_
-        args = list(options)
-        if len(self._parameters_) == 1:
-            position, name = self._parameters_[0]
-            args[position:position] = [inputs] if self._takes_list_(name) else inputs
-        else:
-            for index, (position, name) in enumerate(self._parameters_):
-                if name is None:
-                    args[position:position] = inputs[index:]
-                elif index < len(inputs) or position < len(args):
-                    args.insert(position, inputs[index] if index < len(inputs) else None)
-        return tuple(args), keywords
 
     def backward(self, target_input_indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
         if self._core_call_ is not None:
             return self._backward_in_core_(target_input_indexes, grad_outputs)
         if self._pullback_ is None and self._has_own_forward_():
             raise NotImplementedError(f"{self.label} has a forward of its own, so it must define backward too")
-        if all(node.dtype is None or node.dtype.kind != "f" for node in self.inputs):
+        if all(node.dtype is None or not is_float(node.dtype) for node in self.inputs):
             return self._backward_of_integers_(target_input_indexes, grad_outputs)
         pullback = _core.pullback_of(self)
         needed = [i in target_input_indexes for i in range(len(self.inputs))]
@@ -207,21 +171,21 @@ class BuiltinNode(FunctionNode):
 
     def _backward_in_core_(self, indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
         inputs, outputs = self._core_call_
-        seeds = [(y, gy._data[0]) for y, gy in zip(outputs, grad_outputs) if gy is not None]
+        seeds = [(y, gy._stored_array_) for y, gy in zip(outputs, grad_outputs) if gy is not None]
         ys, gys, xs = [y for y, _ in seeds], [gy for _, gy in seeds], [inputs[i] for i in indexes]
         gxs = _core.grad_with(ys, xs, gys, in_double_backprop(self), False, None, None, True)
         return tuple(None if gx is None else as_variable(gx) for gx in gxs)
 
     def _backward_of_integers_(self, indexes: tuple[int, ...], grad_outputs: Sequence[Any]) -> Sequence[Any]:
         """The core differentiates only floats. A linear function has the same gradient for any input, so use zeros."""
-        if all(gy is None or gy.dtype.kind == "f" for gy in grad_outputs):
+        if all(gy is None or is_float(gy.dtype) for gy in grad_outputs):
             return (None,) * len(indexes)
-        if self._function_name_ not in _foreign_dtypes.LINEAR:
-            raise TypeError(f"{self._function_name_}: there is no gradient for integers; cast the input to floats")
+        if "linear" not in self._spec_.tags:
+            raise TypeError(f"{self._spec_.name}: there is no gradient for integers; cast the input to floats")
         twin = type(self).__new__(type(self))
         twin._arguments_ = self._arguments_
         if hasattr(self, "_options_"):
-            positions, names = zip(*self._parameters_)
+            positions, names = zip(*self._spec_.places)
             last = positions[-1] if names[-1] is None else None
             twin._arguments_ = (
                 tuple(option for i, option in enumerate(self._options_[:last]) if i not in positions),
@@ -234,6 +198,10 @@ class BuiltinNode(FunctionNode):
         with using_config("enable_backprop", False):
             gxs = twin.backward(indexes, gys)
         return [Variable(gx.array.astype(self.inputs[i].dtype)) for i, gx in zip(indexes, gxs)]
+
+
+def _call(node_type: type[BuiltinNode], args: tuple[Any, ...], kwargs: dict[str, Any], node: object = None) -> Any:
+    return _core.apply(node_type, node_type._spec_.body, node_type._spec_.places, args, kwargs, node)
 
 
 def _variables_in(result: Any) -> tuple[Variable, ...]:
@@ -258,6 +226,7 @@ class _GradientNode(BuiltinNode):
 class Builtin(Protocol):
     """A function made by ``function``."""
 
+    spec: Spec
     node_type: type[BuiltinNode]
     __wrapped__: Callable[..., Any]
     __name__: str
@@ -265,36 +234,38 @@ class Builtin(Protocol):
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-def function(label: str, *inputs: str, name: str | None = None) -> Callable[[Callable[..., Any]], Builtin]:
+def function(
+    label: str,
+    *inputs: str,
+    name: str | None = None,
+    tags: str = "",
+    noise: str | None = None,
+    constructor: str | None = None,
+    members: Mapping[str, object] | None = None,
+) -> Callable[[Callable[..., Any]], Builtin]:
     """Makes a function of Variables from a body that takes and returns core arrays.
 
-    ``inputs`` names the parameters that are inputs of the graph, with ``"*xs"`` for a var-positional. Each may be given
-    a Variable, an array, or nested lists of them; anything else reaches the body unchanged. ``label`` is the node's
-    label, and also its class's name unless ``name`` is given.
+    ``inputs`` names the parameters that are inputs of the graph, with ``"*xs"`` for a var-positional and ``"[xs]"`` for
+    a list. Each may be given a Variable, an array, or nested lists of them; anything else reaches the body unchanged.
+    ``tags`` are words of ``_graph.spec.TAGS``.
+
+    The rest concerns the function's node. ``label`` is its label, and also its class's name unless ``name`` is given.
+    ``noise`` names the argument that it keeps once that is drawn. ``members`` are further attributes of its class. Its
+    constructor takes the arguments that are not inputs, unless ``constructor`` lists others, with ``old=new`` for one
+    that the body names differently.
     """
 
     def decorate(body: Callable[..., Any]) -> Builtin:
-        code = inspect.unwrap(body).__code__
-        names = code.co_varnames[: code.co_argcount]
-        # A keyword-only input has a position that no call reaches.
-        parameters = tuple(
-            (len(names), None) if x.startswith("*") else (names.index(x) if x in names else 2**30, x) for x in inputs
-        )
-        attributes = {
-            "__module__": body.__module__,
-            "_label_": label,
-            "_function_name_": body.__name__.strip("_"),
-            "_body_": staticmethod(body),
-            "_parameters_": parameters,
-        }
-        node_type = type(name or label, (BuiltinNode,), attributes)
+        spec = Spec(body, label, inputs, frozenset(tags.split()), noise, constructor)
+        attributes = {"__module__": body.__module__, "_spec_": spec, **(members or {})}
+        node_type, parameters = type(name or label, (BuiltinNode,), attributes), spec.places
         apply = _core.apply
 
         @functools.wraps(body)
         def call(*args: Any, **kwargs: Any) -> Any:
             return apply(node_type, body, parameters, args, kwargs, None)
 
-        vars(call)["node_type"] = node_type
+        vars(call).update(spec=spec, node_type=node_type)
         node_type._function_ = call  # type: ignore[attr-defined]
         return cast(Builtin, call)
 
@@ -314,37 +285,23 @@ def constant(value: Any, like: chainerx.ndarray) -> chainerx.ndarray:
         array = backend.to_chx(array)
     if isinstance(array, chainerx.ndarray):
         return array.as_grad_stopped().to_device(like.device)
-    return _core.from_numpy(_foreign_dtypes.supported(numpy.asarray(array)), like.device)
+    return _core.from_numpy(foreign_dtypes.supported(numpy.asarray(array)), like.device)
 
 
 class InvalidIndex(InvalidType, IndexError):
     """A wrong axis or count. Not every InvalidType is an IndexError, since that ends a loop over a dataset unseen."""
 
 
-_INDEXING = {
-    "connectionist_temporal_classification",
-    "crf1d",
-    "ctc",
-    "layers",
-    "maxout",
-    "softmax",
-    "log_softmax",
-    "swapaxes",
-    "transpose",
-    "repeat",
-}
-
-
 def _explain_error(node_type: type[BuiltinNode], error: BaseException, inputs: tuple[Any, ...]) -> None:
     """Raises an error that names the function, in place of one that a body raised about its inputs."""
-    name = node_type._function_name_
+    name, tags = node_type._spec_.name, node_type._spec_.tags
 
     def refuse(problem: object, kind: type[InvalidType] = InvalidType) -> NoReturn:
         raise kind(None, None, f"{name}: {problem}") from None
 
     # Chainer left a wrong axis, label or count of weights to NumPy, whose error is an IndexError too.
     about_index = "axis" in str(error) and "range" in str(error)
-    kind = InvalidIndex if about_index or name in _INDEXING else InvalidType
+    kind = InvalidIndex if about_index or "indexes" in tags else InvalidType
     if isinstance(error, InvalidType):
         refuse(error, kind if type(error) is InvalidType else type(error))
     if isinstance(error, chainerx.DimensionError | chainerx.DtypeError):
@@ -363,10 +320,7 @@ def _own_gradient(gradient: Variable) -> Any:
 
 
 def _apply_foreign(node_type: type[BuiltinNode], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return _core.apply(node_type, node_type._body_, node_type._parameters_, args, kwargs, None)
-
-    return _foreign_dtypes.apply(node_type._function_name_, call, args, kwargs)
+    return foreign_dtypes.apply(node_type._spec_, lambda *args, **kwargs: _call(node_type, args, kwargs), args, kwargs)
 
 
 _core.bind_framework(

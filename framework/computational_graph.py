@@ -109,7 +109,7 @@ def _resolve_style(style: _Style, default: dict[str, str]) -> dict[str, str] | N
 
 def _root(output: Any) -> Any:
     if isinstance(output, Variable):
-        array = output._data[0]
+        array = output._stored_array_
         return _core.vertex_of(array) if isinstance(array, _core.ndarray) else output.node
     if not isinstance(output, VariableNode | FunctionNode):
         raise TypeError(f"an output must be a Variable, a VariableNode or a FunctionNode, not {type(output)}")

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import chainerx
 from chainer import backend
-from chainer._core_nodes import attributes_outside_core, own_label
+from chainer._graph.core_nodes import attributes_outside_core, own_label
 from chainer.backends import cuda
 from chainer.configuration import config, using_config
 from chainer.function_hook import FunctionHook
@@ -102,7 +102,9 @@ class FunctionAdapter(FunctionNode):
         dead_end = _DeadEnd(self.label)
         if self.chainerx_device is not None:
             gxs = backend.ChainerxDevice(self.chainerx_device).send(gxs)
-            gxs = _core.define(own_label(self.label), [x._data[0] for x in sources], gxs, dead_end.backward, (), ())
+            gxs = _core.define(
+                own_label(self.label), [x._stored_array_ for x in sources], gxs, dead_end.backward, (), ()
+            )
             return [None if gx is None else as_variable(gx) for gx in gxs]
         variables = [None if gx is None else Variable(gx) for gx in gxs]
         if config.enable_backprop:

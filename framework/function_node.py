@@ -8,14 +8,13 @@ from typing import Any, NoReturn
 
 import chainerx
 from chainer import backend
-from chainer._backprop import grad
-from chainer._core_nodes import Fallback, apply_to_core_arrays
-from chainer._variable_node import VariableNode
+from chainer._graph.backward import grad
+from chainer._graph.core_nodes import Fallback, apply_to_core_arrays
 from chainer.backends import cuda
 from chainer.configuration import config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.utils import type_check
-from chainer.variable import Variable, _check_gradient, as_variable
+from chainer.variable import Variable, VariableNode, _check_gradient, as_variable
 
 __all__ = ["FunctionNode", "grad"]
 
@@ -190,7 +189,7 @@ class FunctionNode:
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
         """Runs the function on Variables or arrays, and links it into the graph."""
         variables = [as_variable(x) for x in inputs]
-        arrays = tuple(x._data[0] for x in variables)
+        arrays = tuple(x._stored_array_ for x in variables)
         if not backend.is_arrays_compatible(arrays):
             kinds = ", ".join(str(type(array)) for array in arrays)
             raise TypeError(f"incompatible array types are mixed in the forward input ({self.label}): {kinds}")

@@ -7,11 +7,13 @@ from typing import Any
 import numpy
 
 import chainer
-from chainer import _allclose, backend
-from chainer.backends._cpu import array_to_cpu
+from chainer import backend
+from chainer._support import allclose
+from chainer.backends.cpu import array_to_cpu
 from chainer.configuration import using_config
 from chainer.function_node import FunctionNode
 from chainer.variable import Variable
+from chainerx import is_float
 
 _Outputs = list[numpy.ndarray | None]
 
@@ -24,7 +26,7 @@ def assert_allclose(x: Any, y: Any, atol: float = 1e-5, rtol: float = 1e-4, verb
     """The old home of ``chainer.testing.assert_allclose``."""
     message = "gradient_check.assert_allclose is deprecated: use chainer.testing.assert_allclose"
     warnings.warn(message, DeprecationWarning, stacklevel=2)
-    _allclose.assert_allclose(x, y, atol, rtol, verbose)
+    allclose.assert_allclose(x, y, atol, rtol, verbose)
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:
@@ -32,7 +34,7 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def _is_float(array: Any) -> bool:
-    return array is not None and array.dtype.kind == "f"
+    return array is not None and is_float(array.dtype)
 
 
 def _host_copies(arrays: Sequence[Any]) -> _Outputs:
@@ -53,7 +55,7 @@ def _is_smooth(samples: numpy.ndarray, atol: float, rtol: float) -> bool:
     finite = numpy.isfinite(samples)
     if (finite != finite[0]).any():
         return False
-    rounding = numpy.finfo(samples.dtype).eps if samples.dtype.kind == "f" else 0
+    rounding = numpy.finfo(samples.dtype).eps if is_float(samples.dtype) else 0
     y = numpy.where(finite, samples, 0).astype(numpy.float64).reshape(5, -1)
     # What no parabola can fit lies along the discrete orthogonal polynomials of degree 3 and 4.
     cubic, quartic = numpy.array([[-1, 2, 0, -2, 1], [1, -4, 6, -4, 1]]) @ (y - y[2])

@@ -25,10 +25,10 @@ def _main(arguments: list[str]) -> None:
     if sys.flags.ignore_environment:  # The same isolation, but with our PYTHONPATH let through.
         environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
         options = [option for option in options if option not in ("-E", "-I")] + ["-s", "-P"] * sys.flags.isolated
-    folders = [str(Path(__file__).with_name("_legacy")), environment.get("PYTHONPATH")]
+    folders = [str(Path(__file__).with_name("_compat") / "legacy"), environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     # A new interpreter, not runpy: the program gets Python's own __main__ and tracebacks, and can still set
-    # OMP_NUM_THREADS or CHAINER_DTYPE before it imports anything. It finds _legacy/sitecustomize.py as it starts.
+    # OMP_NUM_THREADS or CHAINER_DTYPE before it imports anything. It finds legacy/sitecustomize.py as it starts.
     os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
 
 

@@ -1,11 +1,491 @@
-"""Links, and the containers that build models from them."""
+"""Links, which are callables that own parameters, and the containers that build models from them."""
 
-from collections.abc import Iterable, Iterator, MutableSequence
-from typing import Any
+import contextlib
+import copy
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, MutableSequence
+from typing import TYPE_CHECKING, Any, Self
 
-from chainer._link import Link, twin_of
+import numpy
+
+from chainer import backend, initializers
+from chainer._compat.private_names import respelled
+from chainer.device_resident import DeviceResident, DeviceResidentsVisitor
+from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs, thread_hooks
+from chainer.serializer import Deserializer, optional
+from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec
+from chainer.variable import Parameter
+from chainerx import _core
+
+if TYPE_CHECKING:
+    from chainer.sequential import Sequential
 
 __all__ = ["Chain", "ChainList", "Link"]
+
+
+def _shape_and_dtype(spec: Any) -> tuple[Any, DTypeSpec]:
+    """Reads the constructor's old notation: a shape, or a pair of a shape and a dtype."""
+    has_dtype = isinstance(spec, tuple) and len(spec) == 2 and not isinstance(spec[1], int | numpy.integer)
+    return spec if has_dtype else (spec, numpy.float32)
+
+
+def _check_copy_mode(mode: str) -> None:
+    if mode not in ("init", "copy", "share"):
+        raise ValueError(f"mode must be 'init', 'copy' or 'share', not {mode!r}")
+
+
+class _Running(threading.local):
+    hooks = 0  # How many calls of link hooks this thread is in.
+    twins: dict[int, tuple[Any, Any]] | None = None  # Each link and Parameter that a shared copy has met, and its twin.
+
+
+_running = _Running()
+
+
+@contextlib.contextmanager
+def _in_hooks() -> Iterator[None]:
+    _running.hooks += 1
+    try:
+        yield
+    finally:
+        _running.hooks -= 1
+
+
+@contextlib.contextmanager
+def _keeping_ties() -> Iterator[None]:
+    """Lasts for the outermost ``copy``. No memo can be passed down, as subclasses override ``copy(mode)``."""
+    outer = _running.twins
+    _running.twins = {} if outer is None else outer
+    try:
+        yield
+    finally:
+        _running.twins = outer
+
+
+def twin_of(member: Any) -> Any:
+    """The one copy of a child or a Parameter that takes its place everywhere in a shared copy."""
+    twins = _running.twins
+    assert twins is not None
+    if id(member) not in twins:
+        twins[id(member)] = member, member.copy("share") if isinstance(member, Link) else copy.copy(member)
+    return twins[id(member)][1]
+
+
+class _NameFromPlace:
+    """The name of a link that has been given a place, counted from the end of a Sequential, instead of one."""
+
+    def __get__(self, link: "Link | None", owner: type | None = None) -> Any:
+        if link is None:
+            return self
+        if "_place_" not in vars(link):
+            raise AttributeError("name")
+        tail, distance = vars(link)["_place_"]
+        return str(tail.end - distance)
+
+
+class Link(DeviceResident):
+    """A layer or a model. Subclasses assign Parameters inside ``init_scope`` and define ``forward``.
+
+    A link owns *parameters*, which optimizers train, and *persistent values*, which are only saved and moved with it.
+    ``name`` is its name in the chain that holds it.
+    """
+
+    forward: Callable[..., Any]
+    name: Any = _NameFromPlace()
+
+    # Class defaults keep these off the path of a plain call, and let a missing __init__ be reported.
+    _constructed_ = False
+    _within_init_scope = False
+    _local_link_hooks: dict[str, LinkHook] | None = None
+    _inherits_call_ = False
+    _respelled_: tuple[str, ...] = ()  # Attributes that older pickles hold under plain private names.
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._params: set[str] = set()
+        self._persistent: set[str] = set()
+        self.name = None
+        self._constructed_ = True
+        for name, spec in params.items():
+            self.add_param(name, *_shape_and_dtype(spec))
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        later_bases = cls.__mro__[cls.__mro__.index(Link) + 1 :]
+        cls._inherits_call_ = any("__call__" in vars(base) for base in later_bases)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_constructed" in state and not state.keys() & {"_constructed_", "_Link__init_done"}:
+            state = respelled(state, ("_constructed", *self._respelled_))
+        vars(self).update(state)
+        if vars(self).pop("_Link__init_done", False):  # Pickled by Chainer 7.
+            self._constructed_ = True
+
+    @classmethod
+    def from_params(cls, *args: Any, **kwargs: Any) -> Self:
+        """Makes a link around given weights, in the classes that support it."""
+        raise NotImplementedError(f"{cls.__name__} does not implement from_params")
+
+    def _check_constructed_(self) -> None:
+        if not self._constructed_:
+            raise RuntimeError(f"Link.__init__() has not been called: add super().__init__() to {type(self).__name__}")
+
+    # Calling
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs ``forward`` between the hooks."""
+        if self._constructed_ and not (self._local_link_hooks or thread_hooks.by_name or self._inherits_call_):
+            return self.forward(*args, **kwargs)
+        self._check_constructed_()
+        hooks = {**thread_hooks.by_name, **(self._local_link_hooks or {})}.values()
+        call = _ForwardPreprocessCallbackArgs(self, "forward", args, kwargs)
+        started = []
+        try:
+            with _in_hooks():
+                for hook in hooks:
+                    hook.forward_preprocess(call)
+                    started.append(hook)
+            # A mixin from before `forward` existed defines __call__.
+            forward = super().__call__ if self._inherits_call_ else self.forward  # type: ignore[misc]
+            out = forward(*args, **kwargs)
+        except BaseException:
+            for hook in reversed(started):
+                hook._forward_failed_(call)
+            raise
+        result = _ForwardPostprocessCallbackArgs(self, "forward", args, kwargs, out)
+        with _in_hooks():
+            for hook in hooks:
+                hook.forward_postprocess(result)
+        return out
+
+    @property
+    def local_link_hooks(self) -> dict[str, LinkHook]:
+        """This link's own hooks, by name."""
+        if self._local_link_hooks is None:
+            self._local_link_hooks = {}
+        return self._local_link_hooks
+
+    def add_hook(self, hook: LinkHook, name: str | None = None) -> Self:
+        """Calls the hook around every call of this link. The name defaults to the hook's."""
+        if not isinstance(hook, LinkHook):
+            raise TypeError(f"a hook must be a LinkHook, not {type(hook)}")
+        name = hook.name if name is None else name
+        if name in self.local_link_hooks:
+            raise KeyError(f"a hook named {name!r} already exists")
+        hook.added(self)
+        self.local_link_hooks[name] = hook
+        return self
+
+    def delete_hook(self, name: str) -> None:
+        """Removes the hook of this name."""
+        if name not in self.local_link_hooks:
+            raise KeyError(f"there is no hook named {name!r}")
+        self.local_link_hooks[name].deleted(self)
+        del self.local_link_hooks[name]
+
+    # Registering
+
+    @property
+    def within_init_scope(self) -> bool:
+        """Whether assigning a Parameter now would register it."""
+        return self._within_init_scope
+
+    @contextlib.contextmanager
+    def init_scope(self) -> Iterator[None]:
+        """A block in which Parameters, and on a Chain also links, are registered when assigned to attributes."""
+        self._check_constructed_()
+        before, self._within_init_scope = self._within_init_scope, True
+        try:
+            yield
+        finally:
+            self._within_init_scope = before
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._within_init_scope:
+            self._register_(name, value)
+        if self._constructed_ and name in self._params and not isinstance(value, Parameter | None):
+            self._warn_of_lost_parameter_(name, value)
+        super().__setattr__(name, value)
+
+    def _warn_of_lost_parameter_(self, name: str, value: Any) -> None:
+        # A hook may put other weights in a parameter's place for the length of a call.
+        if isinstance(vars(self).get(name), Parameter) and not _running.hooks:
+            warnings.warn(
+                f"the Parameter {name} of {type(self).__name__} is being replaced by a {type(value).__name__}, which "
+                f"cannot be trained: to change its values, write to {name}.array, as in `link.{name}.array += 1`",
+                stacklevel=3,
+            )
+
+    def _register_(self, name: str, value: Any) -> None:
+        if isinstance(value, Parameter):
+            value.name = name
+            self._params.add(name)
+            self._persistent.discard(name)
+
+    def __delattr__(self, name: str) -> None:
+        self._params.discard(name)
+        self._persistent.discard(name)
+        super().__delattr__(name)
+
+    def _check_unused_(self, name: str) -> None:
+        if name in vars(self):
+            raise AttributeError(f"cannot register {name!r}: {type(self).__name__} already has that attribute")
+
+    def add_param(
+        self,
+        name: str,
+        shape: ShapeSpec | None = None,
+        dtype: DTypeSpec = numpy.float32,
+        initializer: InitializerSpec = None,
+    ) -> None:
+        """Registers a new Parameter. Without an initializer it holds NaN of the dtype."""
+        self._check_unused_(name)
+        param = Parameter(initializers.NaN(dtype) if initializer is None else initializer, shape)
+        with self.init_scope():
+            setattr(self, name, param)
+
+    def add_persistent(self, name: str, value: Any) -> None:
+        """Sets a new attribute that is saved, loaded and moved with the link, but not trained."""
+        self._check_unused_(name)
+        vars(self)[name] = value
+        self.register_persistent(name)
+
+    def register_persistent(self, name: str) -> None:
+        """Makes an existing attribute persistent."""
+        if not hasattr(self, name):
+            raise AttributeError(f"cannot make {name!r} persistent: {type(self).__name__} has no such attribute")
+        self._persistent.add(name)
+        self._params.discard(name)
+
+    # Walking the tree. Containers say what they hold in these three methods.
+
+    def _child_links_(self) -> Iterable["Link"]:
+        return ()
+
+    def _named_children_(self) -> Iterable[tuple[str, "Link"]]:
+        return ()
+
+    def _children_by_place_(self) -> dict[Any, "Link"]:
+        """The children under keys that match between links of the same structure."""
+        return dict(self._named_children_())
+
+    def children(self) -> Iterator["Link"]:
+        """The links directly inside this one."""
+        yield from self._child_links_()
+
+    def links(self, skipself: bool = False) -> Iterator["Link"]:
+        """This link and all inside it."""
+        if not skipself:
+            yield self
+        for child in self._child_links_():
+            yield from child.links()
+
+    def namedlinks(self, skipself: bool = False) -> Iterator[tuple[str, "Link"]]:
+        """Like ``links``, with paths such as ``"/"`` and ``"/block/conv"``."""
+        if not skipself:
+            yield "/", self
+        for name, child in self._named_children_():
+            yield f"/{name}", child
+            for path, link in child.namedlinks(True):
+                yield f"/{name}{path}", link
+
+    def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
+        """All parameters: this link's in order of name, then each child's."""
+        found = _core.gather_params(self, Link.params)
+        return iter(found if include_uninit else [param for param in found if param.is_initialized])
+
+    def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Like ``params``, with paths such as ``"/block/conv/W"``."""
+        for name in sorted(self._params):
+            param = vars(self)[name]
+            if include_uninit or param.is_initialized:
+                yield f"/{name}", param
+        for name, child in self._named_children_():
+            for path, param in child.namedparams(include_uninit):
+                yield f"/{name}{path}", param
+
+    def count_params(self) -> int:
+        """The number of elements in the parameters. Those with no shape yet are left out, with a warning."""
+        count = 0
+        for path, param in self.namedparams():
+            if param.is_initialized:
+                count += param.size
+            else:
+                warnings.warn(f"{path} is not counted, since it has not been initialized", stacklevel=2)
+        return count
+
+    # Gradients
+
+    def cleargrads(self) -> None:
+        """Drops every gradient, so that the next backward pass starts from nothing."""
+        for param in self.params():
+            param.cleargrad()
+
+    def zerograds(self) -> None:
+        """Deprecated. Fills every gradient with zeros, which is slower than ``cleargrads``."""
+        warnings.warn("zerograds is deprecated: use cleargrads", DeprecationWarning, stacklevel=2)
+        for param in self.params():
+            param.zerograd()
+
+    def addgrads(self, link: "Link") -> None:
+        """Adds the gradients of a link with the same structure, on any device, to this one's."""
+        theirs = dict(link.namedparams())
+        # A parameter that is tied in both links holds its whole gradient under each of its names.
+        pairs = {(id(param), id(theirs[path])): (param, theirs[path]) for path, param in self.namedparams()}
+        for param, source in pairs.values():
+            param.addgrad(source)
+
+    def _update_rules_(self) -> list[Any]:
+        return [param.update_rule for param in self.params() if param.update_rule is not None]
+
+    def enable_update(self) -> None:
+        """Undoes ``disable_update``."""
+        self._set_update_enabled_(True)
+
+    def disable_update(self) -> None:
+        """Freezes the parameters, before or after an optimizer's ``setup``. A second ``setup`` thaws them."""
+        self._set_update_enabled_(False)
+
+    def _set_update_enabled_(self, enabled: bool) -> None:
+        for param in self.params():
+            if param.update_rule is not None:
+                param.update_rule.enabled = enabled
+            else:
+                vars(param)["_starts_frozen_"] = not enabled
+
+    @property
+    def update_enabled(self) -> bool:
+        """Whether an optimizer would change any parameter."""
+        return any(rule.enabled for rule in self._update_rules_())
+
+    # Copying, moving and saving
+
+    def copy(self, mode: str = "share") -> Self:
+        """A link of the same structure.
+
+        With "share" its parameters use the same arrays but have gradients of their own. With "copy" nothing is
+        shared. "init" is like "copy", with the parameters drawn again from their initializers. In every mode, a
+        parameter or a link that is tied to several places is tied in the copy too.
+        """
+        _check_copy_mode(mode)
+        if mode != "share":
+            result = copy.deepcopy(self)
+            if mode == "init":
+                result._reinitialize_()
+            return result
+        result = copy.copy(self)
+        result.name = None
+        result._params, result._persistent = set(self._params), set(self._persistent)
+        if self._local_link_hooks is not None:
+            result._local_link_hooks = dict(self._local_link_hooks)
+        with _keeping_ties():
+            for name in self._params:
+                param = vars(result)[name] = twin_of(vars(self)[name])
+                param.cleargrad()
+            result._share_children_()
+        return result
+
+    def _reinitialize_(self) -> None:
+        for param in (vars(self)[name] for name in sorted(self._params)):
+            if param.is_initialized and callable(param.initializer):  # one made around an array has nothing to draw
+                param.initialize(param.shape)
+        for child in self._children_by_place_().values():
+            child._reinitialize_()
+
+    def _share_children_(self) -> None:
+        """Replaces the children of a shallow copy with copies that share their arrays."""
+
+    def repeat(self, n_repeat: int, mode: str = "init") -> "Sequential":
+        """A Sequential of copies of this link, made as by ``copy(mode)``."""
+        from chainer.sequential import Sequential
+
+        if n_repeat > 0:
+            _check_copy_mode(mode)
+        return Sequential(*(self.copy(mode) for _ in range(n_repeat)))
+
+    def copyparams(self, link: "Link", copy_persistent: bool = True) -> None:
+        """Takes the values of a link with the same structure, on any device."""
+        mine, theirs = vars(self), vars(link)
+        for name in sorted(self._params):
+            mine[name].copydata(theirs[name])
+        for name in self._prepare_hooks_(theirs.__contains__):
+            mine[name].copydata(theirs[name])
+        arrays = backend.get_array_types()
+        for name in self._persistent if copy_persistent else ():
+            if isinstance(mine[name], arrays) and isinstance(theirs[name], arrays):
+                backend.copyto(mine[name], theirs[name])
+            else:
+                mine[name] = self._adopt_(copy.deepcopy(theirs[name]))
+        their_children = link._children_by_place_()
+        for place, child in self._children_by_place_().items():
+            child.copyparams(their_children[place], copy_persistent)
+
+    def _prepare_hooks_(self, is_offered: Callable[[str], bool]) -> list[str]:
+        """Has hooks make the members that they would at the first call, if values for those are on offer.
+
+        Returns the names of the new parameters.
+        """
+        if not self._local_link_hooks:
+            return []
+        before = set(self._params)
+        for hook in self._local_link_hooks.values():
+            hook._expect_values_(self, is_offered)
+        return sorted(self._params - before)
+
+    def _adopt_(self, value: Any) -> Any:
+        return self.device.send(value) if isinstance(value, backend.get_array_types()) else value
+
+    def device_resident_accept(self, visitor: DeviceResidentsVisitor) -> None:
+        super().device_resident_accept(visitor)
+        attributes = vars(self)
+        for name in self._params:
+            visitor.visit_variable(attributes[name])
+        for name in self._persistent:
+            if isinstance(attributes[name], backend.get_array_types()):
+                attributes[name] = visitor.visit_array(attributes[name])
+        for child in self._child_links_():
+            child.device_resident_accept(visitor)
+
+    @property
+    def _device_id(self) -> int | None:
+        warnings.warn("_device_id is deprecated: use device", DeprecationWarning, stacklevel=2)
+        return self.device.device.id if isinstance(self.device, backend.GpuDevice) else None
+
+    def serialize(self, serializer: Any) -> None:
+        """Saves or loads the parameters, the persistent values and the children. Loading sizes lazy parameters."""
+        attributes = vars(self)
+        for name in sorted(self._params):
+            param = attributes[name]
+            loaded = serializer(name, param.array)
+            if loaded is not None and not param.is_initialized:
+                param.initialize(loaded.shape)
+                backend.copyto(param.array, loaded)
+        if isinstance(serializer, Deserializer):
+            for name in self._prepare_hooks_(lambda key: optional(serializer, key, None) is not None):
+                serializer(name, attributes[name].array)
+        for name in sorted(self._persistent):
+            loaded = serializer(name, attributes[name])
+            attributes[name] = self._adopt_(loaded) if attributes[name] is None else loaded
+        for name, child in self._named_children_():
+            child.serialize(serializer[name])
+
+    # Printing
+
+    @property
+    def printable_specs(self) -> Iterator[tuple[str, Any]]:
+        """The (name, value) pairs that ``str`` shows."""
+        yield from ()
+
+    def _printable_members_(self) -> Iterable[tuple[str, str]]:
+        return ((name, str(child)) for name, child in self._named_children_())
+
+    def __str__(self) -> str:
+        members = "".join(f"\n({name}): {text}," for name, text in self._printable_members_())
+        if members:
+            return type(self).__name__ + "(" + members.replace("\n", "\n  ") + "\n)"
+        specs = ", ".join(f"{name}={value}" for name, value in self.printable_specs)
+        return f"{type(self).__name__}({specs})"
 
 
 def _check_is_link(link: Any) -> None:

@@ -109,7 +109,7 @@ def report_scope(observation: dict[str, Any]) -> Iterator[None]:
 def _widened(value: Any) -> Any:
     """A scalar in double precision. One on a GPU stays there, so that adding it does not wait for the device."""
     if isinstance(value, Variable):
-        value = value._data[0]
+        value = value._stored_array_
     if isinstance(value, chainerx.ndarray):
         if value.ndim == 0 and value.device.backend.name == "native":
             return numpy.float64(value.item())
@@ -121,7 +121,7 @@ def _widened(value: Any) -> Any:
 
 def _is_scalar(value: Any) -> bool:
     if isinstance(value, Variable):
-        value = value._data[0]
+        value = value._stored_array_
     return getattr(value, "ndim", None) == 0 or numpy.isscalar(value)
 
 

@@ -5,8 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex
 
-from chainer._link import twin_of
-from chainer.link import ChainList, Link
+from chainer.link import ChainList, Link, twin_of
 
 Layer = Callable[..., Any]
 

@@ -1,21 +1,26 @@
 """Variable, an array that remembers how it was computed, and Parameter, one that an optimizer updates."""
 
+import sys
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy
 
 import chainerx
-from chainer import _variable_text, backend
-from chainer._array_holder import array_watchers
-from chainer._engine import backprop, core_observer
-from chainer._graph_member import GraphMember
-from chainer._private_names import respelled
-from chainer._variable_node import VariableNode
+from chainer import backend, initializers
+from chainer._compat import numpy_protocols
+from chainer._compat.private_names import respelled
+from chainer._graph.strategies import CORE_GRAPH, PYTHON_GRAPH, PythonGraph
+from chainer._support import variable_text
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
-from chainer.configuration import config, get_dtype
+from chainer.configuration import get_dtype
 from chainer.utils import argument
 from chainerx import _core
+
+if TYPE_CHECKING:
+    from chainer.function_node import FunctionNode
 
 __all__ = ["Parameter", "Variable", "VariableNode", "array_watchers", "as_array", "as_variable"]
 
@@ -25,6 +30,124 @@ _ARRAY_TYPES = backend.get_array_types()
 # States of a Parameter's gradient before anything has set or cleared it. Backward treats both as no gradient.
 _INVALID = "invalid"  # Reading it is an error.
 _UNSET = "unset"  # It reads as NaN.
+
+# While static_graph records, it sees the NumPy and CuPy arrays that Variables give out.
+array_watchers: list[Callable[[Any], Any]] = []
+
+
+class VariableNode:
+    """Links a Variable to the function that made it. It holds the array only if backward will need it."""
+
+    # The extension fills these in directly.
+    __slots__ = (
+        "__dict__", "__weakref__", "_creator_node", "_data", "_rank", "_requires_grad", "_variable", "dtype", "name",
+        "shape",
+    )  # fmt: skip
+
+    def __init__(self, variable: "Variable", name: str | None, **kwargs: Any) -> None:
+        argument.parse_kwargs(kwargs, grad='a VariableNode has no gradient of its own: pass "grad" to Variable')
+        self._variable: weakref.ref[Any] | None = weakref.ref(variable)
+        self._creator_node: FunctionNode | None = None
+        self._data: Any = None
+        self._rank = 0
+        self._requires_grad: bool = variable._requires_grad
+        self.name = name
+        self._describe(variable._data[0])
+
+    def _describe(self, array: Any) -> None:
+        self.shape: Any = None if array is None else array.shape
+        self.dtype: Any = None if array is None else array.dtype
+
+    @property
+    def creator_node(self) -> "FunctionNode | None":
+        """The node of the function that made the Variable, or None for a leaf."""
+        return self._creator_node
+
+    @creator_node.setter
+    def creator_node(self, node: Any) -> None:
+        if getattr(type(node), "_is_old_style", False):
+            node = node.node
+        if node is not None:
+            self._rank = node.rank + 1
+        self._creator_node = node
+
+    @property
+    def creator(self) -> Any:
+        """Like ``creator_node``, but an old-style Function is given as itself and not as its adapter."""
+        node: Any = self._creator_node
+        return node.function if getattr(type(node), "_is_adapter", False) else node
+
+    @creator.setter
+    def creator(self, function: Any) -> None:
+        self.creator_node = function
+
+    @property
+    def data(self) -> Any:
+        """The array if it was retained, otherwise None."""
+        return self._data
+
+    @data.setter
+    def data(self, array: Any) -> None:
+        self._data = array
+        self._describe(array)
+
+    @property
+    def grad(self) -> Any:
+        """The Variable's gradient as an array, if both exist."""
+        variable = self.get_variable_or_none()
+        return None if variable is None else variable.grad
+
+    @property
+    def grad_var(self) -> "Variable | None":
+        """The Variable's gradient as a Variable, if both exist."""
+        variable = self.get_variable_or_none()
+        return None if variable is None else variable.grad_var
+
+    @property
+    def label(self) -> str:
+        """The shape and dtype, as graphs show them."""
+        return f"({', '.join(map(str, self.shape))}), {self.dtype}" if self.shape else str(self.dtype)
+
+    @property
+    def rank(self) -> int:
+        """The number of functions on the longest path from a leaf."""
+        return self._rank
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward computes a gradient for this node."""
+        return self._requires_grad
+
+    def get_variable_or_none(self) -> "Variable | None":
+        """The Variable, or None if it has been freed."""
+        return None if self._variable is None else self._variable()
+
+    def get_variable(self) -> "Variable":
+        """The Variable, or if it has been freed, a new one with this node and the retained array."""
+        variable = self.get_variable_or_none()
+        if variable is None:
+            variable = Variable(self._data, requires_grad=self._requires_grad)
+            variable._graph_node = self
+        return variable
+
+    def set_creator(self, creator: Any) -> None:
+        """Sets ``creator``."""
+        self.creator = creator
+
+    def set_creator_node(self, creator_node: "FunctionNode | None") -> None:
+        """Sets ``creator_node``."""
+        self.creator_node = creator_node
+
+    def unchain(self) -> None:
+        """Forgets the creator, making this a leaf."""
+        self._creator_node = None
+
+    def retain_data(self) -> None:
+        """Keeps the Variable's array for as long as this node lives."""
+        variable = self.get_variable_or_none()
+        if variable is None:
+            raise RuntimeError("cannot retain the array: its Variable has been freed")
+        self.data = variable._data[0]
 
 
 def _check_gradient(array: Any, gradient: Any) -> None:
@@ -38,22 +161,31 @@ def _check_gradient(array: Any, gradient: Any) -> None:
         raise ValueError(f"Shape of data and grad mismatch: the gradient has {gradient.shape}, the array {array.shape}")
 
 
-def _in_core_graph(array: Any) -> bool:
-    return type(array) is _Core and array.is_backprop_required()
+def _graph_for(array: Any) -> PythonGraph:
+    return CORE_GRAPH if type(array) is _Core else PYTHON_GRAPH
 
 
-class Variable(GraphMember):
+def _is_connected(array: Any) -> bool:
+    return _graph_for(array).is_connected(array)
+
+
+class Variable:
     """An array that records the functions applied to it, so that ``backward`` can differentiate them.
 
     The array may be NumPy's, CuPy's or the core's. With a core array the graph is the core's own, and the attributes
     that expose the Python graph, such as ``creator``, raise RuntimeError.
     """
 
-    # The extension fills in these slots and the inherited ones directly. `_grad` is None, a state, an array or a
-    # Variable. An array in a core graph keeps its own gradient; a Variable in `_grad` then only wraps that.
-    __slots__ = ("_grad", "_loss_scale")
+    # The extension fills in these slots directly. `_data` is a list of one array, which shallow copies share. `_grad`
+    # is None, a state, an array or a Variable. `_graph_node` is made when first needed.
+    __slots__ = ("__dict__", "__weakref__", "_data", "_grad", "_graph_node", "_loss_scale", "_requires_grad")
+    __array_priority__ = 200
+    __hash__ = None  # type: ignore[assignment]
 
     # Private names that a subclass might choose for itself end in an underscore.
+    _name_: str | None = None
+    _detached_: Any = (None, None)  # A core array, and the view of it that `array` gives.
+    _initial_device: Device = CpuDevice()  # The device while there is no array.
     _may_leave_core_graph = False
 
     def __init__(
@@ -68,9 +200,9 @@ class Variable(GraphMember):
                 volatile="volatile argument is not supported anymore. Use chainer.no_backprop_mode",
             )
         self._requires_grad = bool(requires_grad)
-        self._graph_node = None
+        self._graph_node: VariableNode | None = None
         self._loss_scale: float | None = None
-        self._data = [data if type(data) is numpy.ndarray else self._adopt_(data)]
+        self._data: list[Any] = [data if type(data) is numpy.ndarray else self._adopt_(data)]
         self._grad: Any = grad if valid else _INVALID
         if name is not None:
             self._name_ = name
@@ -80,23 +212,107 @@ class Variable(GraphMember):
             self.grad = grad
 
     def _adopt_(self, array: Any) -> Any:
-        """Checks an array, and puts a core array in the graph without changing the caller's handle."""
         if array is not None and not isinstance(array, _ARRAY_TYPES):
             raise TypeError(f"a Variable holds a numpy.ndarray, cupy.ndarray or chainerx.ndarray, not {type(array)}")
-        if type(array) is not _Core:
-            return array
-        if array.is_backprop_required():
-            if not self._requires_grad:
-                raise ValueError("requires_grad is False, but the array is already in a graph")
-            return array.require_grad()
-        array = array.view()
-        return array.require_grad() if self._requires_grad and array.dtype.kind == "f" else array
+        return _graph_for(array).adopt(array, self._requires_grad)
 
     # The array
 
+    @property
+    def array(self) -> Any:
+        """The values, outside any graph. Writing to them changes the Variable."""
+        array = self._data[0]
+        if type(array) is not _Core:
+            return array_watchers[-1](array) if array_watchers else array
+        if self._detached_[0] is not array:
+            self._detached_ = (array, array.as_grad_stopped())
+        return self._detached_[1]
+
+    @array.setter
+    def array(self, array: Any) -> None:
+        if type(array) is _Core and array is self._detached_[1] and self._data[0] is self._detached_[0]:
+            return  # After `v.array += 1`.
+        # Arithmetic on a NumPy array of no axes gives a scalar.
+        self._replace_array_(numpy.asarray(array) if isinstance(array, numpy.generic) else array)
+
+    data = array
+
+    @property
+    def raw_array(self) -> Any:
+        """The same as ``array``, since all arrays have the standard layout."""
+        return self.array
+
+    @property
+    def chx_array(self) -> chainerx.ndarray | None:
+        """A view of the core array that is connected to its graph."""
+        if not self._has_chainerx_array:
+            raise ValueError("chx_array needs a Variable that holds a chainerx array")
+        return None if self._data[0] is None else self._data[0].view()
+
+    @property
+    def _stored_array_(self) -> Any:
+        """The array itself, which for the core is connected to its graph."""
+        return self._data[0]
+
+    @property
+    def _graph_(self) -> PythonGraph:
+        # Derived and not stored, since a shallow copy may set the array that this Variable shares.
+        array = self._data[0]
+        on_core = type(array) is _Core or (array is None and isinstance(self._initial_device, ChainerxDevice))
+        return CORE_GRAPH if on_core else PYTHON_GRAPH
+
+    @property
+    def _has_chainerx_array(self) -> bool:
+        return self._graph_ is CORE_GRAPH
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's shape."""
+        return self._data[0].shape
+
+    @property
+    def ndim(self) -> int:
+        """The array's number of axes."""
+        return self._data[0].ndim
+
+    @property
+    def size(self) -> int:
+        """The array's number of items."""
+        return self._data[0].size
+
+    @property
+    def dtype(self) -> numpy.dtype[Any]:
+        """The array's dtype."""
+        return self._data[0].dtype
+
+    @property
+    def device(self) -> Device:
+        """Where the array is, or will be made."""
+        array, given = self._data[0], self._initial_device
+        if array is None or (not given._known_from_arrays_ and given.is_array_supported(array)):
+            return given
+        return backend.get_device_from_array(array)
+
+    @property
+    def xp(self) -> Any:
+        """The array's module: numpy, cupy or chainerx."""
+        return self.device.xp
+
+    @property
+    def layout(self) -> None:
+        """Always None: arrays have the standard layout."""
+
+    def as_layout(self, layout: object) -> Self:
+        """The Variable itself, since layouts change nothing."""
+        return self
+
+    def item(self) -> Any:
+        """The one item, as a Python number."""
+        return self.array.item()
+
     def _replace_array_(self, array: Any) -> None:
         old = self._data[0]
-        if _in_core_graph(array) or (_in_core_graph(old) and not self._may_leave_core_graph):
+        if _is_connected(array) or (_is_connected(old) and not self._may_leave_core_graph):
             raise ValueError(
                 "cannot replace a Variable's array if the old or the new one is in a core graph: "
                 "write to it in place, or make a new Variable"
@@ -136,29 +352,102 @@ class Variable(GraphMember):
             var.initialize(self.shape)
         backend.copyto(self.array, var.array)
 
+    # The graph
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward computes a gradient for this Variable."""
+        return self._requires_grad
+
+    @property
+    def name(self) -> str | None:
+        """A name for printing and for graphs."""
+        return self._name_ if self._graph_node is None else self._graph_node.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._name_ = name
+        if self._graph_node is not None:
+            self._graph_node.name = name
+
+    @property
+    def node(self) -> VariableNode:
+        """This Variable's place in the Python graph."""
+        return self._graph_.node(self)
+
+    @property
+    def _node(self) -> VariableNode | None:
+        return None if self._has_chainerx_array else self.node
+
+    @property
+    def creator(self) -> Any:
+        """The FunctionNode or old-style Function that made this Variable, or None for a leaf."""
+        return self.node.creator
+
+    @creator.setter
+    def creator(self, function: Any) -> None:
+        self.node.creator = function
+
+    @property
+    def creator_node(self) -> "FunctionNode | None":
+        """The FunctionNode that made this Variable, or None for a leaf."""
+        return self.node.creator_node
+
+    @creator_node.setter
+    def creator_node(self, node: "FunctionNode | None") -> None:
+        self.node.creator_node = node
+
+    @property
+    def rank(self) -> int:
+        """The number of functions on the longest path from a leaf."""
+        return self.node.rank
+
+    @property
+    def label(self) -> str:
+        """The shape and dtype, as graphs show them."""
+        return self.node.label
+
+    def set_creator(self, gen_func: Any) -> None:
+        """Sets ``creator``."""
+        self.creator = gen_func
+
+    def set_creator_node(self, fnode: "FunctionNode | None") -> None:
+        """Sets ``creator_node``."""
+        self.creator_node = fnode
+
+    def retain_data(self) -> None:
+        """Has the graph keep the array after this Variable is freed."""
+        self.node.data = self._data[0]
+
+    def unchain(self) -> None:
+        """Forgets the creator, making this Variable a leaf."""
+        self.node.unchain()
+
+    def unchain_backward(self) -> None:
+        """Takes apart the whole graph behind this Variable, as truncated backprop through time needs."""
+        pending = [self.node.creator_node]
+        while pending:
+            function = pending.pop()
+            if function is not None and function.inputs is not None:
+                pending.extend(node.creator_node for node in function.inputs)
+                function.unchain()
+
     # The gradient
 
     def _stored_grad_(self) -> Any:
-        array = self._data[0]
-        if type(array) is _Core and array.is_grad_required():
-            grad = array.grad
-            if grad is not None or type(self._grad) is not str:
-                return grad
-        if type(self._grad) is not str:
-            return self._grad
+        grad = self._graph_.stored_grad(self)
+        if type(grad) is not str:
+            return grad
         if self._grad == _INVALID:
             raise RuntimeError("the gradient has never been set: call cleargrads() before backward")
-        if array is None:
+        if self._data[0] is None:
             return None
         with self.device.create_context():
             self.grad = grad = self.xp.full_like(self.array, numpy.nan)
         return grad
 
     def _grad_is_unset(self) -> bool:
-        array = self._data[0]
-        return type(self._grad) is str and not (
-            type(array) is _Core and array.is_grad_required() and array.grad is not None
-        )
+        return type(self._graph_.stored_grad(self)) is str
 
     def _movable_grad(self) -> Any:
         """The gradient as an array or None, or else its state."""
@@ -179,7 +468,7 @@ class Variable(GraphMember):
             grad = self._stored_grad_()
             if isinstance(grad, Variable):
                 return grad.array
-            if type(grad) is _Core and grad.is_backprop_required():
+            if _is_connected(grad):
                 return grad.as_grad_stopped()
         return grad
 
@@ -210,20 +499,12 @@ class Variable(GraphMember):
         array = self._data[0]
         if array is not None and values is not None:
             _check_gradient(array, values)
-        if type(array) is _Core:
-            if array.is_backprop_required():
-                array.set_grad(values)
-                grad = None if grad is values else grad
-            elif values is not None and not self._requires_grad:
-                raise RuntimeError("a Variable that holds a chainerx array and needs no gradient cannot be given one")
-        self._grad = grad
+        self._graph_.store_grad(self, grad, values)
 
     def cleargrad(self) -> None:
         """Drops the gradient."""
         self._grad = None
-        array = self._data[0]
-        if type(array) is _Core:
-            _core.drop_grad(array)
+        _core.drop_grad(self._data[0])
 
     def zerograd(self) -> None:
         """Sets the gradient to zeros. ``cleargrad`` is cheaper."""
@@ -270,49 +551,7 @@ class Variable(GraphMember):
         so that the gradients can be differentiated. ``loss_scale`` multiplies the starting 1, lest float16 underflow;
         optimizers divide by it again, and on core arrays backward does so itself.
         """
-        array = self._data[0]
-        if type(array) is _Core:
-            if array.dtype.kind != "f":
-                message = f"backward does nothing: a chainerx array of {array.dtype} has no gradient"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-            keep_graph = config.keep_graph_on_report
-            _core.backward_with(
-                [array], [], bool(enable_double_backprop), keep_graph, bool(retain_grad), loss_scale, core_observer()
-            )
-            return
-        node, grad = self._graph_node, self._grad
-        if node is None or node._creator_node is None:
-            if grad is None and array is not None and array.size == 1:
-                self._grad, self._loss_scale = self._first_gradient_(loss_scale), loss_scale
-            return
-        creator = node._creator_node
-        if grad is None and (array.size == 1 or creator._needs_gradient_):
-            grad = self._first_gradient_(loss_scale)
-        if enable_double_backprop and not isinstance(grad, Variable | None):
-            grad = Variable(grad)
-        starts = [(self, node, grad)]
-        if creator.outputs is not None and len(creator.outputs) > 1:
-            starts += _other_outputs(node)
-        for variable, _, _ in starts:
-            variable._grad = None
-        direct = array is None or array.dtype.kind == "f"
-        backprop([start[1:] for start in starts], enable_double_backprop, retain_grad, loss_scale, direct=direct)
-        if retain_grad:
-            for variable, _, gradient in starts:
-                variable._grad = gradient
-
-    def _first_gradient_(self, loss_scale: float | None) -> Any:
-        array = self._data[0]
-        value = 1 if loss_scale is None else loss_scale
-        if array.ndim == 0 and type(array) is numpy.ndarray:
-            return numpy.array(value, array.dtype)
-        if array.size != 1:
-            raise TypeError(f"backward from a Variable of shape {array.shape} needs its grad set; or sum it first")
-        if array.ndim > 0:
-            message = "backward without a grad from a Variable of one item is deprecated unless its shape is ()"
-            warnings.warn(message, DeprecationWarning, stacklevel=3)
-        with self.device.create_context():
-            return self.xp.full_like(array, value)
+        self._graph_.backward(self, bool(retain_grad), bool(enable_double_backprop), loss_scale)
 
     # Devices
 
@@ -328,12 +567,12 @@ class Variable(GraphMember):
         to_core, from_core = isinstance(device, ChainerxDevice), type(array) is _Core
         if to_core and not from_core and self.creator_node is not None:
             raise RuntimeError("a Variable with a creator cannot become a chainerx array: unchain it first")
-        if not to_core and _in_core_graph(array) and not self._may_leave_core_graph:
+        if not to_core and _is_connected(array) and not self._may_leave_core_graph:
             raise RuntimeError(
                 "a Variable that is in a core graph cannot leave the core: make a new one from its array"
             )
 
-        computed = to_core and _in_core_graph(array) and array._is_chained()
+        computed = to_core and _is_connected(array) and array._is_chained()
         moved = device.send(array if computed else self.array)
         keeps_grad_var = isinstance(self._grad, Variable) and not (to_core or from_core)
         grad = self._movable_grad()
@@ -372,6 +611,49 @@ class Variable(GraphMember):
 
     # Python's protocols
 
+    def __len__(self) -> int:
+        return len(self._data[0])
+
+    def __float__(self) -> float:
+        numpy_protocols.check_scalar(self, sys._getframe(1))
+        return float(self.item())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
+        caller = sys._getframe(1)
+        if dtype is None and numpy_protocols.is_numpy_reduction(caller):
+            return numpy_protocols.as_objects(self)
+        array = CpuDevice().send(self.array)
+        if array_watchers:
+            array.any()  # A watcher does not see numpy.asarray.
+        if copy:
+            return numpy.array(array, dtype)
+        return numpy_protocols.converted(self, numpy.asarray(array, dtype), caller)
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return numpy_protocols.ufunc_result(self, result, context)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, Variable | numpy.ndarray) for kind in types):
+            return NotImplemented
+        return numpy_protocols.call_function(function, args, kwargs, sys._getframe(1))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.array.__dlpack_device__()
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a Variable has no truth value: test its array, or compare it with `is None`")
+
+    def _refuse_comparison(self, other: object) -> NoReturn:
+        raise TypeError("Variables cannot be compared: compare their arrays")
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
+
     def __copy__(self) -> Self:
         """Shares the array, but not the place in the graph."""
         copy = type(self).__new__(type(self))
@@ -401,10 +683,10 @@ class Variable(GraphMember):
             self._grad = grad
 
     def __repr__(self) -> str:
-        return _variable_text.show(self, ", ")
+        return variable_text.show(self, ", ")
 
     def __str__(self) -> str:
-        return _variable_text.show(self, " ")
+        return variable_text.show(self, " ")
 
     def summary(self) -> str:
         """The name or the address."""
@@ -412,7 +694,7 @@ class Variable(GraphMember):
 
     def debug_print(self) -> str:
         """Several lines on the array's device, shape and statistics, and the gradient's."""
-        return _variable_text.describe(self)
+        return variable_text.describe(self)
 
     if TYPE_CHECKING:
         # chainer.functions attaches the operators, and methods such as reshape and sum.
@@ -424,14 +706,6 @@ class Variable(GraphMember):
 
         __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __pow__ = __matmul__ = _operator
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rpow__ = __rmatmul__ = _operator
-
-
-def _other_outputs(node: VariableNode) -> list[tuple[Variable, VariableNode, Any]]:
-    """The other outputs of a node's creator that have a gradient, from which backward starts too."""
-    creator: Any = node.creator_node
-    others = (reference() for reference in creator.outputs)
-    variables = (y.get_variable_or_none() for y in others if y not in (None, node) and y.creator_node is creator)
-    return [(y, y.node, y._grad) for y in variables if y is not None and y._grad is not None]
 
 
 class Parameter(Variable):
@@ -449,8 +723,6 @@ class Parameter(Variable):
     def __init__(
         self, initializer: Any = None, shape: Any = None, name: str | None = None, *, layout: Any = None
     ) -> None:
-        from chainer import initializers
-
         if initializer is None:
             initializer = initializers.NaN()
         elif numpy.isscalar(initializer):
@@ -484,8 +756,6 @@ class Parameter(Variable):
 
     def initialize(self, shape: Any) -> None:
         """Makes the array, on the Parameter's device, and fills it with the initializer."""
-        from chainer import initializers
-
         device = self.device
         unset = self._grad_is_unset()
         self.array = initializers.generate_array(self.initializer, shape, device.xp, device=device)
@@ -512,7 +782,7 @@ def as_variable(obj: Any) -> Variable:
     """A Variable as it is; an array in a new Variable that needs no gradient, unless it is in a core graph."""
     if isinstance(obj, Variable):
         return obj
-    if not _in_core_graph(obj):
+    if not _is_connected(obj):
         return Variable(obj, requires_grad=False)
     variable = Variable()
     variable._data[0] = obj  # The constructor would have backward keep its gradient.

@@ -4,7 +4,7 @@ Most signatures show the core arrays that a function's body sees. Its caller pas
 and gets Variables back.
 """
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.functions.activations import *
 from chainer.functions.attention import *
 from chainer.functions.batch_norms import *
@@ -33,4 +33,4 @@ from chainer.functions.shapes import *
 from chainer.functions.special import *
 from chainer.functions.stochastic import *
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

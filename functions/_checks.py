@@ -4,6 +4,7 @@ from typing import NoReturn
 
 from chainer.configuration import config
 from chainer.utils.type_check import InvalidType
+from chainerx import is_float
 from chainerx import ndarray as Array
 
 
@@ -18,13 +19,13 @@ def _each(arrays: dict[str, Array | None], attribute: str) -> str:
 
 def require_float(**arrays: Array | None) -> None:
     for name, a in arrays.items():
-        if a is not None and a.dtype.kind != "f":
+        if a is not None and not is_float(a.dtype):
             fail(f"{name} must hold floats, but has dtype {a.dtype}")
 
 
 def require_int(**arrays: Array | None) -> None:
     for name, a in arrays.items():
-        if a is not None and a.dtype.kind != "i" and (config.type_check or a.dtype.kind == "f"):
+        if a is not None and a.dtype.kind != "i" and (config.type_check or is_float(a.dtype)):
             fail(f"{name} must hold signed integers, but has dtype {a.dtype}")
 
 

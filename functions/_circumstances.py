@@ -8,13 +8,13 @@ from typing import Any
 import numpy
 
 from chainer import backend
-from chainer._nested import leaves, map_leaves
 from chainer.configuration import config, global_config, using_config
 from chainer.link import Link
 from chainer.link_hook import LinkHook
 from chainer.reporter import Reporter
 from chainer.variable import Parameter, Variable
 from chainerx._host import keys
+from chainerx._nesting import leaves, map_leaves
 
 
 class _Deaf(Reporter):

@@ -6,8 +6,6 @@ from typing import Any
 import numpy
 
 from chainer import functions as F
-from chainer.builtin import Builtin
-from chainer.functions import pools, stochastic
 from chainer.types import NdArray
 from chainer.variable import Variable
 
@@ -56,47 +54,3 @@ def _lstm(x: Any, h: Any, c: Any, w: Sequence[Any], b: Sequence[Any]) -> tuple[V
 def _gru(x: Any, h: Any, c: Any, w: Sequence[Any], b: Sequence[Any]) -> tuple[Variable, None]:
     """The same for ``n_step_gru``, which has no cell."""
     return F.n_step_gru(1, 0.0, F.expand_dims(h, 0), [w], [b], [x])[0][0], None
-
-
-# A node's constructor takes its function's other arguments. These nodes' constructors took them in another order, under
-# other names, or with others that the inputs make redundant.
-_CONSTRUCTORS: dict[Any, str] = {
-    F.convolution_nd: "ndim stride pad cover_all dilate groups",
-    F.deconvolution_nd: "ndim stride pad outsize dilate groups",
-    F.average_pooling_nd: "ndim ksize stride pad cover_all pad_value",
-    F.average_pooling_2d: "ksize stride pad cover_all return_indices",
-    pools._max_pooling: "ndim ksize stride pad cover_all return_indices",
-    F.unpooling_nd: "ndim ksize stride pad outsize cover_all",
-    F.batch_normalization: "eps mean var decay axis",
-    F.batch_renormalization: "eps mean var decay rmax dmax update_statistics",
-    F.decorrelated_batch_normalization: "groups eps mean projection decay",
-    F.resize_images: "output_shape mode align_corners",
-    F.simplified_dropconnect: "ratio mask use_batchwise_mask",
-    F.transpose_sequence: "length",
-    stochastic._dropout: "dropout_ratio mask return_mask",
-    stochastic._zoneout: "zoneout_ratio",
-}
-_RENAMED = {
-    "mean": "running_mean",
-    "var": "running_var",
-    "projection": "running_projection",
-    "dropout_ratio": "ratio",
-    "zoneout_ratio": "ratio",
-}
-
-
-def _set_constructor(function: Builtin, names: Sequence[str]) -> None:
-    code = function.__wrapped__.__code__
-    redundant = set(names) - set(_RENAMED) - set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        if len(args) > len(names):
-            raise TypeError(f"{type(self).__name__} takes at most {len(names)} arguments: {', '.join(names)}")
-        given = dict(**dict(zip(names, args)), **kwargs)
-        self._arguments_ = (), {_RENAMED.get(name, name): given[name] for name in given if name not in redundant}
-
-    function.node_type.__init__ = __init__  # type: ignore[method-assign]
-
-
-for _function, _names in _CONSTRUCTORS.items():
-    _set_constructor(_function, _names.split())

@@ -1,11 +1,9 @@
-"""Long formulas on float16 arrays are computed in float32, and only their result is rounded."""
+"""Long formulas on narrow floats are computed in float32, and only their result is rounded."""
 
 from chainerx import ndarray as Array
+from chainerx import widen
 
-
-def widen(x: Array) -> Array:
-    """x in float32 if it is float16, otherwise x itself."""
-    return x.astype("float32") if x.dtype.char == "e" else x
+__all__ = ["narrow", "widen"]
 
 
 def narrow(y: Array, like: Array) -> Array:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import chainerx as cx
-from chainer._engine import backprop, core_observer
+from chainer._graph.strategies import backprop, core_observer
 from chainer.function_hook import FunctionHook
 from chainer.variable import Variable, as_variable
-from chainerx import _core
+from chainerx import _core, is_float
 
 _Seeds = Sequence[tuple[Variable, Variable]]
 
@@ -73,7 +73,7 @@ class PythonSubgraph:
     def gradients(self, seeds: _Seeds, indexes: Sequence[int]) -> list[Variable | None]:
         edge = set(self._edge)
         wanted = self._ends((y for y, _ in seeds), edge.__contains__)[1] - edge | {self._edge[i] for i in indexes}
-        starts = [(y.node, gy) for y, gy in seeds if y.dtype.kind == "f"]
+        starts = [(y.node, gy) for y, gy in seeds if is_float(y.dtype)]
         found = backprop(starts, False, False, None, edge, wanted, stop_at_targets=True)
         return [as_variable(found[self._edge[i]]) if self._edge[i] in found else None for i in indexes]
 
@@ -87,7 +87,7 @@ class CoreSubgraph:
 
     @staticmethod
     def _vertices(variables: Iterable[Variable]) -> list[Any]:
-        return [vertex for x in variables if (vertex := _core.vertex_of(x._data[0])) is not None]
+        return [vertex for x in variables if (vertex := _core.vertex_of(x._stored_array_)) is not None]
 
     def _ends(self, ys: Iterable[Variable], is_edge: Callable[[Any], bool]) -> list[Any]:
         ends, _ = _walk(self._vertices(ys), lambda v: None if v.creator is None or is_edge(v) else v.creator.inputs)
@@ -96,14 +96,16 @@ class CoreSubgraph:
     def cut(self, xs: Sequence[Variable], ys: Sequence[Variable]) -> list[Variable]:
         """xs, and stand-ins for the other arrays from outside that lead to ys; or nothing if it cannot be cut out."""
         ends, given = self._ends(ys, lambda vertex: vertex.serial < self._first), self._vertices(xs)
-        self._edge = [*(x._data[0] for x in xs), *(vertex.stand_in() for vertex in ends if vertex not in given)]
+        self._edge = [*(x._stored_array_ for x in xs), *(vertex.stand_in() for vertex in ends if vertex not in given)]
         in_graphs = [array for array in self._edge if array.is_backprop_required(cx.anygraph)]
         if not ends or not all(len(a._backprop_names()) == 1 and a.is_backprop_required() for a in in_graphs):
             return []
         return [as_variable(array) for array in self._edge]
 
     def on_edge(self, x: Variable) -> bool:
-        return type(x._data[0]) is cx.ndarray and _core.vertex_of(x._data[0]) in map(_core.vertex_of, self._edge)
+        return type(x._stored_array_) is cx.ndarray and _core.vertex_of(x._stored_array_) in map(
+            _core.vertex_of, self._edge
+        )
 
     def leaks(self, ys: Sequence[Variable]) -> bool:
         """Whether the results of another run depend on an array that is not on the edge."""
@@ -111,7 +113,7 @@ class CoreSubgraph:
         return not edge.issuperset(self._ends(ys, edge.__contains__))
 
     def gradients(self, seeds: _Seeds, indexes: Sequence[int]) -> list[Variable | None]:
-        ys, gys = [y._data[0] for y, _ in seeds], [gy._data[0] for _, gy in seeds]
+        ys, gys = [y._stored_array_ for y, _ in seeds], [gy._stored_array_ for _, gy in seeds]
         gxs = _core.grad_with(ys, self._edge, gys, False, False, None, core_observer(), True)
         vertices = list(map(_core.vertex_of, self._edge))
         # An argument that was given twice gets its gradient once.

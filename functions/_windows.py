@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy
 
-from chainer.builtin import Builtin
 from chainerx import ndarray as Array
 
 PerAxis = int | Sequence[int]
@@ -46,10 +45,8 @@ class _AxisSetting:
         return value[self.axis] if numpy.ndim(value) else value
 
 
-def show_settings_by_axis(*functions: Builtin) -> None:
-    """Gives the functions' nodes ``kh``, ``sy``, ``ph`` and the like, which exporters and profilers read."""
-    names = {"ksize": "kh kw", "stride": "sy sx", "pad": "ph pw", "dilate": "dy dx", "outsize": "outh outw"}
-    for function in functions:
-        for setting, pair in names.items():
-            for axis, name in enumerate(pair.split()):
-                setattr(function.node_type, name, _AxisSetting(setting, axis))
+# Members for a function's node: ``kh``, ``sy``, ``ph`` and the like, which exporters and profilers read.
+_NAMES = {"ksize": "kh kw", "stride": "sy sx", "pad": "ph pw", "dilate": "dy dx", "outsize": "outh outw"}
+SETTINGS_BY_AXIS = {
+    name: _AxisSetting(setting, axis) for setting, pair in _NAMES.items() for axis, name in enumerate(pair.split())
+}

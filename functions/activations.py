@@ -95,7 +95,7 @@ def prelu(x: Array, W: Array) -> Array:
     return x * cx.where(x >= 0, 1, _per_channel(x, "W", W))
 
 
-@function("RReLU", "x")
+@function("RReLU", "x", noise="r")
 def _rrelu(x: Array, lower: float, upper: float, r: Any, return_r: bool) -> Array | tuple[Array, Array]:
     require_float(x=x)
     if not config.train:
@@ -108,9 +108,6 @@ def _rrelu(x: Array, lower: float, upper: float, r: Any, return_r: bool) -> Arra
     note(r=r)
     y = x * cx.where(x >= 0, 1, r)
     return (y, r) if return_r else y
-
-
-_rrelu.node_type._noise_ = "r"
 
 
 def rrelu(x: Any, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r: Any = None, **kwargs: Any) -> Any:
@@ -197,21 +194,21 @@ def softplus(x: Array, beta: float = 1.0) -> Array:
     return cx.softplus(x, beta)
 
 
-@function("Softmax", "x")
+@function("Softmax", "x", tags="indexes")
 def softmax(x: Array, axis: int = 1) -> Array:
     """``exp(x)``, scaled to sum to 1 along the axis."""
     require_float(x=x)
     return cx.softmax(x, integer("axis", axis))
 
 
-@function("LogSoftmax", "x")
+@function("LogSoftmax", "x", tags="indexes")
 def log_softmax(x: Array, axis: int = 1) -> Array:
     """The logarithm of ``softmax``, accurate even where that is too small to represent."""
     require_float(x=x)
     return cx.log_softmax(x, integer("axis", axis))
 
 
-@function("Maxout", "x")
+@function("Maxout", "x", tags="indexes")
 def maxout(x: Array, pool_size: int, axis: int = 1) -> Array:
     """The maximum of each run of ``pool_size`` elements along the axis."""
     if pool_size <= 0:

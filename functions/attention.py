@@ -6,6 +6,7 @@ import chainerx as cx
 from chainer.builtin import function
 from chainer.functions._checks import fail, require_float, require_min_ndim, require_same_dtype
 from chainer.functions._precision import narrow, widen
+from chainerx import is_float
 from chainerx import ndarray as Array
 
 __all__ = ["scaled_dot_product_attention"]
@@ -43,10 +44,10 @@ def scaled_dot_product_attention(
     rows, columns = (cx.arange(n, dtype="int32", device=q.device) for n in scores.shape[-2:])
     allowed = rows[:, None] >= columns if causal else columns[None] >= 0
     if mask is not None:
-        if mask.dtype.kind not in "bf":
+        if mask.dtype != "bool" and not cx.is_float(mask.dtype):
             fail(f"mask must hold booleans or floats, but has dtype {mask.dtype}")
         cx.broadcast_to(mask, scores.shape)  # Refuses a mask that would enlarge the scores.
-        if mask.dtype.kind == "f":
+        if is_float(mask.dtype):
             added = mask.astype(scores.dtype, False)
             mask = added != -math.inf
             scores = scores + cx.where(mask, added, 0)

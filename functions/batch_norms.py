@@ -35,7 +35,7 @@ def _reduced_axes(x_shape: tuple[int, ...], gamma_shape: tuple[int, ...], axis: 
     return axes
 
 
-@function("BatchNormalization", "x", "gamma", "beta")
+@function("BatchNormalization", "x", "gamma", "beta", constructor="eps mean=running_mean var=running_var decay axis")
 def batch_normalization(
     x: Array,
     gamma: Array,

@@ -20,13 +20,19 @@ from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, widen
 from chainer.functions.activations import softmax
 from chainer.variable import Variable
-from chainerx import _core
+from chainerx import _core, is_float
 from chainerx import ndarray as Array
+from chainerx._losses import logistic_loss
 
 __all__ = ["black_out", "hinge", "negative_sampling", "sigmoid_cross_entropy", "softmax_cross_entropy"]
 
 
-@function("SoftmaxCrossEntropy", "x", "t")
+def _probabilities(node: Any) -> Any:
+    """Computed when asked for, since hardly any caller does."""
+    return softmax(node._logits).array if hasattr(node, "_logits") else None
+
+
+@function("SoftmaxCrossEntropy", "x", "t", members={"y": property(_probabilities)})
 def softmax_cross_entropy(
     x: Array,
     t: Array,
@@ -57,7 +63,7 @@ def softmax_cross_entropy(
     if cache_score:
         note(_logits=x)
     plain = class_weight is None and not label_smoothing and soft_target_loss == "cross-entropy"
-    if plain and normalize and reduce == "mean" and t.ndim == 1 and t.dtype.kind == "i" and x.dtype.kind == "f":
+    if plain and normalize and reduce == "mean" and t.ndim == 1 and t.dtype.kind == "i" and is_float(x.dtype):
         return _core.cross_entropy(x, t, ignore_label, True)
 
     require_choice("reduce", reduce, "mean", "no")
@@ -67,7 +73,7 @@ def softmax_cross_entropy(
     require_float(x=x)
     require_min_ndim(2, x=x)
     weight = None if class_weight is None else _class_weight(class_weight, x)
-    if t.dtype.kind == "f" and t.shape == x.shape:
+    if is_float(t.dtype) and t.shape == x.shape:
         loss = _soft_target_loss(x, t, weight, label_smoothing, soft_target_loss == "kl-divergence")
         return narrow(loss if reduce == "no" else loss.sum() / max(loss.size, 1), x)
 
@@ -89,14 +95,6 @@ def softmax_cross_entropy(
     return narrow(_mean(loss, counted) if normalize else loss.sum() / max(len(x), 1), x)
 
 
-def _probabilities(node: Any) -> Any:
-    """Computed when asked for, since hardly any caller does."""
-    return softmax(node._logits).array if hasattr(node, "_logits") else None
-
-
-softmax_cross_entropy.node_type.y = property(_probabilities)  # type: ignore[attr-defined]
-
-
 def _mean(loss: Array, counted: Array) -> Array:
     return loss.sum() / cx.maximum(narrow(counted, loss).sum(), 1)
 
@@ -105,7 +103,7 @@ def _class_weight(class_weight: Any, x: Array) -> Array:
     if isinstance(class_weight, Variable):
         raise ValueError("class_weight gets no gradient, so it must be an array, not a Variable")
     weight = constant(class_weight, x)
-    if weight.shape != x.shape[1:2] or weight.dtype.kind != "f":
+    if weight.shape != x.shape[1:2] or not is_float(weight.dtype):
         raise ValueError(
             f"class_weight must hold a float for each of {x.shape[1]} classes, "
             f"but has shape {weight.shape} and dtype {weight.dtype}"
@@ -125,13 +123,6 @@ def _soft_target_loss(x: Array, t: Array, weight: Array | None, smoothing: float
     if weight is not None:
         terms = terms * weight.reshape(-1, *[1] * (x.ndim - 2))
     return terms.sum(1)
-
-
-def logistic_loss(x: Array, t: Array) -> Array:
-    """``softplus(x) - x * t``, arranged so that large logits do not cancel."""
-    positive = narrow(x >= 0, x)
-    certain = cx.logical_and(cx.isinf(x), positive == t)  # Costs nothing, where inf * 0 would be NaN.
-    return cx.softplus(x * (1 - 2 * positive)) + cx.where(certain, 0, x) * (positive - t)
 
 
 @function("SigmoidCrossEntropy", "x", "t")
@@ -171,11 +162,7 @@ def hinge(x: Array, t: Array, norm: str = "L1", reduce: str = "mean") -> Array:
     require_choice("reduce", reduce, "mean", "no")
     _require_rows_and_labels(x, t)
     require_between(0, x.shape[1] - 1, t=t)
-    scores = widen(x)
-    is_label = t[:, None] == cx.arange(x.shape[1], device=x.device)
-    loss = _core.strict_relu(1 + cx.where(is_label, -scores, scores))
-    if norm == "L2":
-        loss = cx.square(loss)
+    loss = cx.hinge(widen(x), t, 2 if norm == "L2" else 1)
     return narrow(loss if reduce == "no" else loss.sum() / max(len(x), 1), x)
 
 

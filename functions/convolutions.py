@@ -11,11 +11,12 @@ from typing import Any
 import chainerx as cx
 from chainer.builtin import function
 from chainer.functions._checks import fail, require_float, require_ndim, require_same_dtype
-from chainer.functions._windows import Pad, PerAxis, filled_in, per_axis, require_spatial_ndim, show_settings_by_axis
+from chainer.functions._windows import SETTINGS_BY_AXIS, Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
 from chainer.utils.argument import parse_kwargs
 from chainer.utils.conv import get_deconv_outsize
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable
+from chainerx import is_float
 from chainerx import ndarray as Array
 
 __all__ = [
@@ -40,7 +41,7 @@ class ChannelMismatch(InvalidType, ValueError):
 
 
 def _check_2d(x: Array, W: Array, b: Array | None) -> None:
-    if x.dtype.kind != "f" or W.dtype.kind != "f" or x.ndim != 4 or (b is not None and b.dtype is not x.dtype):
+    if not is_float(x.dtype) or not is_float(W.dtype) or x.ndim != 4 or (b is not None and b.dtype is not x.dtype):
         require_float(x=x, W=W)
         require_ndim(4, x=x, W=W)
         require_same_dtype(x=x, b=b)
@@ -54,7 +55,7 @@ def _check_nd(x: Array, W: Array, b: Array | None, groups: int) -> None:
         raise TypeError(f"{groups} groups do not divide the channels of x and W, of shapes {x.shape} and {W.shape}")
 
 
-@function("Convolution2DFunction", "x", "W", "b")
+@function("Convolution2DFunction", "x", "W", "b", members=SETTINGS_BY_AXIS)
 def convolution_2d(
     x: Array,
     W: Array,
@@ -80,7 +81,7 @@ def convolution_2d(
     return y if y.dtype is x.dtype else y.astype(x.dtype)
 
 
-@function("ConvolutionND", "x", "W", "b")
+@function("ConvolutionND", "x", "W", "b", constructor="ndim stride pad cover_all dilate groups")
 def convolution_nd(
     x: Array,
     W: Array,
@@ -138,7 +139,7 @@ def dilated_convolution_2d(
     return convolution_2d(x, W, b, stride, pad, cover_all, dilate=dilate)
 
 
-@function("Convolution2DFunction", "x", "W", "b")
+@function("Convolution2DFunction", "x", "W", "b", members=SETTINGS_BY_AXIS)
 def depthwise_convolution_2d(x: Array, W: Array, b: Array | None = None, stride: PerAxis = 1, pad: Pad = 0) -> Array:
     """Correlates each of C channels with M filters of its own. W is (M, C, kh, kw), and b is (C * M,).
 
@@ -151,7 +152,7 @@ def depthwise_convolution_2d(x: Array, W: Array, b: Array | None = None, stride:
     return cx.conv(x, filters, b, stride, pad, groups=channels).astype(x.dtype, False)
 
 
-@function("Deconvolution2DFunction", "x", "W", "b")
+@function("Deconvolution2DFunction", "x", "W", "b", members=SETTINGS_BY_AXIS)
 def deconvolution_2d(
     x: Array,
     W: Array,
@@ -182,7 +183,7 @@ def deconvolution_2d(
     return cx.conv_transpose(x, W, b, stride, pad, outsize, dilate, groups).astype(x.dtype, False)
 
 
-@function("DeconvolutionND", "x", "W", "b")
+@function("DeconvolutionND", "x", "W", "b", constructor="ndim stride pad outsize dilate groups")
 def deconvolution_nd(
     x: Array,
     W: Array,
@@ -229,7 +230,7 @@ def deconvolution_3d(
     return deconvolution_nd(x, W, b, stride, pad, outsize, dilate, groups)
 
 
-@function("Im2Col", "x")
+@function("Im2Col", "x", members=SETTINGS_BY_AXIS)
 def im2col(
     x: Array, ksize: PerAxis, stride: PerAxis = 1, pad: Pad = 0, cover_all: bool = False, dilate: PerAxis = 1
 ) -> Array:
@@ -243,6 +244,3 @@ def im2col(
 
 Convolution2DFunction, ConvolutionND = convolution_2d.node_type, convolution_nd.node_type
 Deconvolution2DFunction, DeconvolutionND = deconvolution_2d.node_type, deconvolution_nd.node_type
-
-
-show_settings_by_axis(convolution_2d, depthwise_convolution_2d, deconvolution_2d, im2col)

@@ -15,7 +15,7 @@ from chainer.functions._checks import (
 )
 from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, widen
-from chainerx import _core
+from chainerx import _core, is_float
 from chainerx import ndarray as Array
 
 __all__ = ["bilinear", "embed_id", "linear"]
@@ -34,7 +34,7 @@ def require_linear_operands(x: Array, W: Array, b: Array | None) -> None:
 def linear(x: Array, W: Array, b: Array | None = None, n_batch_axes: int = 1) -> Array:
     """``x @ W.T + b``, where the axes of x after the first ``n_batch_axes`` count as one."""
     dtype = x.dtype
-    if n_batch_axes == 1 and x.ndim > 1 and dtype.kind == "f" and W.dtype is dtype and (b is None or b.dtype is dtype):
+    if n_batch_axes == 1 and x.ndim > 1 and is_float(dtype) and W.dtype is dtype and (b is None or b.dtype is dtype):
         return _core.linear(x, W, b)
     if n_batch_axes <= 0:
         raise ValueError(f"n_batch_axes must be positive, not {n_batch_axes}")

@@ -10,6 +10,7 @@ from chainer.functions._axes import aligned
 from chainer.functions._checks import fail, require_elementwise, require_float, require_same_dtype
 from chainer.functions._precision import narrow, widen
 from chainer.variable import Variable
+from chainerx import is_float
 from chainerx import ndarray as Array
 
 __all__ = [
@@ -255,7 +256,7 @@ def scale(x: Array, y: Array, axis: int = 1) -> Array:
 
 @function("Step", "x")
 def _step(x: Array, routine: Callable[[Array], Array]) -> Array:
-    return routine(x) if x.dtype.kind == "f" or routine is cx.sign else x.copy()
+    return routine(x) if is_float(x.dtype) or routine is cx.sign else x.copy()
 
 
 def _without_gradient(routine: Callable[[Array], Array], x: Any) -> Variable:

@@ -11,7 +11,7 @@ from chainer.configuration import config, get_dtype
 from chainer.functions._axes import INTEGERS, distinct_axes, one_axis
 from chainer.functions._checks import fail, require_int, require_ndim, require_same_dtype
 from chainer.variable import Variable, as_variable
-from chainerx import _core
+from chainerx import _core, is_float
 from chainerx import ndarray as Array
 from chainerx._tracing import operation
 
@@ -27,7 +27,7 @@ def _key(slices: Any) -> Any:
     return slices
 
 
-@function("GetItem", "x")
+@function("GetItem", "x", tags="moves linear")
 def get_item(x: Array, slices: Any) -> Array:
     """``x[slices]``, with any NumPy index. An element selected twice gets both gradients."""
     return x[_key(slices)]
@@ -45,7 +45,7 @@ def scatter_add(a: Array, slices: Any, b: Array) -> Array:
     return cx.add_at_index(a, key, b.astype(a.dtype, copy=False))
 
 
-@function("SelectItem", "x", "t")
+@function("SelectItem", "x", "t", tags="moves")
 def select_item(x: Array, t: Array) -> Array:
     """One element of each row: ``x[i, t[i]]``."""
     require_int(t=t)
@@ -64,7 +64,7 @@ def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
     return cx.take_along_axis(x, indices, axis)
 
 
-@function("Permutate", "x")
+@function("Permutate", "x", tags="moves")
 def permutate(x: Array, indices: Any, axis: int = 0, inv: bool = False) -> Array:
     """Reorders an axis so that ``y[i]`` is ``x[indices[i]]``, or with ``inv`` so that ``y[indices[i]]`` is ``x[i]``."""
     axis, order = one_axis(x, axis), constant(indices, x)
@@ -75,13 +75,13 @@ def permutate(x: Array, indices: Any, axis: int = 0, inv: bool = False) -> Array
     return _core.take(x, cx.argsort(order, 0) if inv else order, axis)
 
 
-@function("Diagonal", "x")
+@function("Diagonal", "x", tags="moves linear")
 def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The diagonal of two axes, ``offset`` above the main one, as a new last axis."""
     return cx.diagonal(x, offset, *distinct_axes(x, (axis1, axis2), "(axis1, axis2)"))
 
 
-@function("Where", "condition", "x", "y")
+@function("Where", "condition", "x", "y", tags="joins selects")
 def where(condition: Array, x: Array | float, y: Array | float) -> Array:
     """x where the boolean condition holds, and y elsewhere. All three broadcast; x and y may be scalars."""
     if condition.dtype.kind != "b":
@@ -101,7 +101,7 @@ def _positions(shape: Sequence[int], strides: Sequence[int], offset: int) -> num
     return positions
 
 
-@function("AsStrided", "x")
+@function("AsStrided", "x", tags="moves")
 @operation("as_strided", "view", "linear", primitive=True)
 def _as_strided(x: Array, owner: Any, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Array:
     if len(shape) != len(strides):
@@ -122,7 +122,7 @@ def _as_strided(x: Array, owner: Any, shape: Sequence[int], strides: Sequence[in
         return [_core.take(totals, constant(source, gy), 0) / constant(sharers, gy)]
 
     y = _core.strided_view(whole, shape, [stride * unit for stride in strides], offset * unit)
-    return _core.define("as_strided", [x], [y], gradient, (), ())[0] if x.dtype.kind == "f" else y
+    return _core.define("as_strided", [x], [y], gradient, (), ())[0] if is_float(x.dtype) else y
 
 
 def as_strided(x: Any, shape: Sequence[int], strides: Sequence[int], storage_offset: int | None = None) -> Variable:

@@ -27,11 +27,13 @@ __all__ = [
 ]
 
 
-def _of_iterable(label: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _of_iterable(
+    label: str, tags: str = "", constructor: str | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Declares a function whose first argument is any iterable of inputs, such as a generator."""
 
     def declare(body: Callable[..., Any]) -> Callable[..., Any]:
-        of_list = function(label, "xs")(body)
+        of_list = function(label, "[xs]", tags=tags, constructor=constructor)(body)
 
         @functools.wraps(of_list)
         def call(xs: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
@@ -61,32 +63,32 @@ def _require_sequences(xs: Sequence[Array]) -> None:
             fail(f"sequences may differ only in a first axis, but xs[0] has shape {xs[0].shape} and xs[{i}] {x.shape}")
 
 
-@_of_iterable("Concat")
+@_of_iterable("Concat", tags="joins linear")
 def concat(xs: Sequence[Array], axis: int = 1) -> Array:
     """Joins arrays along an axis that they have."""
     axis = integer("axis", axis)
     return cx.concatenate(_alike(xs), axis)
 
 
-@_of_iterable("Stack")
+@_of_iterable("Stack", tags="joins linear")
 def stack(xs: Sequence[Array], axis: int = 0) -> Array:
     """Joins arrays of one shape along a new axis."""
     return cx.stack(_alike(xs), axis)
 
 
-@_of_iterable("Hstack")
+@_of_iterable("Hstack", tags="joins linear")
 def hstack(xs: Sequence[Array]) -> Array:
     """Joins arrays along their second axis, or vectors end to end."""
     return cx.hstack(_alike(xs))
 
 
-@_of_iterable("Vstack")
+@_of_iterable("Vstack", tags="joins linear")
 def vstack(xs: Sequence[Array]) -> Array:
     """Joins arrays along their first axis. A vector counts as a row."""
     return cx.vstack(_alike(xs))
 
 
-@_of_iterable("Dstack")
+@_of_iterable("Dstack", tags="joins linear")
 def dstack(xs: Sequence[Array]) -> Array:
     """Joins arrays along their third axis. Shape (N,) counts as (1, N, 1), and (M, N) as (M, N, 1)."""
     return cx.dstack(_alike(xs))
@@ -106,7 +108,7 @@ def pad_sequence(xs: Sequence[Array], length: int | None = None, padding: float 
     return cx.concatenate([piece for x in xs for piece in (x, filler[len(x) :])], 0).reshape(len(xs), length, *rest)
 
 
-@_of_iterable("TransposeSequence")
+@_of_iterable("TransposeSequence", tags="joins linear", constructor="length")
 def transpose_sequence(xs: Sequence[Array]) -> tuple[Array, ...]:
     """Turns sequences, longest first, into one batch for each step: ``result[t][i]`` is ``xs[i][t]``."""
     if not xs:
@@ -123,7 +125,7 @@ def transpose_sequence(xs: Sequence[Array]) -> tuple[Array, ...]:
     return tuple(_core.split_at(by_step, numpy.bincount(step).cumsum()[:-1].tolist(), 0))
 
 
-@function("Separate", "x")
+@function("Separate", "x", tags="moves linear")
 def separate(x: Array, axis: int = 0) -> tuple[Array, ...]:
     """The slices of x along an axis, without that axis: the inverse of ``stack``."""
     return tuple(_core.unstack(x, axis))
@@ -151,7 +153,7 @@ def _cuts(indices_or_sections: Any, size: int) -> list[int]:
     return indices
 
 
-@function("SplitAxis", "x")
+@function("SplitAxis", "x", tags="moves linear")
 def split_axis(x: Array, indices_or_sections: Any, axis: int, force_tuple: bool = True) -> Array | tuple[Array, ...]:
     """Cuts an axis at the given indices, or into a number of equal sections.
 

@@ -28,7 +28,7 @@ def _lengths(name: str, given: Array | None, t: Array, longest: int) -> Array:
     return given.astype("int64")
 
 
-@function("ConnectionistTemporalClassification", "x", "t", "input_length", "label_length")
+@function("ConnectionistTemporalClassification", "x", "t", "input_length", "label_length", tags="indexes")
 def connectionist_temporal_classification(
     x: Sequence[Array],
     t: Array,
@@ -117,7 +117,7 @@ def _sweep(cost: Array, xs: Sequence[Array], merge: Callable[[Array], Array]) ->
     return cx.concatenate([scores, *reversed(ended)])
 
 
-@function("CRF1d", "cost", "xs", "ys")
+@function("CRF1d", "cost", "xs", "ys", tags="indexes")
 def crf1d(cost: Array, xs: Sequence[Array], ys: Sequence[Array], reduce: str = "mean") -> Array:
     """The negative log-likelihood of the labels ys under a linear-chain conditional random field.
 

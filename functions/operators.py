@@ -14,6 +14,7 @@ from chainer.functions.products import matmul
 from chainer.functions.reductions import average, sum
 from chainer.functions.shapes import cast, reshape, transpose
 from chainer.variable import Variable
+from chainerx import is_float
 from chainerx import ndarray as Array
 
 __all__ = ["absolute", "add"]
@@ -33,7 +34,7 @@ def _as_element(value: Any, x: Array) -> Any:
     return bool(value) if x.dtype.kind == "b" else int(value)
 
 
-def _with_constant(template: str, name: str) -> Callable[[Callable[..., Array]], Any]:
+def _with_constant(template: str, name: str, tags: str = "") -> Callable[[Callable[..., Array]], Any]:
     """Declares a function of a Variable and a constant, whose label shows the constant."""
 
     def label(node: Any) -> str:
@@ -43,25 +44,20 @@ def _with_constant(template: str, name: str) -> Callable[[Callable[..., Array]],
         text = str(value)
         return template.format(f"({text})" if text.startswith("-") else text)
 
-    def declare(body: Callable[..., Array]) -> Any:
-        declared: Any = function(template.format("constant"), "x", name=name)(body)
-        declared.node_type.label = property(label)
-        return declared
-
-    return declare
+    return function(template.format("constant"), "x", name=name, tags=tags, members={"label": property(label)})
 
 
 # These run more often than any other function, so each tests inline and calls a check only to fail.
 
 
-@function("_ + _", "lhs", "rhs", name="Add")
+@function("_ + _", "lhs", "rhs", name="Add", tags="modular linear")
 def _add(lhs: Array, rhs: Array) -> Array:
     if lhs.dtype is not rhs.dtype:
         require_same_dtype(lhs=lhs, rhs=rhs)
     return lhs + rhs
 
 
-@function("_ - _", "lhs", "rhs", name="Sub")
+@function("_ - _", "lhs", "rhs", name="Sub", tags="modular linear")
 def _subtract(lhs: Array, rhs: Array) -> Array:
     if lhs.dtype is not rhs.dtype:
         require_same_dtype(lhs=lhs, rhs=rhs)
@@ -70,14 +66,14 @@ def _subtract(lhs: Array, rhs: Array) -> Array:
 
 @function("_ * _", "lhs", "rhs", name="Mul")
 def _multiply(lhs: Array, rhs: Array) -> Array:
-    if lhs.dtype is not rhs.dtype or lhs.dtype.kind != "f":
+    if lhs.dtype is not rhs.dtype or not is_float(lhs.dtype):
         _require_float_pair(lhs, rhs)
     return lhs * rhs
 
 
 @function("_ / _", "lhs", "rhs", name="Div")
 def _divide(lhs: Array, rhs: Array) -> Array:
-    if lhs.dtype is not rhs.dtype or lhs.dtype.kind != "f":
+    if lhs.dtype is not rhs.dtype or not is_float(lhs.dtype):
         _require_float_pair(lhs, rhs)
     return lhs / rhs
 
@@ -88,19 +84,19 @@ def _power(lhs: Array, rhs: Array) -> Array:
     return lhs**rhs
 
 
-@_with_constant("_ + {}", "AddConstant")
+@_with_constant("_ + {}", "AddConstant", tags="modular linear")
 def _add_constant(x: Array, value: float) -> Array:
-    return x + (value if x.dtype.kind == "f" else _as_element(value, x))
+    return x + (value if is_float(x.dtype) else _as_element(value, x))
 
 
-@_with_constant("{} - _", "SubFromConstant")
+@_with_constant("{} - _", "SubFromConstant", tags="modular linear")
 def _subtract_from_constant(x: Array, value: float) -> Array:
-    return (value if x.dtype.kind == "f" else _as_element(value, x)) - x
+    return (value if is_float(x.dtype) else _as_element(value, x)) - x
 
 
-@_with_constant("_ * {}", "MulConstant")
+@_with_constant("_ * {}", "MulConstant", tags="modular linear")
 def _multiply_constant(x: Array, value: float) -> Array:
-    return x * (value if x.dtype.kind == "f" else _as_element(value, x))
+    return x * (value if is_float(x.dtype) else _as_element(value, x))
 
 
 @_with_constant("{} / _", "DivFromConstant")
@@ -121,7 +117,7 @@ def _raise_constant(x: Array, value: float) -> Array:
     return value**x
 
 
-@function("__neg__", "x", name="Neg")
+@function("__neg__", "x", name="Neg", tags="linear")
 def neg(x: Array) -> Array:
     """``-x``."""
     return -x
@@ -145,7 +141,7 @@ def _floor_divide(lhs: Any, rhs: Any) -> Variable:
     return Variable(_floor_quotient(lhs, rhs).array, requires_grad=False)
 
 
-@function("MultiAdd", "*xs")
+@function("MultiAdd", "*xs", tags="modular linear")
 def _add_many(*xs: Array) -> Array:
     require_same_dtype(**{f"x{i}": x for i, x in enumerate(xs)})
     total = xs[0]
@@ -159,7 +155,7 @@ def _cast_like(array: Any, x: Any) -> Any:
     if not isinstance(array, get_array_types()):
         raise TypeError(f"the other operand must be a Variable, an array or a real scalar, not {type(array)}")
     converted = array.astype(x.dtype, copy=False)
-    if array.dtype.kind == "f" and x.dtype.kind != "f" and (converted != array).any():
+    if is_float(array.dtype) and not is_float(x.dtype) and (converted != array).any():
         fail(f"the Variable has dtype {x.dtype}, which cannot hold the other operand; cast it to a float dtype first")
     return converted
 

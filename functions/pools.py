@@ -12,7 +12,7 @@ import chainerx as cx
 from chainer.builtin import constant, function, note
 from chainer.functions._checks import fail, require_choice, require_float, require_int, require_ndim
 from chainer.functions._precision import narrow, widen
-from chainer.functions._windows import Pad, PerAxis, filled_in, per_axis, require_spatial_ndim, show_settings_by_axis
+from chainer.functions._windows import SETTINGS_BY_AXIS, Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
 from chainer.utils.conv import get_conv_outsize, get_deconv_outsize
 from chainer.variable import Variable
 from chainerx import _core
@@ -45,7 +45,7 @@ def _require_images(x: Array) -> None:
     require_float(x=x)
 
 
-@function("MaxPoolingND", "x")
+@function("MaxPoolingND", "x", constructor="ndim ksize stride pad cover_all return_indices", members=SETTINGS_BY_AXIS)
 def _max_pooling(
     x: Array,
     ksize: PerAxis,
@@ -133,7 +133,7 @@ def spatial_pyramid_pooling_2d(x: Array, pyramid_height: int, pooling: str | Non
     return cx.concatenate(levels, 1)
 
 
-@function("AveragePoolingND", "x")
+@function("AveragePoolingND", "x", constructor="ndim ksize stride pad cover_all pad_value")
 def average_pooling_nd(
     x: Array, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
 ) -> Array:
@@ -151,7 +151,7 @@ def average_pooling_1d(
     return average_pooling_nd(x, ksize, stride, pad, pad_value)
 
 
-@function("AveragePooling2D", "x")
+@function("AveragePooling2D", "x", constructor="ksize stride pad cover_all return_indices", members=SETTINGS_BY_AXIS)
 def average_pooling_2d(x: Array, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0) -> Array:
     """The mean of each window of images (N, C, H, W). The padding counts as zeros."""
     require_float(x=x)
@@ -205,7 +205,7 @@ def _unpooled_size(
     return sizes
 
 
-@function("UnpoolingND", "x")
+@function("UnpoolingND", "x", constructor="ndim ksize stride pad outsize cover_all")
 def unpooling_nd(
     x: Array,
     ksize: PerAxis,
@@ -234,7 +234,7 @@ def unpooling_1d(
     return unpooling_nd(x, ksize, stride, pad, outsize, cover_all)
 
 
-@function("Unpooling2D", "x")
+@function("Unpooling2D", "x", members=SETTINGS_BY_AXIS)
 def unpooling_2d(
     x: Array,
     ksize: PerAxis,
@@ -261,7 +261,7 @@ def unpooling_3d(
     return unpooling_nd(x, ksize, stride, pad, outsize, cover_all)
 
 
-@function("Upsampling2D", "x")
+@function("Upsampling2D", "x", members=SETTINGS_BY_AXIS)
 def upsampling_2d(
     x: Array,
     indexes: Any,
@@ -282,6 +282,3 @@ def upsampling_2d(
 
 
 AveragePooling2D = average_pooling_2d.node_type
-
-
-show_settings_by_axis(_max_pooling, average_pooling_2d, unpooling_2d, upsampling_2d)

@@ -7,12 +7,13 @@ import numpy
 
 import chainerx as cx
 from chainer import backend
-from chainer._core_nodes import in_double_backprop
+from chainer._graph.core_nodes import in_double_backprop
 from chainer.configuration import config
 from chainer.function_node import FunctionNode
 from chainer.functions._circumstances import Circumstances
 from chainer.functions._subgraphs import CoreSubgraph, PythonSubgraph
 from chainer.variable import Variable
+from chainerx import is_float
 
 __all__ = ["forget"]
 
@@ -55,7 +56,7 @@ class Forget(FunctionNode):
         return result
 
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
-        self._xs = [x if isinstance(x, Variable) else Variable(x, requires_grad=x.dtype.kind == "f") for x in inputs]
+        self._xs = [x if isinstance(x, Variable) else Variable(x, requires_grad=is_float(x.dtype)) for x in inputs]
         if not config.enable_backprop:
             return self._call()
         # The first run makes a graph, which shows what func has used. Where the run cannot be repeated, it is kept.
@@ -89,7 +90,7 @@ class Forget(FunctionNode):
             return False
         for y, (_, before) in zip(ys, self._fingerprints):
             # A GPU may add in another order.
-            rounding = numpy.finfo(y.dtype).eps ** 0.75 if y.dtype.kind == "f" else 0
+            rounding = numpy.finfo(y.dtype).eps ** 0.75 if is_float(y.dtype) else 0
             size = numpy.nan_to_num(before[-1], posinf=0)
             if not numpy.allclose(_fingerprint(y), before, rounding, rounding * size, equal_nan=True):
                 return False

@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 
-@function("Sum", "x")
+@function("Sum", "x", tags="linear")
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The sum over an axis, a tuple of axes, or all. With ``keepdims`` they remain, with size 1."""
     require_float(x=x)
@@ -119,7 +119,7 @@ def _as_indices(indices: Array, x: Array, axis: int | None) -> Array:
     return indices.astype("int32" if (x.size if axis is None else x.shape[axis]) <= 2**31 else "int64")
 
 
-@function("ArgMax", "x")
+@function("ArgMax", "x", tags="positions")
 def argmax(x: Array, axis: int | None = None) -> Array:
     """The int32 index of the first largest element along the axis, or in the flattened array."""
     axis = _optional_axis(x, axis)
@@ -127,7 +127,7 @@ def argmax(x: Array, axis: int | None = None) -> Array:
     return _as_indices(x.argmax(axis), x, axis)
 
 
-@function("ArgMin", "x")
+@function("ArgMin", "x", tags="positions")
 def argmin(x: Array, axis: int | None = None) -> Array:
     """The int32 index of the first smallest element along the axis, or in the flattened array."""
     axis = _optional_axis(x, axis)

@@ -11,8 +11,8 @@ from chainer.functions._checks import (
     require_min_ndim,
 )
 from chainer.functions._precision import narrow, widen
-from chainer.functions.classification import logistic_loss
 from chainerx import ndarray as Array
+from chainerx._losses import logistic_loss
 
 __all__ = [
     "absolute_error",
@@ -67,9 +67,8 @@ def mean_squared_error(x0: Array, x1: Array) -> Array:
 def huber_loss(x: Array, t: Array, delta: float, reduce: str = "sum_along_second_axis") -> Array:
     """Half the squared error within ``delta`` of the target, and linear beyond it. ``reduce="no"`` skips the sum."""
     require_choice("reduce", reduce, "sum_along_second_axis", "no")
-    error = _error(x=x, t=t)
-    slope = cx.minimum(cx.maximum(error, -delta), delta)
-    loss = slope * (error - 0.5 * slope)
+    require_elementwise(x=x, t=t)
+    loss = cx.huber_loss(widen(x), widen(t), delta)
     if reduce == "no":
         return narrow(loss, x)
     require_min_ndim(2, x=x)

@@ -22,8 +22,8 @@ from chainer.functions._precision import narrow, widen
 from chainer.functions.batch_norms import fixed_batch_normalization
 from chainerx import _core
 from chainerx import ndarray as Array
-from chainerx._tracing import operation
 from chainerx._host import on_host
+from chainerx._tracing import operation
 
 __all__ = [
     "batch_renormalization",
@@ -99,7 +99,13 @@ def _unbiased(count: int) -> float:
     return count / max(count - 1, 1)
 
 
-@function("BatchRenormalizationFunction", "x", "gamma", "beta")
+@function(
+    "BatchRenormalizationFunction",
+    "x",
+    "gamma",
+    "beta",
+    constructor="eps mean=running_mean var=running_var decay rmax dmax update_statistics",
+)
 def batch_renormalization(
     x: Array,
     gamma: Array,
@@ -191,7 +197,11 @@ def _ungrouped(y: Array, x: Array) -> Array:
     return y.reshape(x.shape[1], len(x), *x.shape[2:]).swapaxes(0, 1).astype(x.dtype)
 
 
-@function("DecorrelatedBatchNormalization", "x")
+@function(
+    "DecorrelatedBatchNormalization",
+    "x",
+    constructor="groups eps mean=running_mean projection=running_projection decay",
+)
 def decorrelated_batch_normalization(
     x: Array,
     *,

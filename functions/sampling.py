@@ -38,7 +38,7 @@ def _resize_axis(x: Array, axis: int, size: int, mode: str, align_corners: bool)
     return _core.take(x, before, axis) * (1 - weight) + _core.take(x, cx.minimum(before + 1, old - 1), axis) * weight
 
 
-@function("ResizeImages", "x")
+@function("ResizeImages", "x", constructor="output_shape mode align_corners")
 def resize_images(
     x: Array, output_shape: Sequence[int], *, mode: str = "bilinear", align_corners: bool = True
 ) -> Array:

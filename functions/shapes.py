@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 
-@function("Reshape", "x")
+@function("Reshape", "x", tags="moves linear")
 def _reshape(x: Array, shape: Sequence[int]) -> Array:
     return x.reshape(shape)
 
@@ -55,13 +55,13 @@ def flatten(x: Any) -> Variable:
     return reshape(x, (x.size,))
 
 
-@function("ExpandDims", "x")
+@function("ExpandDims", "x", tags="moves linear")
 def expand_dims(x: Array, axis: int) -> Array:
     """Inserts an axis of size 1."""
     return cx.expand_dims(x, int(axis))
 
 
-@function("Squeeze", "x")
+@function("Squeeze", "x", tags="moves linear")
 def squeeze(x: Array, axis: Axes = None) -> Array:
     """Removes the given axes of size 1, or all such axes."""
     axes = None if axis is None else distinct_axes(x, axis)
@@ -70,19 +70,19 @@ def squeeze(x: Array, axis: Axes = None) -> Array:
     return x.squeeze(axes)
 
 
-@function("Transpose", "x")
+@function("Transpose", "x", tags="moves linear indexes")
 def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
     """Permutes the axes, or with None reverses them."""
     return cx.transpose(x, axes)
 
 
-@function("Swapaxes", "x")
+@function("Swapaxes", "x", tags="moves linear indexes")
 def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
     """Exchanges two axes."""
     return x.swapaxes(axis1, axis2)
 
 
-@function("Moveaxis", "x")
+@function("Moveaxis", "x", tags="moves linear")
 def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
     """Moves one or more axes to new places. The others keep their order."""
     require_float(x=x)
@@ -93,20 +93,20 @@ def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[
     return cx.moveaxis(x, source, destination)
 
 
-@function("Rollaxis", "x")
+@function("Rollaxis", "x", tags="moves linear")
 def rollaxis(x: Array, axis: int, start: int = 0) -> Array:
     """Moves an axis to just before the one that is now at ``start``."""
     start = x.ndim if integer("start", start) == x.ndim else one_axis(x, start, "start")
     return cx.rollaxis(x, one_axis(x, axis), start)
 
 
-@function("Flip", "x")
+@function("Flip", "x", tags="moves linear")
 def flip(x: Array, axis: int) -> Array:
     """Reverses the order along an axis."""
     return cx.flip(x, one_axis(x, axis))
 
 
-@function("FlipLR", "a")
+@function("FlipLR", "a", tags="moves linear")
 def fliplr(a: Array) -> Array:
     """Reverses the order along the second axis."""
     require_float(a=a)
@@ -114,7 +114,7 @@ def fliplr(a: Array) -> Array:
     return a[:, ::-1]
 
 
-@function("FlipUD", "a")
+@function("FlipUD", "a", tags="moves linear")
 def flipud(a: Array) -> Array:
     """Reverses the order along the first axis."""
     require_float(a=a)
@@ -130,7 +130,7 @@ def _image_shape(X: Array, r: int) -> tuple[int, ...]:
     return X.shape
 
 
-@function("Depth2Space", "X")
+@function("Depth2Space", "X", tags="moves linear")
 def depth2space(X: Array, r: int) -> Array:
     """Spreads channels over r by r blocks of pixels: (N, r * r * C, H, W) becomes (N, C, H * r, W * r)."""
     n, depth, h, w = _image_shape(X, r)
@@ -140,7 +140,7 @@ def depth2space(X: Array, r: int) -> Array:
     return X.reshape(n, r, r, c, h, w).transpose(0, 3, 4, 1, 5, 2).reshape(n, c, h * r, w * r)
 
 
-@function("Space2Depth", "X")
+@function("Space2Depth", "X", tags="moves linear")
 def space2depth(X: Array, r: int) -> Array:
     """The inverse of ``depth2space``."""
     n, c, h, w = _image_shape(X, r)
@@ -149,7 +149,7 @@ def space2depth(X: Array, r: int) -> Array:
     return X.reshape(n, c, h // r, r, w // r, r).transpose(0, 3, 5, 1, 2, 4).reshape(n, r * r * c, h // r, w // r)
 
 
-@function("BroadcastTo", "x")
+@function("BroadcastTo", "x", tags="moves linear")
 def _broadcast_to(x: Array, shape: Sequence[int]) -> Array:
     return cx.broadcast_to(x, shape)
 
@@ -159,7 +159,7 @@ def broadcast_to(x: Any, shape: Sequence[int]) -> Variable:
     return as_variable(x) if type(shape) is tuple and x.shape == shape else _broadcast_to(x, shape)
 
 
-@function("Broadcast", "*xs")
+@function("Broadcast", "*xs", tags="moves linear")
 def _broadcast(*xs: Array) -> tuple[Array, ...]:
     return tuple(cx.broadcast_arrays(*xs))
 
@@ -178,7 +178,7 @@ def _counts(name: str, value: Any) -> tuple[int, ...]:
     return counts
 
 
-@function("Repeat", "x")
+@function("Repeat", "x", tags="moves linear indexes")
 def repeat(x: Array, repeats: int | tuple[int, ...], axis: int | None = None) -> Array:
     """Repeats each element along an axis, or of the flattened array. A tuple gives each its own count."""
     counts = _counts("repeats", repeats)
@@ -192,7 +192,7 @@ def repeat(x: Array, repeats: int | tuple[int, ...], axis: int | None = None) ->
     return cx.repeat(x, counts[0] if len(counts) == 1 else counts, axis)
 
 
-@function("Tile", "x")
+@function("Tile", "x", tags="moves linear")
 def tile(x: Array, reps: int | tuple[int, ...]) -> Array:
     """Repeats the whole array along its last axes, ``reps`` times along each."""
     return cx.tile(x, _counts("reps", reps))
@@ -205,7 +205,7 @@ def pad(x: Array, pad_width: Any, mode: str, **keywords: Any) -> Array:
     return cx.pad(x, pad_width, mode, **keywords)
 
 
-@function("Identity", "*inputs")
+@function("Identity", "*inputs", tags="moves linear")
 def identity(*inputs: Array) -> Array | tuple[Array, ...]:
     """New Variables with the same data: one for one input, otherwise a tuple."""
     return inputs[0] if len(inputs) == 1 else inputs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 import chainerx as cx
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.builtin import constant, function
 from chainer.functions._checks import require_float, require_int, require_min_ndim, require_same_shape_and_float_dtype
 from chainer.functions._precision import narrow, widen

@@ -29,7 +29,13 @@ def _require_ratio(ratio: float) -> None:
         raise ValueError(f"ratio must be at least 0 and less than 1, not {ratio}")
 
 
-@function("Dropout", "x")
+@function(
+    "Dropout",
+    "x",
+    noise="mask",
+    constructor="dropout_ratio=ratio mask return_mask",
+    members={"dropout_ratio": property(lambda node: node.ratio)},
+)
 def _dropout(x: Array, ratio: float, mask: Any = None, return_mask: bool = False) -> Array | tuple[Array, Array]:
     _require_ratio(ratio)
     require_float(x=x)
@@ -39,9 +45,6 @@ def _dropout(x: Array, ratio: float, mask: Any = None, return_mask: bool = False
         mask = constant(mask, x).astype(x.dtype, False)
     note(mask=mask)
     return (x * mask, mask) if return_mask else x * mask
-
-
-_dropout.node_type.dropout_ratio = property(lambda node: node.ratio)  # type: ignore[attr-defined]
 
 
 def dropout(x: Any, ratio: float = 0.5, *, mask: Any = None, return_mask: bool = False, **removed: Any) -> Any:
@@ -62,7 +65,7 @@ def dropout(x: Any, ratio: float = 0.5, *, mask: Any = None, return_mask: bool =
     return y, drawn.array
 
 
-@function("Gaussian", "mean", "ln_var")
+@function("Gaussian", "mean", "ln_var", noise="eps")
 def _gaussian(mean: Array, ln_var: Array, eps: Any = None, return_eps: bool = False) -> Array | tuple[Array, Array]:
     require_same_shape_and_float_dtype(mean=mean, ln_var=ln_var)
     if eps is None:
@@ -97,7 +100,7 @@ def gumbel_softmax(log_pi: Array, tau: float = 0.1, axis: int = 1) -> Array:
     return narrow(cx.softmax((log_pi + gumbel) / tau, axis), log_pi)
 
 
-@function("Zoneout", "h", "x")
+@function("Zoneout", "h", "x", constructor="zoneout_ratio=ratio")
 def _zoneout(h: Array, x: Array, ratio: float) -> Array:
     stays = _uniform(x.shape, x) < ratio
     note(flag_h=stays, flag_x=cx.logical_not(stays))
@@ -110,7 +113,7 @@ def zoneout(h: Any, x: Any, ratio: float = 0.5, **removed: Any) -> Any:
     return _zoneout(h, x, ratio) if config.train else as_variable(x)
 
 
-@function("SimplifiedDropconnect", "x", "W", "b")
+@function("SimplifiedDropconnect", "x", "W", "b", noise="mask", constructor="ratio mask use_batchwise_mask")
 def simplified_dropconnect(
     x: Array,
     W: Array,
@@ -138,7 +141,3 @@ def simplified_dropconnect(
     columns = widen(x).reshape(len(x), math.prod(x.shape[1:]), 1)
     y = cx.matmul(W * narrow(mask, W), columns)[..., 0] / (1 - ratio)
     return narrow(y if b is None else y + b, x)
-
-
-_dropout.node_type._noise_ = simplified_dropconnect.node_type._noise_ = "mask"
-_gaussian.node_type._noise_ = "eps"

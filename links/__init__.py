@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.links.attention import *
 from chainer.links.batch_norms import *
 from chainer.links.blocks import *
@@ -39,4 +39,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *_VISION_MODELS})
 
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -63,7 +63,7 @@ class _Convolution(Link):
         self.W.initialize(self._weight_shape_(in_channels))
 
     def _weights_for_(self, x: Any) -> Variable:
-        if self.W._data[0] is None:
+        if self.W._stored_array_ is None:
             if x.ndim != self._ndim_ + 2:
                 raise InvalidType(
                     None, None, f"{type(self).__name__}: x has shape {x.shape}, not {self._ndim_ + 2} axes"

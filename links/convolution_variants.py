@@ -44,7 +44,7 @@ class DepthwiseConvolution2D(Link):
 
     def forward(self, x: Any) -> Variable:
         """Images with ``in_channels * channel_multiplier`` channels."""
-        if self.W._data[0] is None:
+        if self.W._stored_array_ is None:
             self._initialize_params(x.shape[1])
         return F.depthwise_convolution_2d(x, self.W, self.b, self.stride, self.pad)
 
@@ -86,7 +86,7 @@ class LocalConvolution2D(Link):
 
     def forward(self, x: Any) -> Variable:
         """The output images."""
-        if self.W._data[0] is None:
+        if self.W._stored_array_ is None:
             self._initialize_params(x.shape[1], x.shape[2:])
         return F.local_convolution_2d(x, self.W, self.b, self.stride)
 

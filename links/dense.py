@@ -56,7 +56,7 @@ class Linear(Link):
 
     def forward(self, x: Any, n_batch_axes: int = 1) -> Variable:
         """The axes of x after the first ``n_batch_axes`` are flattened into its features."""
-        if self.W._data[0] is None:
+        if self.W._stored_array_ is None:
             self._initialize_params(math.prod(x.shape[n_batch_axes:]))
         return F.linear(x, self.W, self.b, n_batch_axes)
 
@@ -219,6 +219,6 @@ class SimplifiedDropconnect(Link):
 
     def forward(self, x: Any, train: bool = True, mask: Any = None, use_batchwise_mask: bool = True) -> Variable:
         """The arguments are those of ``F.simplified_dropconnect``. ``config.train`` is not consulted."""
-        if self.W._data[0] is None:
+        if self.W._stored_array_ is None:
             self._initialize_params(math.prod(x.shape[1:]))
         return F.simplified_dropconnect(x, self.W, self.b, self.ratio, train, mask, use_batchwise_mask)

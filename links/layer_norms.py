@@ -30,7 +30,7 @@ class _Normalization(Link):
             getattr(self, name).initialize(size)
 
     def _fit_(self, x: Any) -> None:
-        if self.gamma._data[0] is None:
+        if self.gamma._stored_array_ is None:
             self._initialize_params(x.shape[self._axis_])
 
 

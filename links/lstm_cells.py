@@ -66,7 +66,7 @@ class LSTMBase(Chain):
             self._initialize_params()
 
     def _step_(self, c: Any, h: Any, x: Any) -> tuple[Variable, Variable]:
-        if self.upward.W._data[0] is None:
+        if self.upward.W._stored_array_ is None:
             self.upward._initialize_params(math.prod(x.shape[1:]))
             self._initialize_params()
         gates = self.upward(x)

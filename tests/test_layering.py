@@ -1,4 +1,4 @@
-"""Imports point from higher layers to lower ones only: see docs/architecture.md."""
+"""Imports point from higher layers to lower ones only, in the order that docs/architecture.md states."""
 
 import ast
 import re
@@ -7,7 +7,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-CORE_LAYERS = ["base", "array", "kernels", "autograd", "ops", "replay", "bindings"]
+MANUAL = (ROOT / "docs" / "architecture.md").read_text()
+CORE_ORDER, PACKAGE_ORDER = (
+    [layer.replace(",", " ").split() for layer in line.split("←")]
+    for line in re.findall(r"^- (\w+ ←.*(?:\n  .*)*)", MANUAL, re.MULTILINE)
+)
+CORE_LAYERS = [name for (name,) in CORE_ORDER]
 FOLDERS = {
     "chainerx_cc/python/chainerx": "chainerx",
     "framework": "chainer",
@@ -15,29 +20,35 @@ FOLDERS = {
     "links": "chainer.links",
     "chainermn": "chainermn",
 }
-# Every other module of chainer is in layer 1, with Variable, FunctionNode and Link.
-LAYERS = {
-    2: "optimizer optimizers optimizer_hooks serializers dataset datasets iterators",
-    3: "functions",
-    4: "links link_hooks distribution distributions",
-    5: "training testing gradient_check",
+# Modules that share the layer of one that the manual names. The rest of chainer is with Variable.
+BESIDE = {
+    "backends": "backend cuda types warnings _compat.old_paths _compat.private_names",
+    "initializers": "initializer",
+    "optimizers": "optimizer optimizer_hooks _support.step_plan _support.scaled_backward",
+    "datasets": "dataset",
+    "distributions": "distribution",
+    "testing": "gradient_check",
 }
+LAYERS = {name: number for number, names in enumerate(PACKAGE_ORDER) for name in names}
+LAYERS |= {name: LAYERS[named] for named, names in BESIDE.items() for name in names.split()}
 
 
 def layer(module):
-    package, _, rest = module.partition(".")
+    package, *parts = module.split(".")
     if package != "chainer":
-        return {"chainerx": 0, "chainermn": 6}.get(package, -1)
-    return next((number for number, names in LAYERS.items() if rest.split(".")[0] in names.split()), 1)
+        return LAYERS.get(package, -1) if package.startswith("chainer") else -1
+    return LAYERS.get(".".join(parts[:2]), LAYERS.get(parts[0] if parts else "", LAYERS["variable"]))
 
 
-def imports(path):
-    """Those at the top of a module. One inside a function is how a lower layer offers a convenience."""
-    for node in ast.parse(path.read_text()).body:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def imports(node):
+    """All that a module imports, inside functions too, except for annotations alone."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
 
 
 @pytest.mark.parametrize("index", range(len(CORE_LAYERS)), ids=CORE_LAYERS)
@@ -47,7 +58,7 @@ def test_the_core(index):
     for path in sources:
         text = path.read_text()
         assert set(re.findall(r'#include "(\w+)/', text)) <= set(CORE_LAYERS[: index + 1]), path
-        assert CORE_LAYERS[index] == "bindings" or not re.search(r"#include <(Python|pybind11)", text), path
+        assert index >= CORE_LAYERS.index("bindings") or not re.search(r"#include <(Python|pybind11)", text), path
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
@@ -56,5 +67,10 @@ def test_the_packages(folder):
     for path in (ROOT / folder).rglob("*.py"):
         module = ".".join([FOLDERS[folder], *path.relative_to(ROOT / folder).with_suffix("").parts])
         if module != "chainer.__init__":
-            upward += [(module, name) for name in imports(path) if layer(name) > layer(module)]
+            upward += [(module, name) for name in imports(ast.parse(path.read_text())) if layer(name) > layer(module)]
     assert not upward
+
+
+def test_the_top_of_the_framework_is_public():
+    private = {path.name for path in (ROOT / "framework").glob("_[!_]*")}
+    assert private == {"_compat", "_graph", "_support"}

@@ -13,6 +13,7 @@ from chainer.training.extension import PRIORITY_EDITOR, PRIORITY_WRITER, Extensi
 from chainer.training.triggers import EarlyStoppingTrigger
 from chainer.variable import as_array
 from chainermn.communicators import Communicator
+from chainerx import is_float
 
 
 def _on_host(value: Any) -> Any:
@@ -164,6 +165,6 @@ class AllreducePersistent(Extension):
         for _, link in sorted(self.model.namedlinks(), key=lambda item: item[0]):
             for name in sorted(link._persistent):
                 value = getattr(link, name)
-                if getattr(value, "ndim", 0) and value.dtype.kind == "f":
+                if getattr(value, "ndim", 0) and is_float(value.dtype):
                     array = backend.from_chx(value)
                     array[...] = self.comm.allreduce(array) / self.comm.size

@@ -166,7 +166,7 @@ PyGetSetDef attributes[] = {
 PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET, offsetof(PyArray, weak_references), READONLY, nullptr}, {}};
 
 template <class T>
-PyType_Slot Slot(int id, T* pointer) {
+PyType_Slot TypeSlot(int id, T* pointer) {
   return {id, (void*)pointer};
 }
 
@@ -175,29 +175,29 @@ PyType_Slot Slot(int id, T* pointer) {
 void BindArrayType(py::module_& m) {
   using enum Elementwise;
   PyType_Slot slots[] = {
-      Slot(Py_tp_doc, "A strided array on a device, which can record the operations on it for backprop."),
-      Slot(Py_tp_new, New),
-      Slot(Py_tp_dealloc, Dealloc),
-      Slot(Py_tp_getset, attributes),
-      Slot(Py_tp_members, members),
-      Slot(Py_tp_richcompare, Compare),
-      Slot(Py_tp_hash, Hash),
-      Slot(Py_tp_iter, Iterate),
-      Slot(Py_mp_length, Length),
-      Slot(Py_mp_subscript, Subscript),
-      Slot(Py_sq_length, Length),
-      Slot(Py_sq_item, ItemAt),
-      Slot(Py_nb_bool, IsTrue),
-      Slot(Py_nb_int, AsInt),
-      Slot(Py_nb_float, UnarySlot<AsDouble>),
-      Slot(Py_nb_negative, UnarySlot<Negative>),
-      Slot(Py_nb_positive, UnarySlot<Copy>),
-      Slot(Py_nb_absolute, UnarySlot<Absolute>),
-      Slot(Py_nb_invert, UnarySlot<Invert>),
-      Slot(Py_nb_power, PowerSlot),
-      Slot(Py_nb_matrix_multiply, BinarySlot<MatmulOperands>),
+      TypeSlot(Py_tp_doc, "A strided array on a device, which can record the operations on it for backprop."),
+      TypeSlot(Py_tp_new, New),
+      TypeSlot(Py_tp_dealloc, Dealloc),
+      TypeSlot(Py_tp_getset, attributes),
+      TypeSlot(Py_tp_members, members),
+      TypeSlot(Py_tp_richcompare, Compare),
+      TypeSlot(Py_tp_hash, Hash),
+      TypeSlot(Py_tp_iter, Iterate),
+      TypeSlot(Py_mp_length, Length),
+      TypeSlot(Py_mp_subscript, Subscript),
+      TypeSlot(Py_sq_length, Length),
+      TypeSlot(Py_sq_item, ItemAt),
+      TypeSlot(Py_nb_bool, IsTrue),
+      TypeSlot(Py_nb_int, AsInt),
+      TypeSlot(Py_nb_float, UnarySlot<AsDouble>),
+      TypeSlot(Py_nb_negative, UnarySlot<Negative>),
+      TypeSlot(Py_nb_positive, UnarySlot<Copy>),
+      TypeSlot(Py_nb_absolute, UnarySlot<Absolute>),
+      TypeSlot(Py_nb_invert, UnarySlot<Invert>),
+      TypeSlot(Py_nb_power, PowerSlot),
+      TypeSlot(Py_nb_matrix_multiply, BinarySlot<MatmulOperands>),
 #define CHAINERX_OPERATOR(slot, Name) \
-  Slot(Py_nb_##slot, BinarySlot<Name>), Slot(Py_nb_inplace_##slot, InPlaceSlot<k##Name>)
+  TypeSlot(Py_nb_##slot, BinarySlot<Name>), TypeSlot(Py_nb_inplace_##slot, InPlaceSlot<k##Name>)
       CHAINERX_OPERATOR(add, Add),
       CHAINERX_OPERATOR(subtract, Subtract),
       CHAINERX_OPERATOR(multiply, Multiply),

@@ -6,6 +6,7 @@
 
 namespace chainerx {
 
+void BindErrors(py::module_& m);
 void BindArrayType(py::module_& m);
 void BindDevices(py::module_& m);
 void BindForeignBackend(py::module_& m);
@@ -18,7 +19,6 @@ void BindTracing(py::module_& m);
 void BindRoutines(py::module_& m);
 void BindSequences(py::module_& m);
 void BindVision(py::module_& m);
-void BindFramework(py::module_& m);
 
 // Tells the tracer, if there is one, of a gradient rule that its operations do not show.
 void NoteCustomGradient(py::handle name);

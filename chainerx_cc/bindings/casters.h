@@ -58,6 +58,10 @@ inline py::object Steal(PyObject* result) {
   return py::reinterpret_steal<py::object>(result);
 }
 
+inline py::object Dereference(py::handle weak_reference) {
+  return weak_reference.is_none() ? py::none() : Steal(PyObject_CallNoArgs(weak_reference.ptr()));
+}
+
 // Turns the exception being handled into a Python error.
 void RestoreError();
 

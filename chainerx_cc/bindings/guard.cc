@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "bindings/bindings.h"
-#include "bindings/framework.h"
 
 // The memory guard of chainerx.tensor: a NumPy array is read-only for as long as a graph needs its values.
 // NumPy expects a view to be writeable only if its owner is, so an owner and its views share one lock.

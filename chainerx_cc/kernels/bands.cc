@@ -18,7 +18,7 @@ Bands::Bands(const Window& window, int64_t units, int64_t channels, Divided divi
 }
 
 Band Bands::MakeBand(int64_t index) const {
-  if (count_ == 1) return {0, 0, 0, Frame(window_, channels_)};
+  if (count_ == 1) return {0, 0, 0, PaddedImage(window_, channels_)};
   const int64_t height = window_.image[0], rows = window_.grid[0];
   const int64_t stride = window_.stride[0], pad = window_.pad[0], span = window_.span(0);
   int64_t top, bottom, first_row, end_row;
@@ -37,7 +37,8 @@ Band Bands::MakeBand(int64_t index) const {
   part.image[0] = bottom - top;
   part.grid[0] = end_row - first_row;
   part.pad[0] = pad + top - first_row * stride;
-  return {index, top * (window_.pixels() / height), first_row * (window_.points() / rows), Frame(part, channels_)};
+  return {index, top * (window_.pixels() / height), first_row * (window_.points() / rows),
+          PaddedImage(part, channels_)};
 }
 
 void Bands::ForEach(int64_t work, FunctionRef<void(const Band&, int64_t, int64_t)> body) const {

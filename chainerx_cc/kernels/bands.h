@@ -10,7 +10,7 @@ namespace chainerx {
 struct Band {
   int64_t index;
   int64_t first_pixel, first_point;
-  Frame frame;
+  PaddedImage frame;
 
   int64_t pixels() const { return frame.pixels.size(); }
   int64_t points() const { return frame.corners.size(); }

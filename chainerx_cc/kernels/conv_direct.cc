@@ -58,7 +58,7 @@ class Windows {
     return list;
   }
 
-  const Frame frame;
+  const PaddedImage frame;
 
  private:
   const Convolution& conv_;
@@ -90,7 +90,7 @@ bool HasFewOutputs(const Convolution& conv) {
 void ForwardToFew(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
-  const Frame& frame = windows.frame;
+  const PaddedImage& frame = windows.frame;
   const int64_t points = conv.window.points(), taps = conv.window.taps(), width = loops.panel_width;
   const int64_t places = frame.corners[points - 1] + 1, panels = CeilDiv(places, width);
   const Offsets outputs = Offsets().Then(conv.outputs, conv.depth()), inputs = Offsets().Then(conv.inputs, taps);
@@ -210,7 +210,7 @@ void Transpose(const Convolution& conv, const float* y, const float* w, const fl
   const Convolution exchanged = conv.Reversed();
   if (SuitsReversal(conv)) return Forward(exchanged, y, ReversedFilters(conv, w).data(), bias, x);
   const LaneLoops& loops = Loops<LaneLoops>();
-  const Frame frame(conv.window);
+  const PaddedImage frame(conv.window);
   const int64_t points = conv.window.points(), pixels = conv.window.pixels(), taps = conv.window.taps();
   const int64_t together = std::clamp<int64_t>(kBlockPoints / points, 1, conv.batch);
   const int64_t blocks = CeilDiv(conv.batch, together);

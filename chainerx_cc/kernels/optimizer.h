@@ -7,7 +7,9 @@
 
 namespace chainerx {
 
-// Updates a parameter and its state in place, in one pass, whatever graphs they are in.
+// Each of these is one launch, for any number of arrays on one device, and ignores the graphs that they are in.
+
+// Updates parameters and their state in place. `states` holds the state of one parameter after another.
 //
 //   rule       state   hyperparameters
 //   sgd                lr
@@ -16,6 +18,12 @@ namespace chainerx {
 //   adagrad    h       lr, eps
 //   rmsprop    ms      lr, alpha, eps
 //   adam       m, v    alpha_t, beta1, beta2, eps, eta, weight_decay_rate
-void OptimizerStep(std::string_view rule, const Array& param, const Array& grad, List<Array> state, List<Scalar> hyper);
+void OptimizerStep(std::string_view rule, List<Array> params, List<Array> grads, List<Array> states,
+                   List<Scalar> hyper);
+
+// The sum of the squares of all their items, as a float64.
+Array SumOfSquares(List<Array> arrays);
+// Multiplies them in place, in float64.
+void ScaleAll(List<Array> arrays, double factor);
 
 }  // namespace chainerx

@@ -41,7 +41,7 @@ void RunMaxUnpool(const KernelCall& call) {
   const Array y = Dense(call.in[0]), indices = Dense(call.in[1]);
   const DenseOutput x(call.out[0], Dtype::kFloat32);
   const Window window = Window::FromAttrs(call.attrs, x.array(), y);
-  const Frame frame(window);
+  const PaddedImage frame(window);
   const int64_t pixels = window.pixels(), points = window.points();
   std::vector<int64_t> pixel_at(frame.size, -1);
   for (int64_t i = 0; i < pixels; ++i) pixel_at[frame.pixels[i]] = i;

@@ -11,7 +11,7 @@ namespace {
 
 // Calls visit(item, place, step, count) for each row of a plane of columns: its items lie `step` apart in the frame.
 template <class Visit>
-void ForEachRowOfTaps(const Window& window, const Frame& frame, Visit visit) {
+void ForEachRowOfTaps(const Window& window, const PaddedImage& frame, Visit visit) {
   const int64_t points = frame.corners.size();
   const int64_t length = window.ndim() > 0 ? window.grid.back() : 1, step = length > 1 ? window.stride.back() : 1;
   for (int64_t tap = 0; tap < frame.taps.size(); ++tap) {
@@ -25,7 +25,7 @@ void ForEachRowOfTaps(const Window& window, const Frame& frame, Visit visit) {
 
 template <class T>
 void Im2col(const Window& window, int64_t planes, const T* images, T padding, T* columns) {
-  const Frame frame(window);
+  const PaddedImage frame(window);
   const int64_t pixels = window.pixels(), items = window.taps() * window.points();
   ParallelFor(planes, GrainFor(items), [&](int64_t begin, int64_t end) {
     const Scratch<T> box(frame.size);
@@ -41,7 +41,7 @@ void Im2col(const Window& window, int64_t planes, const T* images, T padding, T*
 
 template <class T>
 void Col2im(const Window& window, int64_t planes, const T* columns, T* images) {
-  const Frame frame(window);
+  const PaddedImage frame(window);
   const int64_t pixels = window.pixels(), items = window.taps() * window.points();
   ParallelFor(planes, GrainFor(items), [&](int64_t begin, int64_t end) {
     const Scratch<T> box(frame.size);
@@ -127,7 +127,7 @@ Offsets Offsets::Then(int64_t count, int64_t step) const {
   return sums;
 }
 
-Frame::Frame(const Window& window, int64_t channels) {
+PaddedImage::PaddedImage(const Window& window, int64_t channels) {
   Ints margin;
   for (int axis = 0; axis < window.ndim(); ++axis) {
     margin.push_back(std::max<int64_t>(window.pad[axis], 0));

@@ -52,8 +52,8 @@ class Offsets {
 
 // A dense box that holds both an image and every tap of a window, so that loops over it need not test for borders.
 // With several channels, one box follows another, and `taps` lists those of each in turn.
-struct Frame {
-  explicit Frame(const Window& window, int64_t channels = 1);
+struct PaddedImage {
+  explicit PaddedImage(const Window& window, int64_t channels = 1);
 
   Shape shape;
   int64_t size;     // of one channel's box

@@ -56,7 +56,7 @@ int main(int argc, char** argv) {
     const Array x = Random({64, 2});
     const Array loss = CrossEntropy(predict(x), Labels(x), std::nullopt, true);
     const Arrays grads = Grad({loss}, params);
-    for (int i = 0; i < params.size(); ++i) OptimizerStep("momentum", params[i], grads[i], {velocities[i]}, {0.1, 0.9});
+    OptimizerStep("momentum", params, grads, velocities, {0.1, 0.9});
     if (step % 250 == 0) std::printf("step %4d  loss %.3f\n", step, Item(loss).as_double());
   }
 

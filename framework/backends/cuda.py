@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy
 
-from chainer._backend import convert_each
-from chainer.backends._cpu import array_to_cpu
 from chainer.backends._cupy import Device, Event, Stream, available, check_cuda_available, cupy, cupyx, ndarray
-from chainer.backends._gpu import GpuDevice, cupy_device
+from chainer.backends.base import convert_each
+from chainer.backends.cpu import array_to_cpu
+from chainer.backends.gpu import GpuDevice, cupy_device
 from chainer.configuration import should_use_cudnn, should_use_cudnn_tensor_core
 
 __all__ = [

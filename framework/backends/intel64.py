@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from chainer._backend import Device
+from chainer.backends.base import Device
 
 
 def is_ideep_available() -> bool:

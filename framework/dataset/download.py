@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from chainer._atomic import FilePath, replacing
+from chainer._support.atomic import FilePath, replacing
 
 TIMEOUT = 30.0  # seconds without a byte from the server
 

@@ -1,6 +1,6 @@
 """Classes that combine, split and read datasets, and well-known datasets."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.datasets.cifar import get_cifar10, get_cifar100
 from chainer.datasets.containers import ConcatenatedDataset, DictDataset, TransformDataset, TupleDataset
 from chainer.datasets.image_dataset import (
@@ -38,4 +38,4 @@ from chainer.datasets.sub_dataset import (
 from chainer.datasets.svhn import get_svhn
 from chainer.datasets.text_dataset import TextDataset
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

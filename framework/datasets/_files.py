@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from chainer._atomic import FilePath
+from chainer._support.atomic import FilePath
 
 
 class SharedFile:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy
 
-from chainer._atomic import FilePath
-from chainer._extras import require
+from chainer._support.atomic import FilePath
+from chainer._support.extras import require
 from chainer.configuration import get_dtype
 from chainer.dataset.dataset_mixin import DatasetMixin
 from chainer.datasets._files import SharedFile, open_text, read_line
 from chainer.datasets.containers import ConcatenatedDataset
+from chainerx import is_float
 
 available = importlib.util.find_spec("PIL") is not None
 
@@ -29,7 +30,7 @@ def _as_dtype(image: Any, name: Any, dtype: Any) -> numpy.ndarray:
         cast = pixels.astype(dtype or pixels.dtype, copy=False)
     if cast.dtype.kind == "b" or numpy.can_cast(pixels.dtype, cast.dtype):
         return cast
-    if (numpy.isinf(cast) != numpy.isinf(pixels) if cast.dtype.kind == "f" else cast != pixels).any():
+    if (numpy.isinf(cast) != numpy.isinf(pixels) if is_float(cast.dtype) else cast != pixels).any():
         raise ValueError(
             f"{name} has {pixels.dtype} pixels from {pixels.min()} to {pixels.max()}, which {cast.dtype} cannot hold; "
             "read it as float32"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from chainer._atomic import FilePath
+from chainer._support.atomic import FilePath
 from chainer.dataset import download
 from chainer.datasets._cache import Arrays, as_examples, cached_arrays
 

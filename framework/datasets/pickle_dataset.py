@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
-from chainer._atomic import FilePath
+from chainer._support.atomic import FilePath
 from chainer.dataset.dataset_mixin import DatasetMixin
 from chainer.datasets._files import SharedFile
 

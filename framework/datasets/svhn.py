@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.dataset import download
 from chainer.datasets._cache import Arrays, as_examples, cached_arrays
 

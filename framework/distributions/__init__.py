@@ -1,6 +1,6 @@
 """Probability distributions, grouped by the values they take."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.distributions import utils
 from chainer.distributions.bounded import Beta, Dirichlet, Uniform
 from chainer.distributions.discrete import Bernoulli, Categorical, Geometric, OneHotCategorical, Poisson
@@ -9,4 +9,4 @@ from chainer.distributions.independent import Independent
 from chainer.distributions.location_scale import Cauchy, Gumbel, Laplace
 from chainer.distributions.positive import Chisquare, Exponential, Gamma, Pareto
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -6,9 +6,10 @@ from typing import Any
 import numpy
 
 import chainer.functions as F
-from chainer.backends._cpu import array_to_cpu
+from chainer.backends.cpu import array_to_cpu
 from chainer.distribution import Distribution
 from chainer.variable import Variable, as_variable
+from chainerx import is_float
 
 
 def parameter(name: str) -> Any:
@@ -54,7 +55,7 @@ class Family(Distribution):
 
     def _point(self, x: Any) -> Variable:
         """x as a Variable. Raw arrays and integers take the parameters' dtype."""
-        if isinstance(x, Variable) and x.dtype.kind == "f":
+        if isinstance(x, Variable) and is_float(x.dtype):
             return x
         if numpy.isscalar(x):
             return self._constant(x)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainer._timing import CallTimer
+from chainer._support.timing import CallTimer
 from chainer.backend import get_device_from_array
 from chainer.function_hooks._span import SpanHook, name_of
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from chainer._nested import leaves
 from chainer.configuration import config, global_config
 from chainer.function_hook import hook_state
 from chainer.graph_optimizations._program import Call, Program
@@ -13,6 +12,7 @@ from chainer.graph_optimizations._recording import HIDDEN_SOURCE, Recording
 from chainer.link import Link
 from chainer.link_hook import thread_hooks
 from chainerx import _core
+from chainerx._nesting import leaves
 
 # After this many unfamiliar calls in a row, a kind of call is recorded only once it has been seen before.
 _NOVELTY_LIMIT = 8

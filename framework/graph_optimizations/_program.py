@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import chainerx
 from chainer import backend, reporter
-from chainer._backprop import grad
-from chainer._nested import leaves, map_leaves
+from chainer._graph.backward import grad
 from chainer.builtin import BuiltinNode, function
 from chainer.configuration import config, using_config
 from chainer.graph_optimizations._watch import recordings
@@ -16,6 +15,7 @@ from chainer.link import Link
 from chainer.variable import Variable, as_array, as_variable
 from chainerx import _core
 from chainerx._host import draw_key, keys
+from chainerx._nesting import leaves, map_leaves
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Call(NamedTuple):
 
 def raw(value: Any) -> Any:
     """The array as it is stored, connected to any core graph."""
-    return value._data[0] if isinstance(value, Variable) else value
+    return value._stored_array_ if isinstance(value, Variable) else value
 
 
 def differentiate(outputs: Sequence[Any], gys: Sequence[Any], inputs: Sequence[Any], again: bool) -> list[Any]:

@@ -9,7 +9,6 @@ import numpy
 
 import chainerx
 from chainer import backend, reporter, variable
-from chainer._nested import leaves, map_leaves
 from chainer.builtin import BuiltinNode
 from chainer.configuration import config
 from chainer.function_hook import FunctionHook, hook_state
@@ -17,8 +16,9 @@ from chainer.graph_optimizations._program import Call, Effects, Program, Ref, di
 from chainer.graph_optimizations._watch import Watched, on_array_access, plain, random_state, recordings, watched
 from chainer.link import Link
 from chainer.variable import Variable, as_array
-from chainerx import _core
+from chainerx import _core, is_float
 from chainerx._host import fresh_key, keys
+from chainerx._nesting import leaves, map_leaves
 
 HIDDEN_SOURCE = "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
 _MOST_COMPARED = 1 << 18  # Bytes, before each replay.
@@ -241,7 +241,7 @@ class Recording:
                         return Ref(source, index, source == "outputs" and not isinstance(item, Variable))
         if isinstance(item, _HOLDERS) and raw(item) is not None:
             if isinstance(item, Variable):
-                item._data[0] = plain(item._data[0])
+                item._data[0] = plain(item._stored_array_)
             self._outputs.append(item)
             return self._reference(item)
         if isinstance(item, Variable) or not (item is None or numpy.isscalar(item) or _is_reachable(item, self._call)):
@@ -317,7 +317,7 @@ def _seed_for(output: Any) -> Any:
     if type(array) is chainerx.ndarray:
         return chainerx.zeros_like(array, array.device) if array.is_backprop_required() else None
     in_graph = isinstance(output, Variable) and output.requires_grad and output.creator_node is not None
-    if not (in_graph and array.dtype.kind == "f" and config.enable_backprop):
+    if not (in_graph and is_float(array.dtype) and config.enable_backprop):
         return None
     with output.device.create_context():
         return output.xp.zeros(array.shape, array.dtype)

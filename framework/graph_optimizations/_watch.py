@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy
 
-from chainer._nested import map_leaves
 from chainer.backends import cuda
+from chainerx._nesting import map_leaves
 
 
 class _Recordings(threading.local):

@@ -1,9 +1,9 @@
 """Iterators that cut a dataset into batches."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.iterators.dali_iterator import DaliIterator
 from chainer.iterators.order_samplers import OrderSampler, ShuffleOrderSampler
 from chainer.iterators.parallel import MultiprocessIterator, MultithreadIterator
 from chainer.iterators.serial_iterator import SerialIterator
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy
 
-from chainer.iterators._ordered import OrderedIterator, Sampler, State, fetch
+from chainer.iterators.ordered import OrderedIterator, Sampler, State, fetch
 from chainer.serializer import AbstractSerializer, Deserializer, optional
 from chainerx._core import usable_cpus
 
@@ -119,7 +119,7 @@ class MultithreadIterator(_PrefetchingIterator):
         super().__init__(dataset, batch_size, repeat, shuffle, order_sampler)
 
     def _start_pool(self) -> Any:
-        from chainer._workers import Pool
+        from chainer._support.workers import Pool
 
         return Pool([functools.partial(fetch, self.dataset)] * self.n_threads)
 
@@ -137,7 +137,7 @@ class MultithreadIterator(_PrefetchingIterator):
 
 
 def _fetch_seeded(dataset: Any, indices: Sequence[int], seed: int) -> list[Any]:
-    from chainer._workers import seed_worker
+    from chainer._support.workers import seed_worker
 
     seed_worker(seed)
     return fetch(dataset, indices)
@@ -208,7 +208,7 @@ class MultiprocessIterator(_PrefetchingIterator):
         super().finalize()
 
     def _start_pool(self) -> Any:
-        from chainer._workers import Pool, Subprocess
+        from chainer._support.workers import Pool, Subprocess
 
         read = functools.partial(_fetch_seeded, self.dataset)
         return Pool([Subprocess(read, self._maxtasksperchild or None) for _ in range(self.n_processes)])

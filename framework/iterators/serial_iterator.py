@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainer.iterators._ordered import OrderedIterator, Sampler, fetch
+from chainer.iterators.ordered import OrderedIterator, Sampler, fetch
 
 
 class SerialIterator(OrderedIterator):

@@ -11,11 +11,12 @@ from chainer.configuration import config
 from chainer.link_hooks._weights import WeightHook
 from chainer.types import NdArray, Xp
 from chainer.variable import Parameter, Variable
+from chainerx import widen
 
 
 def l2normalize(xp: Xp, v: NdArray, eps: float) -> NdArray:
     """``v / (|v| + eps)``."""
-    wide = v.astype("float32") if v.dtype == numpy.float16 else v
+    wide = widen(v)
     return (wide / (xp.sqrt((wide * wide).sum()) + eps)).astype(v.dtype)
 
 

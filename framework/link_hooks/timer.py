@@ -1,6 +1,6 @@
 """Timing links."""
 
-from chainer._timing import CallTimer
+from chainer._support.timing import CallTimer
 from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs
 
 

@@ -1,6 +1,6 @@
 """Hooks that change gradients before an optimizer uses them."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.optimizer_hooks.gradients import *
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -8,18 +8,14 @@ from typing import Any
 import numpy
 
 from chainer import backend
-from chainer._fused_step import fused_step
 from chainer.types import DTypeSpec, NdArray, Shape, Xp
 from chainer.variable import Variable
+from chainerx import _core, is_narrow, widen
 
 __all__ = [
     "GradientClipping", "GradientHardClipping", "GradientLARS", "GradientNoise", "Lasso", "WeightDecay",
     "exponential_decay_noise",
 ]  # fmt: skip
-
-
-def _widen(array: NdArray) -> NdArray:
-    return array.astype("float32") if array.dtype == numpy.float16 else array
 
 
 def _on_device_of(array: NdArray) -> contextlib.AbstractContextManager[Any]:
@@ -28,7 +24,7 @@ def _on_device_of(array: NdArray) -> contextlib.AbstractContextManager[Any]:
 
 def _sum_of_squares(array: NdArray) -> NdArray:
     with _on_device_of(array):
-        flat = _widen(array).reshape(-1)
+        flat = widen(array).reshape(-1)
         return flat.dot(flat)
 
 
@@ -56,6 +52,11 @@ def is_built_in(hook: object) -> bool:
     return getattr(type(hook).__call__, "__module__", None) == __name__
 
 
+def stage_of(hook: Any) -> Callable[[Any, _core.Batch], None] | None:
+    """The hook in a form that acts on all the gradients at once, if it has one that no subclass has changed."""
+    return hook._stage_ if type(hook) in (WeightDecay, GradientClipping) else None
+
+
 def _is_scaled_float16(param: Variable) -> bool:
     return param._loss_scale is not None and param.dtype == numpy.float16
 
@@ -71,8 +72,8 @@ class _ParameterHook:
     def _apply_(self, rule: Any, param: Variable, weights: NdArray, grad: NdArray) -> None:
         device, scale = backend.get_device_from_array(grad), param._loss_scale or 1
         with device.create_context():
-            true_grad = _widen(grad) if scale == 1 else device.xp.asarray(_widen(grad) / scale)
-            self._change_(device.xp, rule, _widen(weights), true_grad)
+            true_grad = widen(grad) if scale == 1 else device.xp.asarray(widen(grad) / scale)
+            self._change_(device.xp, rule, widen(weights), true_grad)
             if true_grad is grad:
                 return
             if _is_scaled_float16(param) and grad.size and float(abs(true_grad).max()) * scale > 65504:
@@ -96,10 +97,13 @@ class WeightDecay(_ParameterHook):
         if _is_scaled_float16(param):
             super()._apply_(rule, param, weights, grad)
         else:  # With the roles swapped: one pass, no temporary.
-            fused_step("sgd", grad, weights, (), -self.rate * (param._loss_scale or 1))
+            _core.optimizer_step("sgd", grad, weights, (), -self.rate * (param._loss_scale or 1))
 
     def _change_(self, xp: Xp, rule: Any, weights: NdArray, grad: NdArray) -> None:
         grad += weights * self.rate
+
+    def _stage_(self, opt: Any, batch: _core.Batch) -> None:
+        batch.decay(self.rate)
 
 
 class Lasso(_ParameterHook):
@@ -195,12 +199,19 @@ class GradientClipping:
             factor = self.threshold / norm
             for grad in grads:
                 with _on_device_of(grad):
-                    if grad.dtype == numpy.float16:  # the factor may be too small for the gradient's dtype
-                        grad[...] = _widen(grad) * factor
+                    if is_narrow(grad.dtype):  # the factor may be too small for the gradient's dtype
+                        grad[...] = widen(grad) * factor
                     elif factor < 1e-37:
                         grad[...] = grad.astype("float64") * factor
                     else:
                         grad *= factor
+
+    def _stage_(self, opt: Any, batch: _core.Batch) -> None:
+        norm = batch.norm()
+        if math.isinf(norm):  # It may only be that the squares overflowed.
+            self(opt)
+        elif norm > self.threshold:
+            batch.scale(self.threshold / norm)
 
     def _clip_on_gpu_(self, xp: Xp, grads: list[NdArray], scales: list[float]) -> None:
         norm = xp.sqrt(sum(_sum_of_squares(grad.astype("float64")) / scale**2 for grad, scale in zip(grads, scales)))

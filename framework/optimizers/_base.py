@@ -1,24 +1,37 @@
 """What the built-in rules and optimizers share, so that each has only its formula to state."""
 
 import inspect
-from collections.abc import Iterable
+import math
 from typing import Any, ClassVar
 
 import numpy
 
 from chainer import backend
-from chainer._fused_step import fused_step
-from chainer._hyperparameter import warn_if_unread
-from chainer.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule, _update_parameter
+from chainer.optimizer import (
+    GradientMethod,
+    Hyperparameter,
+    HyperparameterProxy,
+    UpdateRule,
+    _device_of,
+    warn_if_unread,
+)
 from chainer.types import NdArray, Xp
-from chainer.variable import Parameter, Variable
-from chainerx import _core
+from chainer.variable import Variable
+from chainerx import _core, widen
 
 # The name of a kernel of the core, and its hyperparameters.
 Kernel = tuple[str, tuple[float, ...]]
 
 # A rule with one of these among its own attributes needs the general path.
-_EXTRAS = ("_hooks_", "_use_fp32_update", "update", "update_core", "update_core_cpu", "update_core_chainerx")
+_EXTRAS = (
+    "_hooks_",
+    "_use_fp32_update",
+    "update",
+    "update_core",
+    "update_core_cpu",
+    "update_core_gpu",
+    "update_core_chainerx",
+)
 
 _FLOAT16_MAX = 65504.0
 
@@ -37,6 +50,7 @@ class Rule(UpdateRule):
     _state_names_: tuple[str, ...] = ()
     _squares_gradient_ = False
     _state: Any
+    _plan_: list[bool] | None = None  # What keeps the StepPlan valid that this rule is in.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -48,15 +62,35 @@ class Rule(UpdateRule):
 
     def _configure_(self, parent: Hyperparameter | None, **overrides: Any) -> None:
         super().__init__(self._defaults_ if parent is None else parent)
-        if not type(self).__module__.startswith("chainer.optimizers."):
+        if not self._is_built_in_():
             object.__setattr__(self.hyperparam, "_complete", False)
         for name, value in overrides.items():
             if value is not None:
                 setattr(self.hyperparam, name, value)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The rule of a lazy parameter counts steps by itself, and has no part in them.
+        if self._plan_ and (name != "t" or self._state is not None):
+            self._plan_.clear()
+        super().__setattr__(name, value)
+
+    def _join_plan_(self, param: Variable, valid: list[bool]) -> object:
+        """What this rule shares with all that can take a step with it, or None if it must be asked to take its own."""
+        if not self._is_built_in_() or any(vars(self).get(name) for name in _EXTRAS):
+            return None
+        self._plan_ = valid
+        hyperparam, array = self.hyperparam, param._stored_array_
+        if not self.enabled or array is None or self._state_device_ != _device_of(array):
+            return None
+        object.__setattr__(hyperparam, "_plan_", valid)
+        return type(self), self.t, id(hyperparam.parent), repr(hyperparam._own)
+
+    def _is_built_in_(self) -> bool:
+        return type(self).__module__.startswith("chainer.optimizers.")
+
     def init_state(self, param: Variable) -> None:
         eps = getattr(self.hyperparam, "eps", 0)
-        working_dtype = numpy.promote_types(param.dtype, numpy.float32)
+        working_dtype = numpy.dtype(numpy.float64 if param.dtype == numpy.float64 else numpy.float32)
         if eps != 0 and working_dtype.type(eps) == 0:
             raise ValueError(f"eps is {eps}, which is zero in {working_dtype}")
         with param.device.create_context():
@@ -79,13 +113,13 @@ class Rule(UpdateRule):
 
     def _step_(self, param: Variable) -> None:
         """Updates the parameter in place, if it has a gradient."""
-        array = param._data[0]
+        array = param._stored_array_
         if array is None or (grad := param.grad) is None:
             return
         if (kernel := self._kernel_()) is None:
             self._advance_(array, grad)
         else:
-            fused_step(kernel[0], array, grad, [self._state[name] for name in self._state_names_], *kernel[1])
+            _core.optimizer_step(kernel[0], array, grad, [self._state[name] for name in self._state_names_], *kernel[1])
 
     update_core_cpu = update_core_gpu = update_core_chainerx = _step_
 
@@ -99,7 +133,7 @@ class Rule(UpdateRule):
             array = array.as_grad_stopped()
             grad = grad.as_grad_stopped()
         stored = [array, grad, *(self.state[name] for name in self._state_names_)]
-        working = [each.astype("float32") if each.dtype == numpy.float16 else each for each in stored]
+        working = [widen(each) for each in stored]
         if self._squares_gradient_:
             working[1] = _squarable(working[1])
         self._formula_(backend.get_array_module(array), self.hyperparam, *working)
@@ -107,7 +141,8 @@ class Rule(UpdateRule):
             array[...] = working[0]
         for original, result in zip(stored[2:], working[2:]):
             if result is not original:
-                original[...] = result.clip(-_FLOAT16_MAX, _FLOAT16_MAX)  # An infinite mean would never decay.
+                limit = _FLOAT16_MAX if original.dtype == numpy.float16 else math.inf
+                original[...] = result.clip(-limit, limit)  # An infinite mean would never decay.
 
     def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: Any) -> None:
         """Takes the weights, the gradient and the state arrays, and changes all but the gradient in place."""
@@ -148,7 +183,3 @@ class Method(GradientMethod):
 
     def create_update_rule(self) -> UpdateRule:
         return self._rule_(self.hyperparam)
-
-    def _update_parameters_(self, params: Iterable[Parameter]) -> None:
-        # Rules that only follow the optimizer go straight to the kernel.
-        _core.update_parameters(params, self._rule_, self.hyperparam, _EXTRAS, _update_parameter)

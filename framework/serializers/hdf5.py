@@ -8,8 +8,8 @@ from typing import IO, Any, Self
 
 import numpy
 
-from chainer._atomic import PATH_TYPES, FilePath, replacing
-from chainer._extras import require
+from chainer._support.atomic import PATH_TYPES, FilePath, replacing
+from chainer._support.extras import require
 from chainer.serializer import Serializer
 from chainer.serializers._loading import (
     MAX_COMPRESSION,

@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 
 import numpy
 
-from chainer._atomic import PATH_TYPES, FilePath, replacing
+from chainer._support.atomic import PATH_TYPES, FilePath, replacing
 from chainer.serializer import Serializer
 from chainer.serializers._loading import CheckedDeserializer, Undo, all_or_nothing, reading, to_host, without_bfloat16
 from chainer.serializers._npy import read_entry, unpickle_plain

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy
 
-from chainer._atomic import FilePath, replacing
-from chainer._extras import require
+from chainer._support.atomic import FilePath, replacing
+from chainer._support.extras import require
 from chainer.serializers._loading import all_or_nothing, reading
 from chainer.serializers.npz import IgnoredNames, load_entries, serialize
 

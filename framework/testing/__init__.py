@@ -1,6 +1,6 @@
 """Tools for testing functions, links, extensions and distributions."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.testing import _bundle, array, attr, backend, condition, function_link, helper, parameterized, random
 from chainer.testing.array import assert_allclose, generate_matrix
 from chainer.testing.backend import BackendConfig, inject_backend_tests
@@ -30,4 +30,4 @@ from chainer.testing.training import (
 )
 from chainer.testing.unary_math_function_test import unary_math_function_unittest
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 import numpy
 
-from chainer._allclose import assert_allclose
+from chainer._support.allclose import assert_allclose
 from chainer.gradient_check import NondifferentiableError, describe_arrays
 from chainer.testing.array import _as_noncontiguous_array
 from chainer.variable import Variable
+from chainerx import is_float
 
 Arrays = tuple[Any, ...]
 
@@ -44,7 +45,7 @@ def random_like(templates: Sequence[Any]) -> Arrays:
 
 
 def as_variables(arrays: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(None if a is None else Variable(a, requires_grad=a.dtype.kind == "f") for a in arrays)
+    return tuple(None if a is None else Variable(a, requires_grad=is_float(a.dtype)) for a in arrays)
 
 
 def arrays_of(variables: Sequence[Any]) -> Arrays:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy
 
 from chainer import backend
-from chainer._allclose import assert_allclose as assert_allclose
+from chainer._support.allclose import assert_allclose as assert_allclose
+from chainerx import is_float
 
 
 def _as_noncontiguous_array(array: Any) -> Any:
@@ -15,7 +16,7 @@ def _as_noncontiguous_array(array: Any) -> Any:
     if array is None or array.size <= 1:
         return array
     # Whatever reads the gaps by mistake finds NaN.
-    filler = numpy.full([2 * length for length in array.shape], numpy.nan if array.dtype.kind == "f" else 0)
+    filler = numpy.full([2 * length for length in array.shape], numpy.nan if is_float(array.dtype) else 0)
     spacious = backend.get_device_from_array(array).send(filler.astype(array.dtype))
     view = spacious[(slice(None, None, -2),) * array.ndim]
     backend.copyto(view, array)

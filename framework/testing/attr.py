@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.backends import cuda
 from chainer.testing._bundle import classes_of
 

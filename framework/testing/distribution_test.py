@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from chainer._allclose import assert_allclose
+from chainer._support.allclose import assert_allclose
 from chainer.backends import cuda
 from chainer.testing import attr
 from chainer.variable import Variable

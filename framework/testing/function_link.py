@@ -22,6 +22,7 @@ from chainer.testing._cases import (
     numpy_tuple,
     random_like,
 )
+from chainerx import is_float
 
 _CPU = backend.CpuDevice()
 
@@ -98,7 +99,7 @@ class FunctionTestBase(CaseBase):
             inputs, gys = self._draw()
             present = tuple(x for x in inputs if x is not None)
             ggxs = numpy_tuple(self.generate_grad_grad_inputs(present), "generate_grad_grad_inputs")
-            ggxs = tuple(ggx for ggx in ggxs if ggx is None or ggx.dtype.kind == "f")
+            ggxs = tuple(ggx for ggx in ggxs if ggx is None or is_float(ggx.dtype))
             gradient_check.check_double_backward(self._forward, *map(self._place, (inputs, gys, ggxs)), **options)
 
         with backend_config:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.testing import attr
 
 

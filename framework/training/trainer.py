@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy
 
-from chainer._atomic import FilePath
+from chainer._support.atomic import FilePath
 from chainer.reporter import Reporter, as_float, scalars_of
 from chainer.serializer import AbstractSerializer, Deserializer, serialize_json, serialize_random_state
 from chainer.training.extension import Extension, refuse_keywords

@@ -4,7 +4,7 @@ import collections.abc as collections_abc
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.utils import argument, array, cache, conv, conv_nd, meta, type_check
 from chainer.utils._misc import _repr_with_named_data, tempdir
 from chainer.utils.array import force_array, force_type, size_of_shape, sum_to
@@ -29,4 +29,4 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from chainer.backend import get_device_from_array
-from chainer.backends._cpu import array_to_cpu
+from chainer.backends.cpu import array_to_cpu
 from chainer.variable import Variable
 
 

@@ -9,7 +9,7 @@ import numpy
 
 from chainer import functions as F
 from chainer import serializers
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.configuration import get_dtype, using_config
 from chainer.dataset import get_dataset_root
 from chainer.link import Chain

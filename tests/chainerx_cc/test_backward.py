@@ -127,7 +127,7 @@ def test_a_gradient_must_match_its_array(shape, dtype, device):
     ("function", "points", "expected"),
     [
         (cx.relu, [-1, 0, 1], [0, 1, 1]),
-        (_core.rectify, [-1, 0, 1], [0, 0, 1]),
+        (_core.strict_relu, [-1, 0, 1], [0, 0, 1]),
         (cx.abs, [-1, 0, 1], [-1, 0, 1]),
         (cx.amax, [2, 2, 1], [1, 1, 0]),
         (lambda x: cx.maximum(x[0], x[1]), [2, 2], [1, 0]),

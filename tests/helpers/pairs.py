@@ -7,7 +7,7 @@ from arrays import host
 
 import chainer
 import chainer.functions as F
-from chainer._nested import leaves
+from chainerx._nesting import leaves
 
 DEVICES = ["@numpy", "native:0"]
 

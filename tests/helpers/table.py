@@ -363,7 +363,9 @@ class _Case:
             try:
                 program = cx.trace(function, *(core.constant(np.asarray(a)) for a in others))
             except cx.TraceError as error:
-                assert re.match(r"trace: (?!the function)\w+ .* on the host", str(error))
+                # A record's own Python code may be the culprit; one of the library's must be named.
+                is_named = isinstance(self.op.function, str)
+                assert not is_named or re.match(r"trace: (?!the function)\w+ .* on the host", str(error))
                 return
             given = [core.constant(LAYOUTS["reversed"](a)) for a in arrays]
             np.random.seed(0)

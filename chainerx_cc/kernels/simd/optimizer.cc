@@ -89,9 +89,27 @@ void Step(UpdateRule rule, int64_t n, T* param, const T* grad, T* first, T* seco
   }
 }
 
+template <class T>
+double SumOfSquares(int64_t n, const T* x) {
+  constexpr int kWidth = 4 * kLanes<double>;
+  double sums[kWidth] = {}, total = 0;
+  int64_t i = 0;
+  for (; i + kWidth <= n; i += kWidth) {
+    for (int j = 0; j < kWidth; ++j) sums[j] += double{x[i + j]} * x[i + j];
+  }
+  for (; i < n; ++i) total += double{x[i]} * x[i];
+  for (double sum : sums) total += sum;
+  return total;
+}
+
+template <class T>
+void Scale(int64_t n, T* x, double factor) {
+  for (int64_t i = 0; i < n; ++i) x[i] *= factor;
+}
+
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(OptimizerLoops<float>, {Step<float>})
-CHAINERX_DEFINE_LOOPS(OptimizerLoops<double>, {Step<double>})
+CHAINERX_DEFINE_LOOPS(OptimizerLoops<float>, {Step<float>, SumOfSquares<float>, Scale<float>})
+CHAINERX_DEFINE_LOOPS(OptimizerLoops<double>, {Step<double>, SumOfSquares<double>, Scale<double>})
 
 }  // namespace chainerx

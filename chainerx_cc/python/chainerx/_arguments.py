@@ -83,11 +83,6 @@ def as_float(routine: str, a: ndarray) -> ndarray:
     return a if is_float(a.dtype) else a.astype("float32")
 
 
-def widened(a: ndarray) -> ndarray:
-    """float16 as float32, so that a formula of several steps rounds once."""
-    return a.astype("float32") if a.dtype == numpy.float16 else a
-
-
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """The key that applies ``index`` to one non-negative axis."""
     return (slice(None),) * axis + (index,)

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chainerx import _core
-from chainerx._arguments import as_axes, require_arrays, widened
+from chainerx._arguments import as_axes, require_arrays
 from chainerx._core import DimensionError, ndarray
 from chainerx._diagonals import diagonal
+from chainerx._dtypes import widen
 
 # A letter, or a negative number for one of the ellipsis's axes, counted from its end.
 _Label = str | int
@@ -140,7 +141,7 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = None) -> ndarray:
     require_arrays("einsum", *arrays)
     dtype = _core.result_type(*arrays) if dtype is None else dtype
     arrays = [a.astype(dtype, copy=False) for a in arrays]
-    terms, output = _parse(subscripts, [widened(a) for a in arrays] if len(arrays) > 1 else arrays)
+    terms, output = _parse(subscripts, [widen(a) for a in arrays] if len(arrays) > 1 else arrays)
     terms = [_without_repeats(term) for term in terms]
     lengths = _lengths(terms)
     terms = [_without_broadcast_axes(term, lengths) for term in terms]

@@ -10,6 +10,7 @@ import numpy
 from chainerx import _core
 from chainerx._arguments import DeviceLike, DtypeLike, Ints, Scalar, as_dtype, require_arrays
 from chainerx._core import ChainerxError, Device, DimensionError, DtypeError, ndarray
+from chainerx._dtypes import is_float
 from chainerx._scopes import get_backend, get_device
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
@@ -18,7 +19,7 @@ _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 def _host_copy(source: Any, dtype: numpy.dtype[Any] | None) -> numpy.ndarray:
     """NumPy aligns memory to 16 bytes. Large copies start on a cache line instead, so that no vector straddles two."""
     large = type(source) is numpy.ndarray and source.nbytes >= 4096 and source.flags.c_contiguous
-    if not large or source.dtype.kind != "f" or (dtype is not None and dtype != source.dtype):
+    if not large or not is_float(source.dtype) or (dtype is not None and dtype != source.dtype):
         return numpy.array(source, dtype)
     memory = numpy.empty(source.size + 64 // source.itemsize, source.dtype)
     copy = memory[-memory.ctypes.data % 64 // source.itemsize :][: source.size].reshape(source.shape)

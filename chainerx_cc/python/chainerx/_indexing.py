@@ -9,6 +9,7 @@ from chainerx import _core
 from chainerx._arguments import as_axis, require_arrays
 from chainerx._core import Device, DimensionError, DtypeError, ndarray
 from chainerx._creation import arange, asarray, is_cupy_array
+from chainerx._dtypes import is_float
 from chainerx._host import on_host
 from chainerx._manipulation import broadcast_arrays
 
@@ -30,7 +31,7 @@ def _index_array(index: Any, device: Device) -> ndarray:
         raise IndexError(f"index {host.max()} is out of range")
     if host.dtype.kind in "iu" or (host.size == 0 and not isinstance(index, numpy.ndarray)):
         host = host.astype("int64", copy=False)
-    elif host.dtype.kind not in "bf":
+    elif host.dtype != "bool" and not is_float(host.dtype):
         raise IndexError(f"an index is an integer, a slice, ..., None, or an array of integers or bools; got {index!r}")
     return asarray(host, device=device)
 
@@ -47,7 +48,7 @@ def take(a: ndarray, indices: Any, axis: int | None = None, mode: str | None = N
         a = a.reshape(a.size)
     axis = as_axis(axis or 0, a.ndim)
     indices = _index_array(indices, a.device)
-    if indices.dtype.kind == "f":
+    if is_float(indices.dtype):
         raise DtypeError(f"take: indices must be integers, got {indices.dtype}")
     indices = indices.astype("int64", copy=False)
     length = a.shape[axis]
@@ -141,7 +142,7 @@ class _Selection:
 
     @staticmethod
     def _integers(index: ndarray, lengths: tuple[int, ...]) -> tuple[ndarray, ...]:
-        if index.dtype.kind == "f":
+        if is_float(index.dtype):
             raise IndexError(f"an array used as an index must hold integers or bools, not {index.dtype}")
         if index.dtype.kind != "b":
             return (index,)

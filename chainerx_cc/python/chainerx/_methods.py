@@ -8,7 +8,7 @@ from chainerx import _core
 from chainerx._activations import clip
 from chainerx._arguments import require_arrays
 from chainerx._core import ChainerxError, Device, ndarray
-from chainerx._creation import asarray
+from chainerx._creation import array, asarray
 from chainerx._indexing import getitem, setitem, take
 from chainerx._manipulation import ravel, repeat
 from chainerx._printing import array_repr
@@ -51,6 +51,7 @@ def _detached_copy(a: ndarray, memo: object = None) -> ndarray:
 
 
 def _unpickle(host: numpy.ndarray, device: Device) -> ndarray:
+    """What older pickles call."""
     return asarray(host if host.flags.writeable else host.copy(), device=device)
 
 
@@ -61,7 +62,7 @@ _ARRAY_METHODS = {
     # Copies and pickles hold the values and the device, but no graph.
     "__copy__": _detached_copy,
     "__deepcopy__": _detached_copy,
-    "__reduce__": lambda a: (_unpickle, (_core.to_numpy(a), a.device)),
+    "__reduce__": lambda a: (array, (_core.to_numpy(a), None, True, a.device)),
     "__format__": lambda a, spec: format(a.item(), spec) if spec else str(a),
     "__repr__": array_repr,
     "__setitem__": setitem,
@@ -84,6 +85,7 @@ _DEVICE_METHODS = {
 
 
 def attach() -> None:
+    array.__module__ = get_device.__module__ = "chainerx"  # Pickles name them.
     for name, method in _ARRAY_METHODS.items():
         setattr(ndarray, name, method)
     for name, method in _DEVICE_METHODS.items():

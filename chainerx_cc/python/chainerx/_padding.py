@@ -8,6 +8,7 @@ from chainerx import _core
 from chainerx._arguments import along, require_arrays
 from chainerx._contraction import tensordot
 from chainerx._core import DimensionError, ndarray
+from chainerx._dtypes import is_float
 from chainerx._manipulation import moveaxis
 from chainerx._reductions import sort
 
@@ -89,16 +90,16 @@ def _border(a: ndarray, axis: int, mode: str, width: int, option: Any) -> ndarra
     shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
     if mode == "constant":
         return _core.full(shape, option, a.dtype, a.device)
-    is_float = a.dtype.kind == "f"
+    holds_floats = is_float(a.dtype)
     if mode == "linear_ramp":
         steps = numpy.arange(width, dtype="float64").reshape(width, *[1] * (a.ndim - 1 - axis))
         slope = (a[along(axis, slice(1))].astype("float64") - option) / max(width, 1)
         ramp = _core.from_numpy(steps, a.device) * slope + option
-        return (ramp if is_float else _core.floor(ramp)).astype(a.dtype)
+        return (ramp if holds_floats else _core.floor(ramp)).astype(a.dtype)
     if option is not None and option < 1:
         raise ValueError(f"pad: stat_length must be positive, got {option}")
     nearest = a[along(axis, slice(None if option is None else round(option)))]
-    if is_float or mode in ("maximum", "minimum"):
+    if holds_floats or mode in ("maximum", "minimum"):
         value = _STATISTICS[mode](nearest, axis, True)
     else:
         value = _core.rint(_STATISTICS[mode](nearest.astype("float64"), axis, True)).astype(a.dtype)

@@ -8,6 +8,7 @@ from chainerx import _core
 from chainerx._arguments import require_arrays
 from chainerx._core import DimensionError
 from chainerx._core import ndarray as Array
+from chainerx._dtypes import is_float
 
 Parameters: TypeAlias = Sequence[Sequence[Array]]
 
@@ -22,7 +23,7 @@ def _widen(*arrays: Array) -> list[Array]:
 
 def _narrow(y: Array, *inputs: Array) -> Array:
     dtype = _core.result_type(*inputs)
-    return y.astype(dtype, False) if dtype.kind == "f" else y
+    return y.astype(dtype, False) if is_float(dtype) else y
 
 
 def _check_cell(name: str, cs: Sequence[Array], xs: Sequence[Array], gates: int) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy
 
 from chainerx import _core
-from chainerx._arguments import Ints, along, as_axes, as_axis, require_arrays, widened
+from chainerx._arguments import Ints, along, as_axes, as_axis, require_arrays
 from chainerx._core import ndarray
+from chainerx._dtypes import is_float, widen
 from chainerx._host import on_host
 from chainerx._indexing import take_along_axis
 
@@ -20,7 +21,7 @@ def count_nonzero(a: ndarray, axis: Ints | None = None) -> ndarray:
 
 def _without_nan(a: ndarray, value: float) -> ndarray:
     missing = _core.isnan(a)
-    return _core.where(missing, value, a) if a.dtype.kind == "f" else a
+    return _core.where(missing, value, a) if is_float(a.dtype) else a
 
 
 def nansum(a: ndarray, axis: Ints | None = None, keepdims: bool = False) -> ndarray:
@@ -50,8 +51,8 @@ def nanargmin(a: ndarray, axis: int | None = None) -> ndarray:
 
 def _factors(a: ndarray) -> tuple[ndarray, numpy.dtype]:
     """A copy to multiply in, and the dtype of the result."""
-    dtype = a.dtype if a.dtype.kind == "f" else numpy.dtype("int64")
-    return widened(a.astype(dtype)), dtype
+    dtype = a.dtype if is_float(a.dtype) else numpy.dtype("int64")
+    return widen(a.astype(dtype)), dtype
 
 
 def prod(a: ndarray, axis: Ints | None = None, keepdims: bool = False) -> ndarray:

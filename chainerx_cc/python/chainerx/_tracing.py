@@ -213,7 +213,11 @@ class _Recording:
         siblings.append(operation)
 
     def launch(self, kernel: str, inputs: Sequence[ndarray | None], outputs: Sequence[ndarray | None]) -> None:
-        if kernel in ("fill", "copy") and not any(map(self._depends, [*inputs, *outputs])) and not self._is_inside_primitive():
+        if (
+            kernel in ("fill", "copy")
+            and not any(map(self._depends, [*inputs, *outputs]))
+            and not self._is_inside_primitive()
+        ):
             return  # A constant, such as the gradient that a backward pass starts from.
         if not self._is_inside_primitive():
             self._refuse(f"runs the kernel {kernel}, which belongs to no operation")

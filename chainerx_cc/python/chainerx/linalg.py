@@ -14,6 +14,7 @@ from chainerx._arguments import as_float, require_ndim, require_sane_count
 from chainerx._core import ChainerxError, DimensionError, DtypeError, Saved, ndarray
 from chainerx._creation import eye, zeros_like
 from chainerx._diagonals import tril, triu
+from chainerx._dtypes import is_narrow
 from chainerx._host import on_host
 
 __all__ = ["LinAlgError", "cholesky", "eigh", "eigvalsh", "inv", "pinv", "qr", "solve", "svd"]
@@ -35,8 +36,8 @@ def _operand(routine: str, a: ndarray, least_ndim: int = 2) -> ndarray:
     require_ndim(routine, a, least_ndim)
     if a.size == 0:  # NumPy would still loop over its other axes
         require_sane_count(routine, f"rows in shape {a.shape}", math.prod(filter(None, a.shape)))
-    if a.dtype == numpy.float16:
-        raise DtypeError(f"{routine}: LAPACK has no float16; use astype('float32')")
+    if is_narrow(a.dtype):
+        raise DtypeError(f"{routine}: LAPACK has no {a.dtype}; use astype('float32')")
     return as_float(routine, a)
 
 

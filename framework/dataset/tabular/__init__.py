@@ -1,8 +1,8 @@
 """Datasets whose examples are rows with named columns, and which can be sliced, joined and transformed lazily."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.dataset.tabular._sources import from_data
 from chainer.dataset.tabular.delegate_dataset import DelegateDataset
 from chainer.dataset.tabular.tabular_dataset import TabularDataset
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -1,6 +1,6 @@
 """Extensions for evaluation, logs, plots, schedules and snapshots."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.training.extensions import snapshot_writers, util
 from chainer.training.extensions._snapshot import snapshot, snapshot_object
 from chainer.training.extensions.evaluator import Evaluator
@@ -29,4 +29,4 @@ from chainer.training.extensions.schedules import (
 from chainer.training.extensions.tensorboard_report import TensorBoardReport
 from chainer.training.extensions.variable_statistics_plot import VariableStatisticsPlot
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

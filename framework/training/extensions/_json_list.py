@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any
 
-from chainer._atomic import write_text
+from chainer._support.atomic import write_text
 
 _END = "\n]"
 # Up to this size a new file replaces the old, which costs little and is safe even for a reader in mid-read.

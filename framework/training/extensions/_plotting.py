@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
-from chainer._atomic import replacing
-from chainer._extras import require
+from chainer._support.atomic import replacing
+from chainer._support.extras import require
 
 
 def available() -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from chainer import serializers
-from chainer._atomic import SCRATCH_PREFIX
+from chainer._support.atomic import SCRATCH_PREFIX
 from chainer.training.extension import Extension
 from chainer.training.extensions.snapshot_writers import SimpleWriter
 

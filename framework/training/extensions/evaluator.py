@@ -10,7 +10,7 @@ from chainer import backend, reporter
 from chainer.configuration import using_config
 from chainer.dataset import convert
 from chainer.function import no_backprop_mode
-from chainer.iterators._ordered import OrderedIterator
+from chainer.iterators.ordered import OrderedIterator
 from chainer.training.extension import PRIORITY_WRITER, Extension
 from chainer.training.extensions.util import Meter
 from chainer.training.updater import by_name

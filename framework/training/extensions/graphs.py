@@ -5,7 +5,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from chainer import reporter
-from chainer._atomic import write_text
+from chainer._support.atomic import write_text
 from chainer.configuration import config
 from chainer.serializer import AbstractSerializer, Deserializer
 from chainer.training.extension import Extension

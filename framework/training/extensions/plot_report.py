@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from chainer._private_names import respelling
+from chainer._compat.private_names import respelling
 from chainer.serializer import AbstractSerializer, Deserializer, optional, serialize_json
 from chainer.training.extensions import _plotting
 from chainer.training.extensions._averaging import AveragingExtension

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from chainer._private_names import respelling
+from chainer._compat.private_names import respelling
 from chainer.serializer import AbstractSerializer, Deserializer, serialize_number
 from chainer.training.extension import Extension
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy
 
-from chainer._atomic import FilePath, replacing
+from chainer._support.atomic import FilePath, replacing
 from chainer.serializers.npz import save_npz
 
 SaveFunction = Callable[..., object]
@@ -78,7 +78,7 @@ class _BackgroundWriter(Writer):
             if os.getpid() == self._owner_:
                 self._failures_.put(error)
             elif self._failures_.empty():  # More might fill the pipe, and block.
-                from chainer._workers import portable
+                from chainer._support.workers import portable
 
                 self._failures_.put(portable(error))
 
@@ -92,18 +92,18 @@ class _BackgroundWriter(Writer):
 
 class _InProcess:
     def _create_failure_queue_(self) -> Any:
-        from chainer._workers import process_context
+        from chainer._support.workers import process_context
 
         return process_context().SimpleQueue()
 
     def _create_process_(self, function: SaveFunction, args: tuple[Any, ...], kwds: Any, daemon: bool) -> Any:
-        from chainer._workers import process_context
+        from chainer._support.workers import process_context
 
         return process_context().Process(target=_run_as_worker, args=(function, args, kwds), daemon=daemon)
 
 
 def _run_as_worker(function: SaveFunction, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
-    from chainer._workers import become_worker
+    from chainer._support.workers import become_worker
 
     become_worker()
     function(*args, **kwds)
@@ -227,7 +227,7 @@ class ProcessQueueWriter(_InProcess, QueueWriter):
 
     def create_queue(self) -> Any:
         """A queue between processes."""
-        from chainer._workers import process_context
+        from chainer._support.workers import process_context
 
         pickle.dumps(self._task)  # The queue would only print this error, and drop the snapshot.
         return process_context().JoinableQueue()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from chainer._extras import require
+from chainer._support.extras import require
 from chainer.training.extensions._averaging import AveragingExtension
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from chainer._private_names import respelling
+from chainer._compat.private_names import respelling
 from chainer.link import Link
 from chainer.serializer import AbstractSerializer, serialize_random_state
 from chainer.serializers._loading import to_host

@@ -1,6 +1,6 @@
 """Triggers: when to run an extension, and when to stop."""
 
-from chainer import _old_paths
+from chainer._compat import old_paths
 from chainer.training.trigger import IntervalTrigger
 from chainer.training.triggers.by_time import ManualScheduleTrigger, OnceTrigger, TimeTrigger
 from chainer.training.triggers.by_value import (
@@ -10,4 +10,4 @@ from chainer.training.triggers.by_value import (
     MinValueTrigger,
 )
 
-_old_paths.serve(globals())
+old_paths.serve(globals())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from chainer import backend, reporter
-from chainer._private_names import respelling
+from chainer._compat.private_names import respelling
 from chainer.configuration import using_config
 from chainer.dataset import convert
 from chainer.serializer import AbstractSerializer
@@ -30,7 +30,7 @@ class _Replica:
         self._model, self._converter, self._device = model, converter, device
 
     def __call__(self, state: dict[str, numpy.ndarray], batch: Any, seed: int) -> dict[str, numpy.ndarray]:
-        from chainer._workers import seed_worker
+        from chainer._support.workers import seed_worker
 
         device = backend.get_device(self._device)
         NpzDeserializer(state).load(self._model.to_device(device))
@@ -92,7 +92,7 @@ class MultiprocessParallelUpdater(StandardUpdater):
 
     def setup_workers(self) -> None:
         """Starts the processes, unless they are running."""
-        from chainer._workers import Pool, Subprocess
+        from chainer._support.workers import Pool, Subprocess
 
         if self._workers or len(self._devices) == 1:
             return

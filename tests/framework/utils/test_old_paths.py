@@ -9,13 +9,13 @@ import pytest
 import chainer
 import chainer.functions as F
 import chainer.links as L
-from chainer import _old_paths
+from chainer._compat import old_paths
 
 
 def test_every_old_module_imports_and_hides_no_real_one():
-    for package, names in _old_paths.CHILDREN.items():
+    for package, names in old_paths.CHILDREN.items():
         for name in names:
-            assert isinstance(importlib.import_module(f"{package}.{name}"), _old_paths._OldModule), (package, name)
+            assert isinstance(importlib.import_module(f"{package}.{name}"), old_paths._OldModule), (package, name)
     assert callable(chainer.dataset.tabular.from_data)
 
 

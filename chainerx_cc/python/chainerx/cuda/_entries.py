@@ -6,7 +6,6 @@ the arrays. A fused kernel that has no entry here runs as its composite form.
 
 import contextlib
 import math
-import re
 import struct
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,7 +18,6 @@ from chainerx._core import ndarray
 from chainerx._dtypes import DIGITS, DTYPES
 from chainerx.cuda import _faults
 from chainerx.cuda._launch import (
-    FLOAT32,
     INT64,
     MAX_NDIM,
     Dtype,
@@ -28,7 +26,6 @@ from chainerx.cuda._launch import (
     compute_type,
     operand,
     scalar,
-    source,
 )
 from chainerx.cuda._memory import to_cupy
 
@@ -200,8 +197,11 @@ def _noise(kernel: Kernel, inputs: Arrays, outputs: Arrays, attrs: Attrs) -> Non
 
 
 def _step(kernel: Kernel, inputs: Arrays, outputs: Arrays, attrs: Attrs) -> None:
-    param = outputs[0]
-    kernel.over_items(compute_type(param.dtype), param.size, *map(operand, inputs), *map(float, attrs))
+    count = len(inputs) - len(outputs)
+    width = len(outputs) // count
+    for i, grad in enumerate(inputs[:count]):
+        arrays = outputs[i * width : (i + 1) * width]
+        kernel.over_items(compute_type(arrays[0].dtype), grad.size, *map(operand, (grad, *arrays)), *map(float, attrs))
 
 
 def _family(entry: Callable[..., None], file: str, *names: str) -> dict[str, Entry]:

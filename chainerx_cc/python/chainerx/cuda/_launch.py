@@ -40,7 +40,9 @@ def _elementwise_rows(integral: bool) -> str:
 
 def source(file: str, compute: Dtype) -> str:
     dtypes = ", ".join(f"k{dtype.name.capitalize()}" for dtype in DTYPES)
-    settings = f"#define COMPUTE {_C_TYPES[compute]}\n#define INTEGRAL {int(compute == INT64)}\n#define DTYPES {dtypes}\n"
+    settings = (
+        f"#define COMPUTE {_C_TYPES[compute]}\n#define INTEGRAL {int(compute == INT64)}\n#define DTYPES {dtypes}\n"
+    )
     rows = _elementwise_rows(compute == INT64) if file == "elementwise" else ""
     return settings + (_FOLDER / "common.cuh").read_text() + (_FOLDER / f"{file}.cu").read_text() + rows
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from chainerx._dtypes import is_float
 from chainerx.tensor import _creation, _reductions, _shapes, _ufuncs, _updates, linalg
 from chainerx.tensor.errors import Unsupported
 from chainerx.tensor.tensor_base import Tensor, unwrap
@@ -77,7 +78,7 @@ def _in_place(function: Any) -> Callable[[Tensor, Any], Tensor]:
 
 
 def _power(base: Any, exponent: Any) -> Tensor:
-    if type(exponent) in (int, float) and exponent in (1, 2) and (type(exponent) is int or base.dtype.kind == "f"):
+    if type(exponent) in (int, float) and exponent in (1, 2) and (type(exponent) is int or is_float(base.dtype)):
         return _ufuncs.square._plain(base) if exponent == 2 else _ufuncs.positive(base)
     return _ufuncs.power(base, exponent)
 

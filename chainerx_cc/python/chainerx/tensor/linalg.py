@@ -9,6 +9,7 @@ import numpy
 
 import chainerx as cx
 from chainerx._contraction import _from_sublists
+from chainerx._dtypes import is_float
 from chainerx.tensor import _reductions, _ufuncs
 from chainerx.tensor._apply import apply
 from chainerx.tensor._updates import store
@@ -40,7 +41,7 @@ def norm(
         raise ValueError(f"there is no norm of order {ord!r} for shape {data.shape} and axis={axis}")
     p = 2 if ord is None else ord
     if math.isinf(p):
-        size = _ufuncs.absolute(x, dtype=None if data.dtype.kind == "f" else float, nan_to_num=nan_to_num)
+        size = _ufuncs.absolute(x, dtype=None if is_float(data.dtype) else float, nan_to_num=nan_to_num)
         return (_reductions.max if p > 0 else _reductions.min)(size, axis, keepdims, constant=constant)
 
     def trace(a: cx.ndarray) -> cx.ndarray:

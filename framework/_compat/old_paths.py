@@ -81,11 +81,30 @@ CHILDREN = {f"chainer.{package}".rstrip("."): names.split() for package, names i
 
 # Each of these has a function called prepare, so their package cannot tell which is meant.
 _HOMES = {f"chainer.links.model.vision.{net}": f"chainer.links.vision.{net}" for net in ("googlenet", "resnet", "vgg")}
+# Private modules that pickles name, or that Chainer had.
+_MOVED = {
+    "_backend": "backends.base",
+    "_backprop": "_graph.backward",
+    "_core_nodes": "_graph.core_nodes",
+    "_hyperparameter": "optimizer",
+    "_link": "link",
+    "_runtime_info": "_support.runtime_info",
+    "_seed": "_support.seed",
+    "_timing": "_support.timing",
+    "_update_rule": "optimizer",
+    "_variable_node": "variable",
+    "backends._chainerx": "backends.core",
+    "backends._cpu": "backends.cpu",
+    "backends._gpu": "backends.gpu",
+    "iterators._ordered": "iterators.ordered",
+    "utils._expressions": "utils.type_check",
+}
+_HOMES |= {f"chainer.{old}": f"chainer.{new}" for old, new in _MOVED.items()}
 
 
 def _is_listed(path: str) -> bool:
     package, _, name = path.rpartition(".")
-    return name in CHILDREN.get(package, ())
+    return name in CHILDREN.get(package, ()) or path in _HOMES
 
 
 def _old_names(home: ModuleType) -> ModuleType | None:

@@ -5,24 +5,11 @@ from typing import Any
 
 import numpy
 
-import chainerx
-from chainer._nested import leaves, map_leaves
+from chainer._graph.spec import Spec
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, as_array
-
-# Functions that only move items. They work on any dtype, by moving the items' positions instead.
-_MOVES = {
-    "as_strided", "broadcast", "broadcast_to", "concat", "copy", "depth2space", "diagonal", "dstack", "expand_dims",
-    "flatten", "flip", "fliplr", "flipud", "get_item", "hstack", "identity", "moveaxis", "permutate", "repeat",
-    "reshape", "rollaxis", "select_item", "separate", "space2depth", "split_axis", "squeeze", "stack", "swapaxes",
-    "tile", "transpose", "transpose_sequence", "vstack", "where",
-}  # fmt: skip
-# Of those, the ones that join several arrays. The others take their items from the first input alone.
-_JOINS = {"concat", "dstack", "hstack", "stack", "transpose_sequence", "vstack", "where"}
-# Arithmetic that gives the same bits for signed and unsigned integers.
-_MODULAR = {"add", "add_constant", "add_many", "multiply_constant", "negate", "subtract", "subtract_from_constant"}
-# Those whose gradient depends on no input's values.
-LINEAR = (_MOVES - {"as_strided", "permutate", "select_item", "where"}) | _MODULAR | {"neg", "sum"}
+from chainerx._dtypes import COMPUTE_TYPE
+from chainerx._nesting import leaves, map_leaves
 
 
 def supported(array: numpy.ndarray) -> numpy.ndarray:
@@ -34,22 +21,23 @@ def supported(array: numpy.ndarray) -> numpy.ndarray:
 
 def _is_foreign(value: Any) -> bool:
     array = as_array(value)
-    return isinstance(array, numpy.ndarray) and array.dtype not in chainerx.all_dtypes
+    return isinstance(array, numpy.ndarray) and array.dtype not in COMPUTE_TYPE
 
 
-def apply(name: str, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def apply(spec: Spec, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls the function on stand-ins for the foreign inputs, and restores its results. They get no gradient."""
+    name, moves, is_modular = spec.name, not spec.tags.isdisjoint(("moves", "joins")), "modular" in spec.tags
     foreign = [as_array(x) for x in leaves((args, kwargs)) if _is_foreign(x)]
     dtype = foreign[0].dtype
-    as_numbers = all(supported(a[..., :0] if a.ndim else a).dtype in chainerx.all_dtypes for a in foreign)
-    if not as_numbers and (name not in _MOVES or any(a.dtype != dtype for a in foreign)):
+    as_numbers = all(supported(a[..., :0] if a.ndim else a).dtype in COMPUTE_TYPE for a in foreign)
+    if not as_numbers and (not moves or any(a.dtype != dtype for a in foreign)):
         raise InvalidType(None, None, f"{name}: arrays of dtype {dtype} can only be moved and reshaped")
 
     arrays = [array for x in leaves((args, kwargs)) if isinstance(array := as_array(x), numpy.ndarray)]
-    sources = arrays[1:] if name == "where" else arrays if name in _JOINS | _MODULAR else arrays[:1]
+    sources = arrays[1:] if "selects" in spec.tags else arrays if is_modular or "joins" in spec.tags else arrays[:1]
     if len(kinds := {array.dtype.name for array in sources}) > 1:
         raise InvalidType(None, None, f"{name}: the inputs must have one dtype, not {' and '.join(sorted(kinds))}")
-    if name not in _MOVES | _MODULAR and any(a.dtype.name == "uint64" and (a >= 2**63).any() for a in foreign):
+    if not (moves or is_modular) and any(a.dtype.name == "uint64" and (a >= 2**63).any() for a in foreign):
         raise InvalidType(None, None, f"{name}: uint64 values from 2**63 on can only be moved, added and subtracted")
     dtype = sources[0].dtype
 
@@ -66,7 +54,7 @@ def apply(name: str, call: Callable[..., Any], args: tuple[Any, ...], kwargs: di
         return numpy.arange(start, start + array.size, dtype=numpy.int64).reshape(array.shape)
 
     def restore(value: Any) -> Any:
-        if isinstance(value, Variable) and value.dtype == numpy.int64 and not name.startswith("arg"):
+        if isinstance(value, Variable) and value.dtype == numpy.int64 and "positions" not in spec.tags:
             if not as_numbers:
                 value.array = numpy.concatenate(items)[value.array.ravel()].reshape(value.shape)
             elif dtype.kind == "u":

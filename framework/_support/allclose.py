@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from chainer.backends._cpu import _to_cpu
+from chainer.backends.cpu import _to_cpu
 
 
 def assert_allclose(x: Any, y: Any, atol: float = 1e-5, rtol: float = 1e-4, verbose: bool = True) -> None:

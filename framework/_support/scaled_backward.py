@@ -7,12 +7,18 @@ float32 master weights.
 import contextlib
 from collections.abc import Iterable, Iterator
 
-import numpy
-
 import chainerx
-from chainer._update_rule import undo_loss_scale
 from chainer.variable import Parameter, Variable
-from chainerx import _core
+from chainerx import _core, is_narrow, widen
+
+
+def undo_loss_scale(param: Variable) -> None:
+    """Divides the gradient, once, by the factor that a scaled backward pass left in it."""
+    scale, param._loss_scale = param._loss_scale, None
+    if scale is not None and (grad := param.grad) is not None:
+        with param.device.create_context():
+            # A scale may be too large for float16.
+            grad[...] = widen(grad) / scale
 
 
 def _leaves(array: chainerx.ndarray) -> set[_core.GraphVertex]:
@@ -34,9 +40,9 @@ def _can_keep_scale(loss: Variable, params: list[Parameter]) -> bool:
     """Whether it is needed, and safe: no one would divide the gradient of a leaf that is not among the parameters."""
     return (
         loss.grad is None
-        and any(p.dtype == numpy.float16 and getattr(p.update_rule, "_use_fp32_update", False) for p in params)
+        and any(is_narrow(p.dtype) and getattr(p.update_rule, "_use_fp32_update", False) for p in params)
         and all(param._has_chainerx_array for param in params)
-        and _leaves(loss._data[0]) <= {_core.vertex_of(param._data[0]) for param in params}
+        and _leaves(loss._stored_array_) <= {_core.vertex_of(param._stored_array_) for param in params}
     )
 
 

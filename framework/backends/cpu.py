@@ -5,11 +5,12 @@ from typing import Any
 import numpy
 
 import chainerx
-from chainer._backend import Device, convert_each
 from chainer.backends import _cupy
+from chainer.backends.base import Device, convert_each
 
 
 def array_to_cpu(array: Any) -> numpy.ndarray:
+    """Any array or scalar as a NumPy array, sharing its memory where that is possible."""
     if isinstance(array, numpy.ndarray):
         return array
     if isinstance(array, chainerx.ndarray):

@@ -6,13 +6,14 @@ from typing import Any
 import numpy
 
 import chainerx
-from chainer._backend import Device
 from chainer.backends import _cupy
-from chainer.backends._cpu import array_to_cpu
 from chainer.backends._cupy import cupy
+from chainer.backends.base import Device
+from chainer.backends.cpu import array_to_cpu
 
 
 def cupy_device(index: int) -> Any:
+    """CuPy's object for a GPU that exists."""
     count = _cupy.device_count()
     if index >= count:
         raise RuntimeError(f"there is no GPU {index}: the driver found {count}, numbered from 0")

@@ -6,11 +6,12 @@ from typing import Any
 import numpy
 
 import chainerx
-from chainer._backend import Device, convert_each
 from chainer.backends import _cupy
-from chainer.backends._cpu import CpuDevice, array_to_cpu
-from chainer.backends._gpu import GpuDevice
+from chainer.backends.base import Device, convert_each
+from chainer.backends.cpu import CpuDevice, array_to_cpu
+from chainer.backends.gpu import GpuDevice
 from chainerx import _core
+from chainerx._dtypes import COMPUTE_TYPE
 
 
 def _array_to_chx(array: Any, device: chainerx.Device | None = None) -> chainerx.ndarray:
@@ -19,7 +20,7 @@ def _array_to_chx(array: Any, device: chainerx.Device | None = None) -> chainerx
     if isinstance(array, chainerx.ndarray):
         return array if device is None or array.device is device else array.to_device(device)
     array = array_to_cpu(array)
-    if array.dtype not in chainerx.all_dtypes:
+    if array.dtype not in COMPUTE_TYPE:
         raise TypeError(f"chainerx has no dtype {array.dtype}")
     return _core.from_numpy(array, device or "native:0")
 
@@ -106,4 +107,5 @@ class ChainerxDevice(Device):
 
 
 def named_device(name: str) -> ChainerxDevice:
+    """The device of a name such as ``"native:0"``."""
     return ChainerxDevice(chainerx.get_device(name))

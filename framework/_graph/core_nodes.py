@@ -13,6 +13,7 @@ from chainer.backends import cuda
 from chainer.configuration import config, using_config
 from chainer.variable import Variable, as_variable
 from chainerx import _core
+from chainerx._dtypes import COMPUTE_TYPE
 
 if TYPE_CHECKING:
     from chainer.function_node import FunctionNode
@@ -58,7 +59,7 @@ def attributes_outside_core(node: object, device: backend.ChainerxDevice) -> Ite
         for name, value in attributes.items():
             if name in shown and value is shown[name]:
                 attributes[name] = original[name]
-            elif isinstance(value, numpy.ndarray | cuda.ndarray) and value.dtype in chainerx.all_dtypes:
+            elif isinstance(value, numpy.ndarray | cuda.ndarray) and value.dtype in COMPUTE_TYPE:
                 attributes[name] = device.send(value)
 
 
@@ -127,4 +128,4 @@ def _checked(node: "FunctionNode", x: _InputInfo, gx: Variable | None) -> chaine
         raise ValueError(f"{wrong} It has shape {gx.shape}, but the input {x.shape}")
     if gx.dtype != x.dtype and config.debug:
         raise TypeError(f"{wrong} It is {gx.dtype}, but the input {x.dtype}")
-    return gx._data[0]
+    return gx._stored_array_

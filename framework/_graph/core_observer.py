@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from chainer._core_nodes import own_labels
+from chainer._graph.core_nodes import own_labels
 from chainer.builtin import BuiltinNode
 from chainer.configuration import config
 from chainer.function_node import FunctionNode
@@ -13,7 +13,7 @@ class _Operation(FunctionNode):
     """Stands for an operation of the core that was recorded while nothing observed, and so has no node in Python."""
 
     def __init__(self, name: str) -> None:
-        kinds = [kind for kind in BuiltinNode.__subclasses__() if vars(kind).get("_function_name_") == name]
+        kinds = [kind for kind in BuiltinNode.__subclasses__() if "_spec_" in vars(kind) and kind._spec_.name == name]
         self.name = kinds[0].__name__ if kinds else name.title().replace("_", "")
 
     @property

@@ -4,9 +4,9 @@
 
 #include "autograd/engine.h"
 #include "bindings/bindings.h"
-#include "bindings/framework.h"
+#include "front/framework.h"
 
-// The backward pass over the Python graph of VariableNodes and FunctionNodes: see chainer/_engine.py.
+// The backward pass over the Python graph of VariableNodes and FunctionNodes: see chainer/_graph/strategies.py.
 
 namespace chainerx {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 // What the framework's hot paths know of its Python classes. The classes are defined in Python, with __slots__;
-// chainer/_engine.py hands them over, and this code reads and fills the slots directly.
+// chainer/builtin.py hands them over, and this code reads and fills the slots directly.
 
 #include "autograd/pullback.h"
 #include "bindings/casters.h"
@@ -9,10 +9,10 @@
 namespace chainerx {
 
 // One of the __slots__ of a class. The caller makes sure that an object is an instance.
-class Slot {
+class Member {
  public:
-  Slot() = default;
-  Slot(py::handle type, const char* name);
+  Member() = default;
+  Member(py::handle type, const char* name);
 
   // None if it is not set.
   py::object operator()(py::handle object) const {
@@ -39,13 +39,13 @@ struct Framework {
   explicit Framework(const py::dict& names);
 
   struct : Class {
-    Slot data, node, requires_grad, grad, loss_scale;
+    Member data, node, requires_grad, grad, loss_scale;
   } variable;
   struct : Class {
-    Slot variable, creator, data, rank, requires_grad, name, shape, dtype;
+    Member variable, creator, data, rank, requires_grad, name, shape, dtype;
   } node;
   struct : Class {
-    Slot inputs, outputs, rank, pullback, direct;
+    Member inputs, outputs, rank, pullback, direct;
   } builtin;
 
   py::handle config, global_config, hook_state;  // The first and last are thread-local.
@@ -67,10 +67,10 @@ py::object RawArrayOf(py::handle variable);
 py::object NewVariable(py::handle raw_array, bool requires_grad);
 // The Variable of a VariableNode, or None if it is gone.
 py::object VariableOf(py::handle node);
-py::object Dereference(py::handle weak_reference);
 
 // Between core arrays and NumPy's or CuPy's, sharing memory.
 Array ImportArray(py::handle raw_array);
+inline Array AsArray(py::handle raw_array) { return IsArray(raw_array) ? Unwrap(raw_array) : ImportArray(raw_array); }
 py::object ExportArray(const Array& array);
 
 // A node's pullback, in a capsule: it is much cheaper to make than a pybind11 object.
@@ -80,10 +80,11 @@ const Pullback& PullbackOf(py::handle builtin_node);
 // Whether a built-in function's class has had its backward replaced.
 bool HasOwnBackward(PyTypeObject* node_type);
 
+void BindFramework(py::module_& m);
 void BindApply(py::module_& m);
 void BindVariableBackprop(py::module_& m);
 void BindUpdate(py::module_& m);
 void BindReplay(py::module_& m);
-void BindSurvey(py::module_& m);
+void BindState(py::module_& m);
 
 }  // namespace chainerx

@@ -1,4 +1,5 @@
-#include "bindings/framework.h"
+#include "front/framework.h"
+#include "kernels/launch.h"
 #include "ops/views.h"
 
 // Calls the body of a built-in function for Variables: see chainer/builtin.py.
@@ -74,7 +75,7 @@ class Application {
     if (node_ && (kwargs_ || args.size() > parameters.size())) KeepOptions(parameters, args);
     if (settings_.observed) node_.attr("_before_forward_")(RawInputs());
     for (Input& input : inputs_) input.holders = Holders(input.array);
-    py::object result = MapNested(CallBody(body), [&](py::handle item) { return Deliver(item); });
+    py::object result = MapNested(CallBody(body), [&](py::handle item) { return ToVariable(item); });
     if (links) Link();
     if (!settings_.observed) return result;
     if (settings_.backprop && (kind_ == Kind::kCore ? !in_other_graphs_ : replaced_)) Expose();
@@ -109,7 +110,7 @@ class Application {
 
   // Leaves the arguments on the node, which shows them as attributes. The inputs are None there, so they can be freed.
   void KeepOptions(const py::tuple& parameters, const py::tuple& args) const {
-    static const Slot positional(framework().builtin.type, "_options_"),
+    static const Member positional(framework().builtin.type, "_options_"),
         keywords(framework().builtin.type, "_keywords_");
     const py::tuple options(args.size());
     for (int i = 0; i < args_.size(); ++i) {
@@ -177,6 +178,8 @@ class Application {
     } else if (kind_ != Kind::kCore) {
       mode.emplace(BackpropMode{.enabled = true, .first = kTape});
     }
+    const py::object traced = IsTracing() ? py::object(node_type_.attr("_spec_").attr("traced")) : py::object();
+    if (traced) body = traced;
     SmallVector<PyObject*, 8> args;
     for (const py::object& arg : args_) args.push_back(arg.ptr());
     if (PyObject* result = PyObject_VectorcallDict(body.ptr(), args.data(), args.size(), kwargs_.ptr()))
@@ -187,7 +190,7 @@ class Application {
   }
 
   // Gives the Variable that the caller gets for an output.
-  py::object Deliver(py::handle item) {
+  py::object ToVariable(py::handle item) {
     if (!IsArray(item)) return py::reinterpret_borrow<py::object>(item);
     const Array& array = Unwrap(item);
     const Input* same =
@@ -206,7 +209,7 @@ class Application {
   py::object NewNode() const {
     const auto& slots = framework().builtin;
     py::object node = Allocate(node_type_);
-    for (const Slot* slot : {&slots.inputs, &slots.outputs, &slots.pullback}) slot->Set(node, Py_None);
+    for (const Member* slot : {&slots.inputs, &slots.outputs, &slots.pullback}) slot->Set(node, Py_None);
     slots.rank.Set(node, py::int_(0));
     slots.direct.Set(node, Py_True);
     return node;
@@ -272,7 +275,7 @@ class Application {
     return arrays;
   }
 
-  std::string Name() const { return py::str(node_type_.attr("_function_name_")); }
+  std::string Name() const { return py::str(node_type_.attr("_spec_").attr("name")); }
 
   py::handle node_type_;
   Application* outer_;

@@ -1,4 +1,4 @@
-#include "bindings/framework.h"
+#include "front/framework.h"
 
 #include "bindings/bindings.h"
 
@@ -14,7 +14,7 @@ const Framework* bound = nullptr;
 
 }  // namespace
 
-Slot::Slot(py::handle type, const char* name) {
+Member::Member(py::handle type, const char* name) {
   const py::object descriptor = type.attr(name);
   if (Py_TYPE(descriptor.ptr()) != &PyMemberDescr_Type) throw py::type_error(Text(name, " must be in __slots__"));
   offset_ = reinterpret_cast<PyMemberDescrObject*>(descriptor.ptr())->d_member->offset;
@@ -59,12 +59,8 @@ py::object NewVariable(py::handle raw_array, bool requires_grad) {
   PyList_SET_ITEM(cell.ptr(), 0, raw_array.inc_ref().ptr());
   slots.data.Set(variable, cell);
   slots.requires_grad.Set(variable, requires_grad ? Py_True : Py_False);
-  for (const Slot* slot : {&slots.node, &slots.grad, &slots.loss_scale}) slot->Set(variable, Py_None);
+  for (const Member* slot : {&slots.node, &slots.grad, &slots.loss_scale}) slot->Set(variable, Py_None);
   return variable;
-}
-
-py::object Dereference(py::handle reference) {
-  return reference.is_none() ? py::none() : Steal(PyObject_CallNoArgs(reference.ptr()));
 }
 
 py::object VariableOf(py::handle node) {

@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy
 
-from chainer._nested import leaves
 from chainer.configuration import config
+from chainerx import is_float
+from chainerx._nesting import leaves
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {
     numpy.add: operator.add,
@@ -56,7 +57,7 @@ def _in_numpy(frame: FrameType) -> bool:
 
 
 def _has_gradient(value: Any) -> bool:
-    return bool(getattr(value, "_requires_grad", False) and value.dtype.kind == "f" and config.enable_backprop)
+    return bool(getattr(value, "_requires_grad", False) and is_float(value.dtype) and config.enable_backprop)
 
 
 def _warn(what: str, frame: Any) -> None:
@@ -121,7 +122,7 @@ def ufunc_result(variable: Any, result: Any, context: Any) -> Any:
     _latest.site = None
     ufunc: Any
     ufunc, operands = (None, (variable,)) if context is None else context[:2]
-    if result.dtype.kind != "f" or not any(getattr(x, "_requires_grad", False) for x in operands):
+    if not is_float(result.dtype) or not any(getattr(x, "_requires_grad", False) for x in operands):
         return result[()] if result.ndim == 0 else result
     if ufunc not in _OPERATORS or len(operands) != ufunc.nin:
         raise TypeError("a NumPy function would drop the Variable's gradient: use chainer.functions, or its array")

@@ -2,7 +2,7 @@
 #include <memory_resource>
 #include <unordered_map>
 
-#include "bindings/framework.h"
+#include "front/framework.h"
 
 // Describes everything that a static chain's call can depend on: see chainer/graph_optimizations/_manager.py.
 // It runs before every replay, and visits every attribute of every link.
@@ -13,9 +13,9 @@ namespace {
 // A container beyond this size, such as a vocabulary, counts only by its identity and length.
 constexpr Py_ssize_t kLargeContainer = 1024;
 
-class Survey {
+class StateWalker {
  public:
-  Survey(py::handle link_type, py::handle ignored) : link_{link_type}, ignored_(ignored) { key_.reserve(512); }
+  StateWalker(py::handle link_type, py::handle ignored) : link_{link_type}, ignored_(ignored) { key_.reserve(512); }
 
   // Returns the key, the arrays and Variables, the links, and the objects that the key knows only by address.
   py::tuple Run(py::handle roots) {
@@ -119,9 +119,9 @@ class Survey {
 
 }  // namespace
 
-void BindSurvey(py::module_& m) {
+void BindState(py::module_& m) {
   m.def("survey", [](py::handle roots, const py::type& link_type, const py::set& ignored) {
-    return Survey(link_type, ignored).Run(roots);
+    return StateWalker(link_type, ignored).Run(roots);
   });
 }
 

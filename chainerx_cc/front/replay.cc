@@ -1,7 +1,7 @@
 #include <unordered_set>
 
 #include "bindings/bindings.h"
-#include "bindings/framework.h"
+#include "front/framework.h"
 #include "replay/recorder.h"
 #include "replay/replayer.h"
 
@@ -11,7 +11,7 @@ namespace {
 using replay::Recorder;
 using replay::Replayer;
 
-Array AnyArray(py::handle raw) { return raw.is_none() ? Array() : IsArray(raw) ? Unwrap(raw) : ImportArray(raw); }
+Array AnyArray(py::handle raw) { return raw.is_none() ? Array() : AsArray(raw); }
 
 Arrays AnyArrays(const py::list& raws) {
   Arrays arrays;
@@ -99,7 +99,7 @@ void BindReplay(py::module_& m) {
   m.def("observe", Observe);
   m.def("with_leaves", WithLeaves);
   m.def("reaches_older", ReachesOlder);
-  BindSurvey(m);
+  BindState(m);
 }
 
 }  // namespace chainerx

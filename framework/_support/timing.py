@@ -4,7 +4,7 @@ import sys
 import time
 from typing import IO, Any
 
-from chainer._private_names import respelling
+from chainer._compat.private_names import respelling
 from chainer.backend import Device
 
 

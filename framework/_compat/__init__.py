@@ -1,0 +1,1 @@
+"""What keeps old programs and old files working."""

@@ -1,0 +1,1 @@
+"""What Variable and the functions are made of: the two graphs, backward passes, and built-in functions."""
