@@ -196,7 +196,8 @@ class Communicator:
 
     def start_mean_grad(self, model: Link, zero_fill: bool = False, overlap: bool = True) -> Wait:
         """Starts ``multi_node_mean_grad``. The result waits for the means, and writes them over the gradients."""
-        params = [(path, param) for path, param in _initialized(model) if zero_fill or param.grad is not None]
+        trained = [(path, param) for path, param in _initialized(model) if param.requires_grad]
+        params = [(path, param) for path, param in trained if zero_fill or param.grad is not None]
         self._agreement.check("averages gradients", _layout(params))
 
         def gradients() -> list[Any]:

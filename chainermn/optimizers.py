@@ -52,9 +52,9 @@ class MultiNodeOptimizer:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.actual_optimizer, name, value)
 
-    def setup(self, link: Link) -> Self:
-        """Starts afresh on a link."""
-        self.actual_optimizer.setup(link)
+    def setup(self, link: Link, *args: Any, **kwargs: Any) -> Self:
+        """Starts afresh on a link. Further arguments, such as ``groups``, go to the wrapped optimizer."""
+        self.actual_optimizer.setup(link, *args, **kwargs)
         self._state.finish()
         self._state.shared, self._state.resumed = None, False
         return self
