@@ -42,7 +42,7 @@ set(STANDARD_HEADERS <algorithm> <atomic> <cmath> <functional> <map> <memory> <m
   <unordered_map> <variant> <vector>)
 target_precompile_headers(core PRIVATE ${STANDARD_HEADERS})
 add_library(chainerx INTERFACE)
-target_link_libraries(chainerx INTERFACE $<TARGET_OBJECTS:core>)
+target_link_libraries(chainerx INTERFACE "$<FILTER:$<TARGET_OBJECTS:core>,EXCLUDE,cmake_pch>")
 
 # The loops in kernels/simd are built once for each instruction set, and chosen at run time. The plainest is linked
 # first, so that its copy of any shared inline function is the one that is kept.
