@@ -11,28 +11,37 @@ __all__ = ["group_normalization", "layer_normalization", "rms_normalization"]
 
 
 @function("LayerNormalization", "x", "gamma", "beta")
-def layer_normalization(x: Array, gamma: Array, beta: Array, eps: float = 1e-5) -> Array:
-    """``(x - mean) / sqrt(variance + eps) * gamma + beta`` over the last axis of x."""
+def layer_normalization(x: Array, gamma: Array | None = None, beta: Array | None = None, eps: float = 1e-5) -> Array:
+    """``(x - mean) / sqrt(variance + eps) * gamma + beta`` over the last axis of x.
+
+    gamma and beta have the length of that axis. Either may be None, to leave out the scale or the shift.
+    """
     require_float(x=x)
     require_same_dtype(x=x, gamma=gamma, beta=beta)
     return _core.layer_norm(x, gamma, beta, -1, 1, eps, True)
 
 
 @function("RMSNormalization", "x", "gamma")
-def rms_normalization(x: Array, gamma: Array, eps: float = 1e-6) -> Array:
-    """``x / sqrt(mean(x ** 2) + eps) * gamma`` over the last axis of x."""
+def rms_normalization(x: Array, gamma: Array | None = None, eps: float = 1e-6) -> Array:
+    """``x / sqrt(mean(x ** 2) + eps) * gamma`` over the last axis of x.
+
+    gamma has the length of that axis, or is None for no scale.
+    """
     require_float(x=x)
     require_same_dtype(x=x, gamma=gamma)
     return _core.layer_norm(x, gamma, None, -1, 1, eps, False)
 
 
 @function("GroupNormalization", "x", "gamma", "beta")
-def group_normalization(x: Array, groups: int, gamma: Array, beta: Array, eps: float = 1e-5) -> Array:
+def group_normalization(
+    x: Array, groups: int, gamma: Array | None = None, beta: Array | None = None, eps: float = 1e-5
+) -> Array:
     """Normalizes each of ``groups`` equal sets of a sample's channels, then scales and shifts each channel.
 
-    x has the shape (batch, channels, ...). gamma and beta may be of another float type; the result has x's.
+    x has the shape (batch, channels, ...). gamma and beta have an item for each channel, and either may be None. They
+    may be of another float type; the result has x's.
     """
-    require_float(x=x, gamma=gamma)
+    require_float(x=x, gamma=gamma, beta=beta)
     require_same_dtype(gamma=gamma, beta=beta)
     require_min_ndim(2, x=x)
     if not isinstance(groups, numbers.Integral):

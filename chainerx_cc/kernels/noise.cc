@@ -16,8 +16,8 @@ void RunNoise(const KernelCall& call) {
   VisitFloat(dtype, [&]<class T>(T) {
     const NoiseLoops<T>& loops = Loops<NoiseLoops<T>>();
     ParallelFor(out.array().size(), GrainFor(2), [&](int64_t begin, int64_t end) {
-      if (call.attrs.empty()) return loops.uniform(key, begin, end, bits, out.data<T>());
-      loops.dropout(key, begin, end, call.attrs[0].as_double(), out.data<T>());
+      if (call.attrs.empty()) return loops.uniform(key, begin, end, bits, out.data<T>() + begin);
+      loops.dropout(key, begin, end, call.attrs[0].as_double(), out.data<T>() + begin);
     });
   });
   out.Commit();

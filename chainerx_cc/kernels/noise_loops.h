@@ -4,7 +4,8 @@
 
 namespace chainerx {
 
-// Item i is a hash of the key and i, so the values do not depend on how the work is divided.
+// Item i is a hash of the key and i, so the values do not depend on how the work is divided. `out` is
+// the place of item `begin`.
 template <class T>
 struct NoiseLoops {
   // Multiples of 2^-bits in [0, 1).

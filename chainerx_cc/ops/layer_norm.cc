@@ -2,6 +2,7 @@
 
 #include "kernels/layer_norm.h"
 #include "ops/centre.h"
+#include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/fused.h"
 #include "ops/joining.h"
@@ -12,7 +13,7 @@
 namespace chainerx {
 namespace {
 
-const OpDef kLayerNormOp = Describe<LayerNorm>("layer_norm", "x gamma beta? axis groups eps centred");
+const OpDef kLayerNormOp = Describe<LayerNorm>("layer_norm", "x gamma? beta? axis groups eps centred");
 
 // x is read as (samples, groups, channels, run).
 struct Grouping {
@@ -67,7 +68,7 @@ Array LayerNorm(const Array& x, const Array& gamma, const Array& beta, int64_t a
   OpScope op(kLayerNormOp, x, gamma, beta, axis, groups, eps, centred);
   const int64_t length = x.dim(axis);
   if (groups < 1 || length % groups != 0) throw DimensionError(length, " channels cannot form ", groups, " groups");
-  const Dtype dtype = FloatType(x.dtype()), compute = ComputeType(Promote(dtype, gamma.dtype()));
+  const Dtype dtype = FloatType(x.dtype()), compute = ComputeType(gamma ? Promote(dtype, gamma.dtype()) : dtype);
   const auto parameter = [&](const char* name, const Array& a) {
     if (a && !(a.shape() == Shape{length})) {
       throw DimensionError(name, " has shape ", a.shape(), ", but axis ", axis, " of x ", x.shape(), " has length ",
@@ -77,7 +78,8 @@ Array LayerNorm(const Array& x, const Array& gamma, const Array& beta, int64_t a
   };
   const Grouping g{
       Product(x.shape(), 0, axis), groups, length / groups, Product(x.shape(), axis + 1, x.ndim()), centred, eps};
-  const Array y = FusedLayerNorm(g, {AsType(x, compute), parameter("gamma", gamma), parameter("beta", beta)});
+  const Array scales = gamma ? parameter("gamma", gamma) : NewArray({length}, 1, compute, x.device());
+  const Array y = FusedLayerNorm(g, {AsType(x, compute), scales, parameter("beta", beta)});
   return op.Done(AsType(y, dtype));
 }
 

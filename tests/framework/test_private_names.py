@@ -32,7 +32,8 @@ def test_classes_have_no_plain_private_members(package):
     plain = {
         f"{cls.__name__}.{name}"
         for cls in classes
-        if cls.__module__.startswith("chainer") and cls not in (chainer.Variable, chainer.Parameter, chainer.optimizer.Hyperparameter)
+        if cls.__module__.startswith("chainer")
+        and cls not in (chainer.Variable, chainer.Parameter, chainer.optimizer.Hyperparameter)
         for name in dir(cls)
         if re.fullmatch(r"_[a-z]\w*[^_]", name) and name not in SHARED
     }

@@ -9,15 +9,16 @@ import chainer.functions as F
 from chainer.utils.type_check import InvalidType
 
 
-def layer(x, gamma, beta, eps=1e-5):
+def layer(x, gamma=None, beta=None, eps=1e-5):
+    gamma, beta = 1 if gamma is None else gamma, 0 if beta is None else beta
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * gamma + beta
 
 
-def rms(x, gamma, eps=1e-6):
+def rms(x, gamma=1, eps=1e-6):
     return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * gamma
 
 
-def group(x, groups, gamma, beta, eps=1e-5):
+def group(x, groups, gamma=1, beta=0, eps=1e-5):
     z = layer(x.reshape(len(x), groups, -1), 1, 0, eps).reshape(x.shape)
     return np.moveaxis(np.moveaxis(z, 1, -1) * gamma + beta, -1, 1)
 
@@ -29,6 +30,11 @@ test_function = function_tests(
         Op("layer_normalization", layer, [floats(shape=(2, 3, 4)), FOUR, FOUR], {"eps": 0.5}),
         Op("layer_normalization", layer, [floats(shape=(0, 4)), FOUR, FOUR], id="empty"),
         Op("rms_normalization", rms, [floats(shape=(2, 3, 4)), FOUR]),
+        Op("layer_normalization", layer, [floats(shape=(3, 4))], id="layer-bare", condition=2),
+        Op("layer_normalization", layer, [floats(shape=(3, 4)), None, FOUR], id="layer-shift", condition=2),
+        Op("layer_normalization", layer, [floats(shape=(3, 4)), FOUR, None], id="layer-scale", condition=2),
+        Op("rms_normalization", rms, [floats(shape=(3, 4))], id="rms-bare"),
+        Op("group_normalization", group, [floats(shape=(2, 4, 3)), 2], id="group-bare"),
         Op("rms_normalization", rms, [FOUR, FOUR], {"eps": 0.5}),
         Op("group_normalization", group, [floats(shape=(2, 4, 3, 2)), 2, FOUR, FOUR]),
         Op("group_normalization", group, [floats(shape=(3, 4)), 2, FOUR, FOUR], {"eps": 0.5}),

@@ -35,19 +35,21 @@ void Forward(NormalizedRows<T> rows, int64_t begin, int64_t end, const T* betas,
   for (int64_t first = begin; first < end; first += together) {
     const int64_t last = Min(end, first + together);
     for (int64_t r = first; r < last; ++r) {
-      const auto add = [&](auto at, V& sum, V&) { sum += at.load(rows.x + r * n); };
-      rows.statistics[2 * r] = rows.centred ? SumInBlocks<T>(n, add).first * share : 0;
-    }
-    for (int64_t r = first; r < last; ++r) {
-      const T mean = rows.statistics[2 * r];
-      const Sums sums = SumInBlocks<T>(n, [&](auto at, V& sum, V& squares) {
-        const V deviation = at.pad(at.load(rows.x + r * n) - mean, 0);
-        sum += deviation;
-        squares += deviation * deviation;
-      });
-      // What the deviations add up to is the rounding error of the mean, which the scale would magnify.
-      const double error = rows.centred ? sums.first * share : 0, variance = sums.second * share - error * error;
-      rows.statistics[2 * r] = mean + error;
+      // The mean and the variance, from the deviations from a guess at the mean.
+      double mean = 0, variance = 0;
+      const auto measure = [&](T guess) __attribute__((always_inline)) {
+        const Sums sums = SumInBlocks<T>(n, [&](auto at, V& sum, V& squares) {
+          const V deviation = at.pad(at.load(rows.x + r * n) - guess, 0);
+          sum += deviation;
+          squares += deviation * deviation;
+        });
+        const double error = rows.centred ? sums.first * share : 0;
+        mean = guess + error, variance = sums.second * share - error * error;
+      };
+      measure(0);
+      // Zero is a good guess unless the mean is the larger: then the variance has lost digits to cancellation.
+      if (rows.centred && !(mean * mean <= variance && variance < __builtin_inf())) measure(mean);
+      rows.statistics[2 * r] = mean;
       rows.statistics[2 * r + 1] = 1 / __builtin_sqrt((variance < 0 ? 0 : variance) + eps);
     }
     for (int64_t r = first; r < last; ++r) {

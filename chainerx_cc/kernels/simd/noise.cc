@@ -11,15 +11,15 @@ inline uint32_t Mix(uint32_t x) {
   return x ^ (x >> 16);
 }
 
-// Calls emit(i, 32 random bits, 32 more).
+// Calls emit(i - begin, 32 random bits, 32 more).
 template <class Emit>
 void Generate(uint64_t key, int64_t begin, int64_t end, Emit emit) {
-  while (begin < end) {
+  for (const int64_t origin = begin; begin < end;) {
     const int64_t stop = Min(end, (begin | 0x3fffffff) + 1);
     const uint32_t first = Mix(key) + begin, second = Mix((key >> 32) + Mix(key + (begin >> 30)));
     for (int32_t i = 0; i < static_cast<int32_t>(stop - begin); ++i) {
       const uint32_t bits = Mix(Mix(first + i) ^ second);
-      emit(begin + i, bits, Mix(bits + first + i));
+      emit(begin - origin + i, bits, Mix(bits + first + i));
     }
     begin = stop;
   }
