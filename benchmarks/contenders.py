@@ -1,5 +1,6 @@
 """One whole step of a workload in each framework: forward, backward and Adam, or forward alone for inference."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -12,7 +13,9 @@ Step = Callable[[], object]
 Batch = tuple[numpy.ndarray, ...]
 
 
-def rechain(workload: Workload, batch: Batch, device: str, core: bool, static: bool = False) -> Step:
+def rechain(
+    workload: Workload, batch: Batch, device: str, core: bool, static: bool = False, narrow: bool = False
+) -> Step:
     import chainer
     import chainerx
 
@@ -24,20 +27,31 @@ def rechain(workload: Workload, batch: Batch, device: str, core: bool, static: b
     inputs = target.send(batch)
     optimizer = chainer.optimizers.Adam().setup(model)
 
+    precision = functools.partial(chainer.autocast, "bfloat16") if narrow else contextlib.nullcontext
+
     def train() -> None:
         model.cleargrads()
-        model(*inputs).backward()
+        with precision():
+            loss = model(*inputs)
+        loss.backward()
         optimizer.update()
 
     def predict() -> None:
-        with chainer.using_config("train", False), chainer.no_backprop_mode():
+        with chainer.using_config("train", False), chainer.no_backprop_mode(), precision():
             model(*inputs)
 
     step = train if workload.training else predict
     return step if device.startswith("native") else lambda: (step(), chainerx.get_device(device).synchronize())
 
 
-def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = False) -> Step:
+def on_one_thread(workload: Workload, batch: Batch, device: str) -> Step:
+    import chainerx
+
+    chainerx.set_num_threads(1)
+    return rechain(workload, batch, device, core=True)
+
+
+def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = False, narrow: bool = False) -> Step:
     os.environ["OMP_PROC_BIND"] = "true"  # Otherwise its threads may spin on one core after a pause.
     import torch
 
@@ -49,15 +63,21 @@ def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = Fals
         model = model.to(memory_format=torch.channels_last)
         inputs = [x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs]
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    forward = torch.compile(model) if compiled else model
+    # Freezing lets the compiler fold and pack the weights, which it may do only for inference.
+    forward = torch.compile(model, options={"freezing": not workload.training}) if compiled else model
+    precision = (
+        functools.partial(torch.autocast, target.split(":")[0], torch.bfloat16) if narrow else contextlib.nullcontext
+    )
 
     def train() -> None:
         optimizer.zero_grad()
-        forward(*inputs).backward()
+        with precision():
+            loss = forward(*inputs)
+        loss.backward()
         optimizer.step()
 
     def predict() -> None:
-        with torch.inference_mode():
+        with torch.inference_mode(), precision():
             forward(*inputs)
 
     step = train if workload.training else predict
@@ -103,4 +123,8 @@ CONTENDERS: dict[str, Callable[[Workload, Batch, str], Step]] = {
     "numpy-static": functools.partial(rechain, core=False, static=True),
     "torch.compile": functools.partial(pytorch, compiled=True),
     "jax.jit": jax_jit,
+    "torch-bf16": functools.partial(pytorch, narrow=True),
+    "torch.compile-bf16": functools.partial(pytorch, compiled=True, narrow=True),
+    "core-bf16": functools.partial(rechain, core=True, narrow=True),
+    "core-1-thread": on_one_thread,
 }

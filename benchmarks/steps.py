@@ -55,7 +55,8 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str,
             pipes[contender], far_end = context.Pipe()
             context.Process(target=serve, args=(far_end, workload.name, contender, args.device, args.scale)).start()
             far_end.close()
-            pipes[contender].recv()
+    for pipe in pipes.values():
+        pipe.recv()
 
     rounds: dict[str, list[tuple[float, float]]] = {contender: [] for contender in pipes}
     for _ in range(args.rounds):
@@ -92,6 +93,9 @@ def main() -> None:
         "--all", dest="contenders", action="store_const", const=list(CONTENDERS), help="every contender"
     )
     parser.add_argument(
+        "--without", nargs="+", default=[], choices=CONTENDERS, help="such as torch-bf16, which some processors emulate"
+    )
+    parser.add_argument(
         "--device", default="native:0", help="native:0, or cuda:N; the memory shown is always the host's"
     )
     parser.add_argument("--threads", type=int, default=2)
@@ -102,6 +106,7 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(known):
         parser.error(f"there is no workload named {', '.join(unknown)}")
+    args.contenders = [contender for contender in args.contenders if contender not in args.without]
 
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(args.threads)
     if hasattr(os, "sched_setaffinity"):  # JAX has no thread setting.
@@ -114,12 +119,15 @@ def main() -> None:
         print(workload.title)
         results[workload.title] = figures = measure(workload, args)
         for contender, figure in figures.items():
-            line = f"  {contender:14}{figure['seconds'] * 1e3:10.3f} ms{figure['megabytes']:7.0f} MB"
+            line = f"  {contender:18}{figure['seconds'] * 1e3:10.3f} ms{figure['megabytes']:7.0f} MB"
             if "torch" in figures:
                 line += f"{figures['torch']['seconds'] / figure['seconds']:7.2f}x"
             if workload.flops:
                 line += f"{workload.flops * workload.batch_size * args.scale / figure['seconds'] / peak:6.0%} of peak"
             print(line, flush=True)
+        if {"core", "core-1-thread"} <= figures.keys():
+            gain = figures["core-1-thread"]["seconds"] / figures["core"]["seconds"]
+            print(f"  {args.threads} threads are {gain:.2f}x as fast as one")
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))
 

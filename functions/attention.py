@@ -28,10 +28,10 @@ def scaled_dot_product_attention(
     Leading axes broadcast. The last of them holds the heads, of which k and v may have fewer than q: with 8 and 2,
     query heads 0 to 3 use the first. ``scale`` is ``1 / sqrt(d)`` by default.
 
-    ``mask`` broadcasts to (..., queries, keys). If it is boolean, True lets a query see a key; if it holds floats, it is
-    added to the scores. With ``causal=True``, query i also sees no key after the ith. ``causal="end"`` aligns the last
-    query with the last key instead, as a cache of earlier keys needs. A query that may see no key gives zeros. What a
-    hidden key or its value holds, even NaN, changes neither the result nor a gradient.
+    ``mask`` broadcasts to (..., queries, keys). If it is boolean, True lets a query see a key; if it holds floats, it
+    is added to the scores. With ``causal=True``, query i also sees no key after the ith. ``causal="end"`` aligns the
+    last query with the last key instead, as a cache of earlier keys needs. A query that may see no key gives zeros.
+    What a hidden key or its value holds, even NaN, changes neither the result nor a gradient.
 
     In training, each weight is zeroed with probability ``dropout``, and the rest are scaled to keep the mean.
 
