@@ -19,7 +19,7 @@ def attention(q, k, v, mask=None, causal=False, scale=None):
         weights = weights * (mask if mask.dtype == bool else np.exp(mask))
     if causal:
         weights = np.tril(weights, k.shape[-2] - q.shape[-2] if causal == "end" else 0)
-    return weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+    return weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1e-30)
 
 
 SHAPES = [(2, 2, 3, 4), (2, 2, 5, 4), (2, 2, 5, 3)]
