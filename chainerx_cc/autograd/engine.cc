@@ -1,9 +1,33 @@
 #include "autograd/engine.h"
 
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "autograd/leaf_watch.h"
+#include "kernels/launch.h"
+
 namespace chainerx {
+namespace {
+
+// For each leaf behind the nodes, how many times one of those on the way uses it.
+std::unordered_map<const Vertex*, int> UsesOfLeaves(std::vector<const Node*> nodes) {
+  std::unordered_map<const Vertex*, int> uses;
+  std::unordered_set<const Node*> seen{nullptr};
+  while (!nodes.empty()) {
+    const Node* node = nodes.back();
+    nodes.pop_back();
+    if (!seen.insert(node).second) continue;
+    for (const Node::Input& input : node->inputs) {
+      if (!input.vertex) continue;
+      if (!input.vertex->creator) ++uses[input.vertex.get()];
+      nodes.push_back(input.vertex->creator.get());
+    }
+  }
+  return uses;
+}
+
+}  // namespace
 
 void CheckGradient(const Vertex& vertex, const Array& gradient) {
   if (gradient.shape() == vertex.shape && gradient.dtype() == vertex.dtype && &gradient.device() == vertex.device)
@@ -68,6 +92,22 @@ bool Backprop::RestrictTo(std::unordered_set<const Vertex*> targets, bool stop) 
 }
 
 void Backprop::Run(bool keep_graph, FunctionRef<void(const Vertex&, Array)> receive) {
+  const LeafWatch watch;
+  std::unordered_map<const Vertex*, int> uses;
+  if (watch.outer != nullptr && CurrentObserver() == nullptr) {  // What a listener does must not be recorded.
+    std::vector<const Node*> last;
+    for (const auto& [order, pending] : pending_) last.push_back(pending.vertex->creator.get());
+    uses = UsesOfLeaves(std::move(last));
+  }
+  const auto note_use = [&](const Vertex* vertex) {
+    const auto found = uses.find(vertex);
+    if (found == uses.end() || --found->second != 0) return;
+    auto complete = pending_.extract(vertex->order);
+    if (!complete) return;
+    receive(*complete.mapped().vertex, std::move(complete.mapped().gradient));
+    if (const std::shared_ptr<ArrayBody> owner = complete.mapped().vertex->owner.lock()) (*watch.outer)(owner->wrapper);
+  };
+
   while (!pending_.empty()) {
     backprop_host.check_interrupt();
     const Vertex& first = *pending_.begin()->second.vertex;
@@ -85,6 +125,7 @@ void Backprop::Run(bool keep_graph, FunctionRef<void(const Vertex&, Array)> rece
     }
     if (!node || !node->graphs.contains(graph_)) continue;
     Propagate(node, std::move(gys));
+    for (int i = 0; !uses.empty() && i < node->inputs.size(); ++i) note_use(node->inputs[i].vertex.get());
     if (!keep_graph) node->Unchain(graph_);
   }
 }

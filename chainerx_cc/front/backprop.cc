@@ -1,10 +1,13 @@
 #include <queue>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "autograd/engine.h"
+#include "autograd/leaf_watch.h"
 #include "bindings/bindings.h"
 #include "front/framework.h"
+#include "kernels/launch.h"
 
 // The backward pass over the Python graph of VariableNodes and FunctionNodes: see chainer/_graph/strategies.py.
 
@@ -77,11 +80,15 @@ class VariableBackprop {
 
  private:
   void Propagate(py::handle self) {
+    const LeafWatch watch;
+    const bool is_watched = watch.outer != nullptr && stores() && CurrentObserver() == nullptr;
+    if (is_watched) CountUses();
     while (!queue_.empty()) {
       backprop_host.check_interrupt();
       const py::object function = std::get<py::handle>(queue_.top()).cast<py::object>();
       queue_.pop();
       Step(function, self);
+      if (is_watched) FinishLeavesOf(function, *watch.outer);
     }
     std::vector<py::object> leaves;
     for (const auto& [key, entry] : entries_) {
@@ -90,11 +97,45 @@ class VariableBackprop {
     for (const py::object& node : leaves) {
       if (!stops_) CheckLeaf(node);
     }
-    for (const py::object& node : leaves) {
-      const size_t taken = taken_.size();
-      AddStored(node);
-      Finish(node, std::exchange(EntryOf(node).total, {}), true);
-      taken_.resize(taken);
+    for (const py::object& node : leaves) FinishLeaf(node);
+  }
+
+  void FinishLeaf(py::handle node) {
+    const size_t taken = taken_.size();
+    AddStored(node);
+    Finish(node, std::exchange(EntryOf(node).total, {}), true);
+    taken_.resize(taken);
+  }
+
+  static py::tuple LinkedInputsOf(py::handle function) {
+    const py::object inputs = InputsOf(function);
+    return inputs.is_none() ? py::tuple() : py::tuple(inputs);
+  }
+
+  void CountUses() {
+    std::vector<py::object> functions;
+    std::unordered_set<PyObject*> seen;
+    for (const auto& [key, function] : queued_) functions.push_back(function), seen.insert(key);
+    for (size_t i = 0; i < functions.size(); ++i) {
+      for (py::handle input : LinkedInputsOf(functions[i])) {
+        const py::object creator = framework().node.creator(Checked(input));
+        if (creator.is_none()) {
+          ++uses_[input.ptr()];
+        } else if (seen.insert(creator.ptr()).second) {
+          functions.push_back(creator);
+        }
+      }
+    }
+  }
+
+  // Delivers the gradients of the leaves that no other function is still to use.
+  void FinishLeavesOf(py::handle function, const LeafListener& listener) {
+    for (py::handle input : LinkedInputsOf(function)) {
+      const auto uses = uses_.find(input.ptr());
+      if (uses == uses_.end() || --uses->second != 0 || !framework().node.creator(Checked(input)).is_none()) continue;
+      if (!EntryOf(input).total) continue;
+      FinishLeaf(input);
+      listener(VariableOf(input).ptr());
     }
   }
 
@@ -248,6 +289,7 @@ class VariableBackprop {
   py::object wanted_, targets_, loss_scale_, forced_;
   std::unordered_map<PyObject*, Entry> entries_;
   std::unordered_map<PyObject*, py::object> queued_;
+  std::unordered_map<PyObject*, int> uses_;  // Of each leaf, by the functions that have yet to run.
   std::priority_queue<Turn, std::vector<Turn>, Earlier> queue_;
   std::vector<std::pair<py::object, py::object>> taken_;  // Variables and their gradients, to put back on an error.
   py::dict results_;
@@ -261,6 +303,14 @@ void BindVariableBackprop(py::module_& m) {
       .def("stop_at_targets", &VariableBackprop::StopAtTargets)
       .def("take", &VariableBackprop::Take)
       .def("run", [](const py::object& self) { return self.cast<VariableBackprop&>().Run(self); });
+  m.def(
+      "watch_leaves",
+      [](const py::function& listener, const py::function& run) {
+        const LeafListener hear = [&](const void* leaf) { listener(reinterpret_cast<uintptr_t>(leaf)); };
+        const LeafWatch watch(&hear);
+        run();
+      },
+      "listener"_a, "run"_a);
   m.def("variable_backprop",
         [](bool direct, bool retain_grad, py::object wanted, py::object targets, py::object scale) {
           return std::make_unique<VariableBackprop>(direct, retain_grad, wanted, targets, scale);
