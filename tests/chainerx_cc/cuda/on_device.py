@@ -21,7 +21,9 @@ from chainerx.cuda._entries import ENTRIES
 
 IS_STAND_IN = cupy.__version__ == "stand-in"
 LAST = cupy.cuda.runtime.getDeviceCount() - 1
-RULES = [rule for rule in vars(optimizers).values() if isinstance(rule, type) and issubclass(rule, chainer.Optimizer)]
+RULES = [
+    rule for rule in vars(optimizers).values() if isinstance(rule, type) and issubclass(rule, chainer.GradientMethod)
+]
 
 each_kind = pytest.mark.parametrize("device", [chainer.get_device("cuda:0"), chainer.get_device("@cupy:0")], ids=str)
 
