@@ -16,9 +16,12 @@ from chainer.functions.indexing import *
 from chainer.functions.joining import *
 from chainer.functions.labelling import *
 from chainer.functions.layer_norms import *
+from chainer.functions.logarithms import *
 from chainer.functions.matrices import *
 from chainer.functions.metrics import *
+from chainer.functions.norms import *
 from chainer.functions.operators import *
+from chainer.functions.ordering import *
 from chainer.functions.pools import *
 from chainer.functions.products import *
 from chainer.functions.recomputation import *
@@ -29,8 +32,10 @@ from chainer.functions.regression import *
 from chainer.functions.representation import *
 from chainer.functions.rescaling import *
 from chainer.functions.sampling import *
+from chainer.functions.segments import *
 from chainer.functions.shapes import *
 from chainer.functions.special import *
+from chainer.functions.spectra import *
 from chainer.functions.stochastic import *
 
 old_paths.serve(globals())

@@ -151,9 +151,9 @@ def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Array,
 
 
 @function("LogSumExp", "x")
-def logsumexp(x: Array, axis: Axes = None) -> Array:
-    """``log(sum(exp(x)))`` over the axes, without overflow."""
-    return cx.logsumexp(x, _searched_axes(x, axis))
+def logsumexp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """``log(sum(exp(x)))`` over the axes, without overflow. With ``keepdims`` they remain, with size 1."""
+    return cx.logsumexp(x, _searched_axes(x, axis), keepdims)
 
 
 @function("BatchL2NormSquared", "x")

@@ -3,6 +3,7 @@
 #include "ops/joining.h"
 #include "ops/products.h"
 #include "ops/reduction.h"
+#include "ops/segments.h"
 #include "ops/softmax.h"
 #include "ops/views.h"
 
@@ -101,6 +102,10 @@ void BindRoutines(py::module_& m) {
   m.def("add_at", AddAt, "a"_a, "indices"_a, "axis"_a, "b"_a);
   m.def("embed", Embed, "b"_a, "shape"_a, "key"_a);
   m.def("replace", Replace, "a"_a, "key"_a, "b"_a);
+  m.def("segment_sum", SegmentSum, "x"_a, "ids"_a, "count"_a);
+  m.def("segment_mean", SegmentMean, "x"_a, "ids"_a, "count"_a);
+  m.def("segment_max", SegmentMax, "x"_a, "ids"_a, "count"_a);
+  m.def("segment_softmax", SegmentSoftmax, "x"_a, "ids"_a, "count"_a);
 
   m.def("sum_to", SumTo, "a"_a, "shape"_a, "Sums over the axes along which the shape would be broadcast.");
   m.def("logsumexp", LogSumExp, "x"_a, axis, keepdims, "log(sum(exp(x))) over the axes, without overflow.");

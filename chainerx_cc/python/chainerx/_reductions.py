@@ -11,6 +11,7 @@ from chainerx._core import ndarray
 from chainerx._dtypes import is_float, widen
 from chainerx._host import on_host
 from chainerx._indexing import take_along_axis
+from chainerx._tracing import operation
 
 
 def count_nonzero(a: ndarray, axis: Ints | None = None) -> ndarray:
@@ -85,6 +86,7 @@ def cumprod(a: ndarray, axis: int | None = None) -> ndarray:
     return x.astype(dtype, copy=False)
 
 
+@operation("argsort", primitive=True)
 def argsort(a: ndarray, axis: int | None = -1) -> ndarray:
     """The indices that sort an axis, or the flattened array. Ties keep their order, and NaN comes last."""
     require_arrays("argsort", a)

@@ -5,7 +5,7 @@ The gradients are written in differentiable operations, so derivatives of every 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy
 
@@ -16,8 +16,17 @@ from chainerx._creation import eye, zeros_like
 from chainerx._diagonals import tril, triu
 from chainerx._dtypes import is_narrow
 from chainerx._host import on_host
+from chainerx._tracing import operation
 
-__all__ = ["LinAlgError", "cholesky", "eigh", "eigvalsh", "inv", "pinv", "qr", "solve", "svd"]
+__all__ = ["LinAlgError", "cholesky", "eigh", "eigvalsh", "inv", "pinv", "qr", "slogdet", "solve", "svd"]
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _primitive(name: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    """An operation of traces. The tag says that it treats all axes of its arrays but the last two as a stack."""
+    return operation(name, "matrices", primitive=True)
 
 
 class LinAlgError(ChainerxError, numpy.linalg.LinAlgError):
@@ -92,18 +101,34 @@ def solve(a: ndarray, b: ndarray) -> ndarray:
         raise _core.DeviceError(f"solve: a is on {a.device.name}, but b is on {b.device.name}")
     if b.ndim < a.ndim:  # NumPy 1 would take b for a stack of vectors
         b = b[(None,) * (a.ndim - b.ndim)]
+    dtype = _core.result_type(a, b)
+    return _solve(a.astype(dtype, copy=False), b.astype(dtype, copy=False))
 
+
+@_primitive("solve")
+def _solve(a: ndarray, b: ndarray) -> ndarray:
     def gradient(a: ndarray, b: ndarray, x: ndarray, gx: ndarray) -> list[ndarray]:
         gb = solve(_t(a), gx)
         return [_core.sum_to(-gb @ _t(x), a.shape), _core.sum_to(gb, b.shape)]
 
-    dtype = _core.result_type(a, b)
-    return _lapack("solve", [a.astype(dtype, copy=False), b.astype(dtype, copy=False)], gradient)[0]
+    return _lapack("solve", [a, b], gradient)[0]
 
 
+@_primitive("inv")
 def inv(a: ndarray) -> ndarray:
     """The inverse."""
     return _lapack("inv", [_square("inv", a)], lambda a, y, gy: -_t(y) @ gy @ _t(y))[0]
+
+
+@_primitive("slogdet")
+def slogdet(a: ndarray) -> tuple[ndarray, ndarray]:
+    """The sign of the determinant and the logarithm of its magnitude: 0 and minus infinity for a singular matrix."""
+
+    def gradient(a: ndarray, sign: ndarray, log: ndarray, gsign: ndarray | None, glog: ndarray | None) -> ndarray:
+        return zeros_like(a, a.device) if glog is None else glog[..., None, None] * _t(inv(a))
+
+    sign, log = _lapack("slogdet", [_square("slogdet", a)], gradient)
+    return sign, log
 
 
 def _through_truncation(a: ndarray, y: ndarray, g: ndarray, rcond: float) -> ndarray:
@@ -131,6 +156,7 @@ def _through_truncation(a: ndarray, y: ndarray, g: ndarray, rcond: float) -> nda
         powers = [power @ power for power in powers]
 
 
+@_primitive("pinv")
 def pinv(a: ndarray, rcond: float = 1e-15) -> ndarray:
     """The Moore-Penrose inverse. Singular values below ``rcond`` times the largest count as zero."""
 
@@ -144,6 +170,7 @@ def pinv(a: ndarray, rcond: float = 1e-15) -> ndarray:
     return _lapack("pinv", [_operand("pinv", a)], gradient, rcond=rcond)[0]
 
 
+@_primitive("cholesky")
 def cholesky(a: ndarray) -> ndarray:
     """The lower triangular L for which ``L @ L.T == a``. Only a's lower triangle is read; the gradient is symmetric."""
 
@@ -163,6 +190,7 @@ def _triangle(routine: str, uplo: str) -> str:
     return uplo
 
 
+@_primitive("eigh")
 def eigh(a: ndarray, UPLO: str = "L") -> tuple[ndarray, ndarray]:
     """The ascending eigenvalues of a symmetric matrix, and its eigenvectors as columns.
 
@@ -170,7 +198,7 @@ def eigh(a: ndarray, UPLO: str = "L") -> tuple[ndarray, ndarray]:
     """
 
     def gradient(a: ndarray, w: ndarray, v: ndarray, gw: ndarray | None, gv: ndarray | None) -> ndarray:
-        middle = zeros_like(v) if gw is None else gw[..., None] * _identity(v)
+        middle = zeros_like(v, v.device) if gw is None else gw[..., None] * _identity(v)
         if gv is not None:
             middle = middle + _inverse_gaps(w) * (_t(v) @ gv)
         return _symmetric(v @ middle @ _t(v))
@@ -179,6 +207,7 @@ def eigh(a: ndarray, UPLO: str = "L") -> tuple[ndarray, ndarray]:
     return w, v
 
 
+@_primitive("eigvalsh")
 def eigvalsh(a: ndarray, UPLO: str = "L") -> ndarray:
     """The eigenvalues of ``eigh`` alone."""
 
@@ -211,12 +240,13 @@ def _svd_gradient(a: ndarray, u: ndarray, s: ndarray, vt: ndarray, *gys: ndarray
             result = result + (gu - u @ overlap) / s[..., None, :]
         return result @ vt
 
-    ga = zeros_like(a) if gs is None else (u * gs[..., None, :]) @ vt
+    ga = zeros_like(a, a.device) if gs is None else (u * gs[..., None, :]) @ vt
     if gu is not None:
         ga = ga + through_vectors(u, gu, vt)
     return ga if gvt is None else ga + _t(through_vectors(_t(vt), _t(gvt), _t(u)))
 
 
+@_primitive("svd")
 def svd(a: ndarray, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """``u, s, vt`` for which ``(u * s) @ vt == a``, with s descending; s alone if not ``compute_uv``."""
     a = _operand("svd", a)
@@ -232,11 +262,11 @@ def svd(a: ndarray, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 def _qr_gradient(a: ndarray, q: ndarray, r: ndarray, gq: ndarray | None, gr: ndarray | None) -> ndarray:
     rank = min(a.shape[-2:])
     gq = None if gq is None else _unique_columns(gq, rank, "qr with mode='reduced'")
-    gr = (zeros_like(r) if gr is None else gr)[..., :rank, :]
+    gr = (zeros_like(r, r.device) if gr is None else gr)[..., :rank, :]
     q, r = q[..., :rank], r[..., :rank, :rank]
     # A wide matrix is a square one followed by columns whose part of r is q.T @ columns.
     gr, gr_rest = gr[..., :rank], gr[..., rank:]
-    gq = (zeros_like(q) if gq is None else gq) + a[..., rank:] @ _t(gr_rest)
+    gq = (zeros_like(q, q.device) if gq is None else gq) + a[..., rank:] @ _t(gr_rest)
     m = r @ _t(gr) - _t(gq) @ q
     ga = _t(solve(r, _t(gq + q @ (tril(m) + triu(_t(m), 1)))))
     return _core.concatenate([ga, q @ gr_rest], -1)
@@ -250,9 +280,11 @@ def qr(a: ndarray, mode: str = "reduced") -> Any:
     a = _operand("qr", a)
     if mode not in ("reduced", "complete", "r", "raw"):
         raise ValueError(f"qr: mode must be 'reduced', 'complete', 'r' or 'raw', got {mode!r}")
-    if mode == "r":
-        return qr(a)[1]
+    return _qr(a, "reduced")[1] if mode == "r" else _qr(a, mode)
 
+
+@_primitive("qr")
+def _qr(a: ndarray, mode: str) -> tuple[ndarray, ...]:
     def refuse(*arrays: ndarray) -> None:
         raise ChainerxError("qr: mode 'raw' has no gradient; use mode='reduced'")
 
