@@ -24,7 +24,7 @@ from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, VariableNode, as_array, as_variable
 from chainerx import _core, is_float
 from chainerx._core import note
-from chainerx._nesting import leaves
+from chainerx._nesting import leaves, map_leaves
 
 __all__ = ["Builtin", "BuiltinNode", "constant", "function", "note"]
 
@@ -263,7 +263,13 @@ def function(
 
         @functools.wraps(body)
         def call(*args: Any, **kwargs: Any) -> Any:
-            return apply(node_type, body, parameters, args, kwargs, None)
+            try:
+                return apply(node_type, body, parameters, args, kwargs, None)
+            except TypeError as error:
+                if not (_core.is_tracing() and str(error).startswith(f"{spec.name}: incompatible array types")):
+                    raise
+            # A model that is traced on core arrays may make its constants with NumPy.
+            return call(*map_leaves(_traced_constant, args), **map_leaves(_traced_constant, kwargs))
 
         vars(call).update(spec=spec, node_type=node_type)
         node_type._function_ = call  # type: ignore[attr-defined]
@@ -276,6 +282,11 @@ def _core_view(array: Any) -> chainerx.ndarray:
     if isinstance(array, numpy.ndarray):
         return _core.from_numpy(array, "native:0")
     return backend.to_chx(array)
+
+
+def _traced_constant(value: Any) -> Any:
+    array = value._stored_array_ if isinstance(value, Variable) else value
+    return backend.get_device("native:0").send(array) if isinstance(array, numpy.ndarray | cuda.ndarray) else value
 
 
 def constant(value: Any, like: chainerx.ndarray) -> chainerx.ndarray:

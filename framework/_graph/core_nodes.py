@@ -1,8 +1,9 @@
 """Runs a user's FunctionNode on core arrays, as a node of the core's graph."""
 
 import contextlib
+import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
@@ -25,6 +26,15 @@ class _Fallback:
 
 
 Fallback = _Fallback()
+
+
+class _Tracing(threading.local):
+    """While a model is traced, what runs its nodes in place of ``fall_back``."""
+
+    fall_back: Callable[["FunctionNode", tuple[Any, ...]], list[Any]] | None = None
+
+
+tracing = _Tracing()
 
 
 class _Label(str):
@@ -77,13 +87,13 @@ def apply_to_core_arrays(node: "FunctionNode", arrays: tuple[Any, ...]) -> tuple
         arrays = tuple(None if array is None else array.as_grad_stopped() for array in arrays)
     results = node.forward_chainerx(arrays)
     if results is Fallback:
-        results = _fall_back(node, arrays)
+        results = (tracing.fall_back or fall_back)(node, arrays)
     elif not isinstance(results, tuple) or not all(y is None or type(y) is chainerx.ndarray for y in results):
         raise TypeError(f"forward_chainerx of {node.label} must return a tuple of chainerx arrays, or Fallback")
     return tuple(as_variable(y) for y in results)
 
 
-def _fall_back(node: "FunctionNode", arrays: tuple[Any, ...]) -> list[Any]:
+def fall_back(node: "FunctionNode", arrays: tuple[Any, ...]) -> list[Any]:
     device = backend.ChainerxDevice(next(array for array in arrays if array is not None).device)
     node.chainerx_device = device.device
 
