@@ -9,7 +9,7 @@ import numpy
 
 from chainer import backend
 from chainer._support.extras import require
-from chainerx import is_float
+from chainerx import is_float, is_narrow
 
 _CHUNK = 2**28  # MPI counts elements in a 32-bit integer.
 
@@ -66,8 +66,8 @@ class Transport:
         return True
 
     def _for_mpi(self, buffer: Any) -> Any:
-        """The buffer itself if MPI can use it, otherwise a copy. MPI has no float16."""
-        if buffer.dtype == numpy.float16:
+        """The buffer itself if MPI can use it, otherwise a copy. MPI has no narrow floats."""
+        if is_narrow(buffer.dtype):
             buffer = buffer.astype(numpy.float32)
         if isinstance(buffer, numpy.ndarray):
             return buffer
@@ -132,7 +132,8 @@ class Packet:
         """Copies the arrays in, times a factor."""
         for i, (device, slot) in self._slots.items():
             with device.create_context():
-                device.xp.multiply(arrays[i], factor, out=slot, dtype=numpy.promote_types(slot.dtype, arrays[i].dtype))
+                wide = numpy.promote_types(numpy.promote_types(arrays[i].dtype, numpy.float32), slot.dtype)
+                device.xp.multiply(arrays[i], factor, out=slot, dtype=wide)
 
     def store(self, arrays: Sequence[Any]) -> None:
         """Copies the contents out."""

@@ -13,7 +13,7 @@ from chainer.link import Chain, ChainList, Link
 from chainer.variable import Variable, as_variable
 from chainermn.communicators import Communicator
 from chainermn.functions import allgather, pseudo_connect, recv, send
-from chainerx import is_float
+from chainerx import is_float, is_narrow
 
 __all__ = ["MultiNodeBatchNormalization", "MultiNodeChainList", "create_mnbn_model", "create_multi_node_n_step_rnn"]
 
@@ -54,7 +54,7 @@ class MultiNodeBatchNormalization(L.BatchNormalization):
         if not config.train:
             return super().forward(x, finetune=finetune)
         x = as_variable(x)
-        wide = F.cast(x, "float32") if x.dtype == "float16" else x
+        wide = F.cast(x, "float32") if is_narrow(x.dtype) else x
         gamma, beta = (F.cast(factor, wide.dtype) for factor in self._scale_and_shift_(x))
         axes = (0, *range(1 + gamma.ndim, x.ndim)) if self.axis is None else tuple(self.axis)
         count = math.prod(x.shape[axis] for axis in axes)

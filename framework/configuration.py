@@ -31,8 +31,8 @@ def _switch(variable: str, default: str = "0") -> bool:
 
 def _default_dtype() -> Any:
     name = os.environ.get("CHAINER_DTYPE", "float32")
-    if name not in ("float16", "float32", "float64", "mixed16"):
-        raise TypeError(f"CHAINER_DTYPE is {name!r}, but must be float16, float32, float64 or mixed16")
+    if name not in ("bfloat16", "float16", "float32", "float64", "mixed16"):
+        raise TypeError(f"CHAINER_DTYPE is {name!r}, but must be bfloat16, float16, float32, float64 or mixed16")
     return mixed16 if name == "mixed16" else numpy.dtype(name)
 
 

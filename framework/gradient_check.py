@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy
 
 import chainer
@@ -55,7 +56,7 @@ def _is_smooth(samples: numpy.ndarray, atol: float, rtol: float) -> bool:
     finite = numpy.isfinite(samples)
     if (finite != finite[0]).any():
         return False
-    rounding = numpy.finfo(samples.dtype).eps if is_float(samples.dtype) else 0
+    rounding = ml_dtypes.finfo(samples.dtype).eps if is_float(samples.dtype) else 0
     y = numpy.where(finite, samples, 0).astype(numpy.float64).reshape(5, -1)
     # What no parabola can fit lies along the discrete orthogonal polynomials of degree 3 and 4.
     cubic, quartic = numpy.array([[-1, 2, 0, -2, 1], [1, -4, 6, -4, 1]]) @ (y - y[2])
@@ -285,7 +286,7 @@ def check_backward(
     _check_eps(eps)
     if dtype is not None:
         dtype = numpy.dtype(dtype).type
-        if not issubclass(dtype, numpy.floating):
+        if not is_float(numpy.dtype(dtype)):
             raise ValueError(f"dtype must be a float type, not {dtype.__name__}")
     xs = _as_tuple(x_data)
     if not all(x is None or isinstance(x, backend.get_array_types()) for x in xs):

@@ -11,12 +11,15 @@ import numpy
 
 from chainer import backend, initializers
 from chainer._compat.private_names import respelled
+from chainer._support.casting import cast_members
+from chainer.configuration import get_dtype
 from chainer.device_resident import DeviceResident, DeviceResidentsVisitor
 from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs, thread_hooks
 from chainer.serializer import Deserializer, optional
 from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec
 from chainer.variable import Parameter
-from chainerx import _core
+from chainerx import _core, is_float
+from chainerx._dtypes import DTYPES
 
 if TYPE_CHECKING:
     from chainer.sequential import Sequential
@@ -420,6 +423,28 @@ class Link(DeviceResident):
         their_children = link._children_by_place_()
         for place, child in self._children_by_place_().items():
             child.copyparams(their_children[place], copy_persistent)
+
+    def astype(self, dtype: DTypeSpec) -> Self:
+        """Casts the float parameters and persistent arrays of this link and all inside it, in place. Returns the link.
+
+        Gradients and the state of update rules follow, tied weights stay tied, and a lazy parameter takes the dtype
+        when it is initialized. ``dtype`` is bfloat16, float16, float32 or float64.
+
+        >>> layer = L.Linear(3, 2).astype("bfloat16")
+        >>> layer.W.array.nbytes
+        12
+        """
+        target = get_dtype(dtype)
+        if not (is_float(target) and target in DTYPES):
+            raise TypeError(f"a link can be cast to bfloat16, float16, float32 or float64, not to {target}")
+        links = list(self.links())
+        cast_members(links, target)
+        for link in links:
+            link._follow_dtype_(target)
+        return self
+
+    def _follow_dtype_(self, dtype: numpy.dtype[Any]) -> None:
+        """Tells a link that makes arrays later which dtype ``astype`` has asked for."""
 
     def _prepare_hooks_(self, is_offered: Callable[[str], bool]) -> list[str]:
         """Has hooks make the members that they would at the first call, if values for those are on offer.

@@ -241,7 +241,7 @@ class UpdateRule:
         (self._hooks_ or Hooks()).remove(name)
 
     def use_fp32_update(self, flag: bool = True) -> None:
-        """Updates a float16 parameter through a float32 copy, in which small steps are not rounded away."""
+        """Updates a float16 or bfloat16 parameter through a float32 copy, in which small steps are not rounded away."""
         self._use_fp32_update = flag
 
     def update(self, param: Variable) -> None:
@@ -270,7 +270,7 @@ class UpdateRule:
             backend.copyto(param.array, working.array)
 
     def _master_of_(self, param: Variable) -> Variable:
-        """The float32 copy of a float16 parameter, with the gradient. Any other parameter is its own master."""
+        """The float32 copy of a narrow parameter, with the gradient. Any other parameter is its own master."""
         if param.array is None:
             return self._master_of_lazy_(param)
         if not is_narrow(param.dtype):
@@ -350,6 +350,12 @@ class UpdateRule:
             self._convert_state_(device.send)
         if view.array is not array:
             backend.copyto(param.array, view.array)
+
+    def _follow_dtype_(self, old: numpy.dtype[Any], new: numpy.dtype[Any]) -> None:
+        """Casts the state along with the parameter, or with its float32 copy."""
+        if self._use_fp32_update:
+            old, new = (numpy.dtype(numpy.float32) if is_narrow(dtype) else dtype for dtype in (old, new))
+        self._convert_state_(lambda array: array.astype(new) if array.dtype == old else array)
 
     def _convert_state_(self, convert: Callable[[NdArray], NdArray]) -> None:
         state = self._state or {}
@@ -661,7 +667,7 @@ class GradientMethod(Optimizer):
         self._use_cleargrads = use
 
     def use_fp32_update(self, flag: bool = True) -> None:
-        """Updates float16 parameters through float32 copies, in which small steps are not rounded away."""
+        """Updates float16 and bfloat16 parameters through float32 copies, in which small steps are not rounded away."""
         self._use_fp32_update = flag
         if self.target is not None:
             for rule in self.target._update_rules_():

@@ -18,6 +18,7 @@ from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
 from chainer.configuration import get_dtype
 from chainer.utils import argument
 from chainerx import _core
+from chainerx._dlpack import to_capsule
 
 if TYPE_CHECKING:
     from chainer.function_node import FunctionNode
@@ -641,7 +642,7 @@ class Variable:
         return numpy_protocols.call_function(function, args, kwargs, sys._getframe(1))
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.array.__dlpack__(**options)
+        return to_capsule(self.array, **options)
 
     def __dlpack_device__(self) -> Any:
         return self.array.__dlpack_device__()

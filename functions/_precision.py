@@ -1,11 +1,18 @@
 """Long formulas on narrow floats are computed in float32, and only their result is rounded."""
 
+from chainer.functions._checks import require_same_dtype
+from chainerx import is_narrow, widen
 from chainerx import ndarray as Array
-from chainerx import widen
 
-__all__ = ["narrow", "widen"]
+__all__ = ["narrow", "require_bias_dtype", "widen"]
 
 
 def narrow(y: Array, like: Array) -> Array:
     """y in the dtype of ``like``."""
     return y.astype(like.dtype, False)
+
+
+def require_bias_dtype(x: Array, W: Array, b: Array | None) -> None:
+    """A bias has the dtype of x, or that of narrow weights."""
+    if b is not None and not (b.dtype is W.dtype and is_narrow(W.dtype)):
+        require_same_dtype(x=x, b=b)

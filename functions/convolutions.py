@@ -10,7 +10,8 @@ from typing import Any
 
 import chainerx as cx
 from chainer.builtin import function
-from chainer.functions._checks import fail, require_float, require_ndim, require_same_dtype
+from chainer.functions._checks import fail, require_float, require_ndim
+from chainer.functions._precision import require_bias_dtype
 from chainer.functions._windows import SETTINGS_BY_AXIS, Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
 from chainer.utils.argument import parse_kwargs
 from chainer.utils.conv import get_deconv_outsize
@@ -44,7 +45,7 @@ def _check_2d(x: Array, W: Array, b: Array | None) -> None:
     if not is_float(x.dtype) or not is_float(W.dtype) or x.ndim != 4 or (b is not None and b.dtype is not x.dtype):
         require_float(x=x, W=W)
         require_ndim(4, x=x, W=W)
-        require_same_dtype(x=x, b=b)
+        require_bias_dtype(x, W, b)
 
 
 def _check_nd(x: Array, W: Array, b: Array | None, groups: int) -> None:
@@ -196,7 +197,7 @@ def deconvolution_nd(
 ) -> Array:
     """``deconvolution_2d`` over any number of spatial axes."""
     _check_nd(x, W, b, groups)
-    require_same_dtype(x=x, b=b)
+    require_bias_dtype(x, W, b)
     return cx.conv_transpose(x, W, b, stride, pad, outsize, dilate, groups).astype(x.dtype, False)
 
 

@@ -14,7 +14,7 @@ from chainer.functions._checks import (
     require_same_dtype,
 )
 from chainer.functions._labels import require_between
-from chainer.functions._precision import narrow, widen
+from chainer.functions._precision import narrow, require_bias_dtype, widen
 from chainerx import _core, is_float
 from chainerx import ndarray as Array
 
@@ -23,7 +23,7 @@ __all__ = ["bilinear", "embed_id", "linear"]
 
 def require_linear_operands(x: Array, W: Array, b: Array | None) -> None:
     require_float(x=x, W=W)
-    require_same_dtype(x=x, b=b)
+    require_bias_dtype(x, W, b)
     require_min_ndim(2, x=x)
     require_ndim(2, W=W)
     if b is not None and b.shape != W.shape[:1]:

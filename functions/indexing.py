@@ -13,6 +13,7 @@ from chainer.functions._checks import fail, require_int, require_ndim, require_s
 from chainer.variable import Variable, as_variable
 from chainerx import _core, is_float
 from chainerx import ndarray as Array
+from chainerx._dtypes import DTYPES
 from chainerx._tracing import operation
 
 __all__ = ["as_strided", "diagonal", "get_item", "permutate", "scatter_add", "select_item", "take_along_axis", "where"]
@@ -133,7 +134,7 @@ def as_strided(x: Any, shape: Sequence[int], strides: Sequence[int], storage_off
     array, owner = as_variable(x).array, None
     base = getattr(array, "base", None)
     while base is not None:
-        if type(base) is type(array) and base.dtype == array.dtype and array.dtype in cx.all_dtypes:
+        if type(base) is type(array) and base.dtype == array.dtype and array.dtype in DTYPES:
             owner = base
         base = getattr(base, "base", None)
     return _as_strided(x, owner, shape, strides, storage_offset)

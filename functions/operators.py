@@ -166,7 +166,7 @@ def _operator(with_variable: _Operation, with_constant: _Operation) -> _Operatio
             return with_variable(self, rhs)
         if type(rhs) is float or type(rhs) is int:
             return with_constant(self, rhs)
-        if isinstance(rhs, float | numpy.floating):
+        if isinstance(rhs, float | numpy.floating | cx.bfloat16):
             return with_constant(self, float(rhs))
         if isinstance(rhs, int | numpy.integer | numpy.bool_):
             return with_constant(self, int(rhs))

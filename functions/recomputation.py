@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy
 
 import chainerx as cx
@@ -90,7 +91,7 @@ class Forget(FunctionNode):
             return False
         for y, (_, before) in zip(ys, self._fingerprints):
             # A GPU may add in another order.
-            rounding = numpy.finfo(y.dtype).eps ** 0.75 if is_float(y.dtype) else 0
+            rounding = float(ml_dtypes.finfo(y.dtype).eps) ** 0.75 if is_float(y.dtype) else 0
             size = numpy.nan_to_num(before[-1], posinf=0)
             if not numpy.allclose(_fingerprint(y), before, rounding, rounding * size, equal_nan=True):
                 return False

@@ -14,6 +14,7 @@ from chainer.functions._axes import Axes, distinct_axes, integer, integers, one_
 from chainer.functions._checks import fail, require_float, require_min_ndim, require_ndim
 from chainer.variable import Variable, as_variable
 from chainerx import ndarray as Array
+from chainerx._dtypes import DTYPES
 
 __all__ = [
     "broadcast",
@@ -217,11 +218,11 @@ def _cast(x: Array, typ: numpy.dtype[Any]) -> Array:
 
 
 def cast(x: Any, typ: Any) -> Variable:
-    """Converts to another dtype. Gradients pass only between float16, float32 and float64."""
+    """Converts to another dtype. Gradients pass only between float dtypes."""
     typ = numpy.dtype(typ)
     if x.dtype == typ and not config.enable_backprop:
         return as_variable(x)
-    if typ in cx.all_dtypes and x.dtype in cx.all_dtypes:
+    if typ in DTYPES and x.dtype in DTYPES:
         return _cast(x, typ)
     return Variable(as_variable(x).array.astype(typ, copy=False), requires_grad=False)
 

@@ -92,6 +92,9 @@ class BatchNormalization(_RunningAverages):
         initializer = with_dtype(initializer, default, self._highprec_dtype)
         return initializers.generate_array(initializer, shape, self.xp, device=self.device)
 
+    def _follow_dtype_(self, dtype: numpy.dtype[Any]) -> None:
+        self._highprec_dtype = dtype
+
     def _scale_and_shift_(self, x: Any) -> tuple[Any, Any]:
         if self.avg_mean is None:
             averaged = {axis % x.ndim for axis in self.axis or ()}

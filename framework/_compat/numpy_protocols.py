@@ -135,7 +135,8 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], 
     """Runs a NumPy function that was given a Variable, and warns if it made floats outside the graph."""
     result = function._implementation(*args, **kwargs)
     _latest.site = None
-    floats = any(isinstance(y, numpy.ndarray | numpy.generic) and y.dtype.kind in "fc" for y in leaves(result))
+    dtypes = (y.dtype for y in leaves(result) if isinstance(y, numpy.ndarray | numpy.generic))
+    floats = any(is_float(dtype) or dtype.kind == "c" for dtype in dtypes)
     if floats and function not in _SHAPE_ONLY and any(map(_has_gradient, leaves((args, kwargs)))):
         _warn(f"numpy.{function.__name__}", caller)
     return result

@@ -5,13 +5,16 @@ from typing import Any
 import numpy
 
 from chainer.backends.cpu import _to_cpu
+from chainerx import bfloat16
 
 
 def assert_allclose(x: Any, y: Any, atol: float = 1e-5, rtol: float = 1e-4, verbose: bool = True) -> None:
     """Raises AssertionError unless ``abs(x - y) <= atol + rtol * abs(y)`` everywhere. NaN equals NaN."""
     x, y = numpy.asarray(_to_cpu(x)), numpy.asarray(_to_cpu(y))
+    # NumPy would round the differences and the tolerances to bfloat16.
+    actual, desired = (a.astype(numpy.float32) if a.dtype == bfloat16 else a for a in (x, y))
     try:
-        numpy.testing.assert_allclose(x, y, rtol=rtol, atol=atol, verbose=verbose)
+        numpy.testing.assert_allclose(actual, desired, rtol=rtol, atol=atol, verbose=verbose)
     except AssertionError as error:
         lines = [str(error), "", "assert_allclose failed:", f"  shape: {x.shape} {y.shape}"]
         lines.append(f"  dtype: {x.dtype} {y.dtype}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from chainer.backend import CpuDevice
+from chainerx import widen
 
 if TYPE_CHECKING:
     from chainer.variable import Variable
@@ -27,7 +28,7 @@ def show(variable: "Variable", separator: str) -> str:
 def _statistics(array: Any) -> str | None:
     if array is None:
         return None
-    values = _on_host(array)
+    values = widen(_on_host(array))
     return f"mean={float(values.mean()):.8f}, std={float(values.std()):.8f}"
 
 

@@ -8,6 +8,7 @@ import numpy
 
 from chainer import backend
 from chainer.optimizer import (
+    _UNCHECKED,
     GradientMethod,
     Hyperparameter,
     HyperparameterProxy,
@@ -17,7 +18,7 @@ from chainer.optimizer import (
 )
 from chainer.types import NdArray, Xp
 from chainer.variable import Variable
-from chainerx import _core, widen
+from chainerx import _core, bfloat16, widen
 
 # The name of a kernel of the core, and its hyperparameters.
 Kernel = tuple[str, tuple[float, ...]]
@@ -40,6 +41,11 @@ def _squarable(grad: NdArray) -> NdArray:
     """Limits a finite gradient to one whose square is finite, as the core's kernels do. An infinite one becomes NaN."""
     limit = 2.0**62 if grad.dtype == numpy.float32 else 2.0**510
     return grad.clip(-limit, limit) + (grad - grad)
+
+
+def _state_dtype(param: Variable) -> numpy.dtype[Any]:
+    """In bfloat16, a running mean that moves by a thousandth in each step would never move."""
+    return numpy.dtype(numpy.float32) if param.dtype == bfloat16 else param.dtype
 
 
 class Rule(UpdateRule):
@@ -95,7 +101,7 @@ class Rule(UpdateRule):
             raise ValueError(f"eps is {eps}, which is zero in {working_dtype}")
         with param.device.create_context():
             for name in self._state_names_:
-                self.state[name] = param.xp.zeros_like(param.array)
+                self.state[name] = param.xp.zeros_like(param.array).astype(_state_dtype(param), copy=False)
 
     def _stored_names_(self) -> list[str]:
         return [name for name in self._state_names_ if name in (self._state or ())]
@@ -109,7 +115,10 @@ class Rule(UpdateRule):
         super()._prepare_state_(param)
         # A file, or the steps before use_fp32_update was called, may have left another dtype.
         for name in self._stored_names_() if param.array is not None else ():
-            self.state[name] = self.state[name].astype(param.dtype, copy=False)
+            self.state[name] = self.state[name].astype(_state_dtype(param), copy=False)
+
+    def _follow_dtype_(self, old: numpy.dtype[Any], new: numpy.dtype[Any]) -> None:
+        self._state_device_ = _UNCHECKED  # The next step gives the state the dtype that it needs.
 
     def _step_(self, param: Variable) -> None:
         """Updates the parameter in place, if it has a gradient."""
@@ -128,7 +137,7 @@ class Rule(UpdateRule):
         return None
 
     def _advance_(self, array: NdArray, grad: NdArray) -> None:
-        """Runs ``_formula``, on float32 copies of float16 arrays."""
+        """Runs ``_formula``, on float32 copies of narrow arrays."""
         if isinstance(array, _core.ndarray):
             array = array.as_grad_stopped()
             grad = grad.as_grad_stopped()

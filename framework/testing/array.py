@@ -28,7 +28,7 @@ def generate_matrix(shape: tuple[int, ...], dtype: Any = float, *, singular_valu
     dtype = numpy.dtype(dtype)
     if len(shape) < 2:
         raise ValueError(f"a matrix needs two axes, but the shape is {shape}")
-    if dtype.kind not in "fc":
+    if not is_float(dtype) and dtype.kind != "c":
         raise TypeError(f"dtype must be a float or complex type, not {dtype}")
     if singular_values is None or not numpy.isrealobj(singular_values):
         raise TypeError(f"singular_values must be real numbers, not {singular_values!r}")

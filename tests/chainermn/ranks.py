@@ -81,7 +81,7 @@ def check_arrays(device):
     same((comm.scatter(device.send(everyone) if rank == 0 else None),), [everyone[rank]])
     same(comm.alltoall([x * r for r in range(size)]), [a * rank for a in everyone])
     same(comm.gather(x) or (), everyone if rank == 0 else [])
-    for dtype in ("float16", "float64", "int32"):
+    for dtype in ("float16", "bfloat16", "float64", "int32"):
         same((comm.allreduce(device.send(mine(1, dtype))),), [mine(1, dtype) * size])
     if rank == 0 and size > 1:
         comm.send((x, x + 1), 1, 7)
@@ -149,6 +149,7 @@ def check_missing_and_delayed_gradients():
 
     assert_allclose(scalars(False), -11, 1e-6)
     assert_allclose(scalars(False, "float16"), -11, 1e-3)
+    assert_allclose(scalars(False, "bfloat16").astype("float32"), -11, 1e-2)
     assert_allclose(scalars(True), -1, 1e-6)
 
     layer = L.Linear(1, 1)

@@ -37,10 +37,10 @@ import pytest
 import chainerx as cx
 
 DEVICES = os.environ.get("TABLE_DEVICES", "@numpy native:0").split()
-FLOATS = ("float16", "float32", "float64")
+FLOATS = tuple(os.environ.get("TABLE_FLOATS", "float16 float32 float64").split())  # The narrowest first.
 
 # As a share of the largest expected magnitude, or of 1 if that is smaller.
-TOLERANCE = {"float16": 5e-3, "float32": 2e-5, "float64": 1e-10}
+TOLERANCE = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 2e-5, "float64": 1e-10}
 GRADIENT_FACTOR = 4
 STEP, DIFFERENCE_TOLERANCE = 1e-6, 1e-6
 
@@ -263,7 +263,7 @@ def _flatten(tree):
 
 
 def _is_float(array):
-    return array.dtype.kind == "f"
+    return cx.is_float(array.dtype)
 
 
 def _cast(array, dtype):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy
 
-from chainerx import _core
+from chainerx import _core, _dlpack
 from chainerx._arguments import DeviceLike, DtypeLike, Ints, Scalar, as_dtype, require_arrays
 from chainerx._core import ChainerxError, Device, DimensionError, DtypeError, ndarray
-from chainerx._dtypes import is_float
+from chainerx._dtypes import bfloat16, is_float
 from chainerx._scopes import get_backend, get_device
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
@@ -72,7 +72,7 @@ def copy(a: ndarray) -> ndarray:
 
 
 def _default_dtype(*values: Any) -> str:
-    if any(isinstance(value, float | numpy.floating) for value in values):
+    if any(isinstance(value, float | numpy.floating | bfloat16) for value in values):
         return "float32"
     return "bool" if all(isinstance(value, bool | numpy.bool_) for value in values) else "int32"
 
@@ -144,7 +144,9 @@ def arange(
     if dtype.kind == "b" and math.ceil((stop - start) / step) > 2:
         raise DtypeError("arange: a range of bools has at most two values")
     # Narrow integers wrap around, which NumPy 2 refuses to do for the bounds.
-    values = numpy.arange(start, stop, step, dtype="int64" if dtype.kind in "iu" else dtype)
+    values = numpy.arange(
+        start, stop, step, dtype="int64" if dtype.kind in "iu" else None if dtype == bfloat16 else dtype
+    )
     return _core.from_numpy(values.astype(dtype, copy=False), device)
 
 
@@ -213,7 +215,7 @@ def from_dlpack(x: Any, device: DeviceLike = None) -> ndarray:
     """
     kind, index = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (None, 0)
     if kind not in _DLPACK_CUDA:
-        return _core.from_numpy(numpy.from_dlpack(x), device)
+        return _core.from_numpy(_dlpack.to_numpy(x), device)
     get_device("cuda", index)  # says what is missing
     import cupy
 

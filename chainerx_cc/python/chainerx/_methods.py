@@ -9,6 +9,7 @@ from chainerx._activations import clip
 from chainerx._arguments import require_arrays
 from chainerx._core import ChainerxError, Device, ndarray
 from chainerx._creation import array, asarray
+from chainerx._dlpack import to_capsule
 from chainerx._indexing import getitem, setitem, take
 from chainerx._manipulation import ravel, repeat
 from chainerx._printing import array_repr
@@ -57,7 +58,7 @@ def _unpickle(host: numpy.ndarray, device: Device) -> ndarray:
 
 _ARRAY_METHODS = {
     "__array__": _as_numpy,
-    "__dlpack__": lambda a, **options: _exported(a).__dlpack__(**options),
+    "__dlpack__": lambda a, **options: to_capsule(_exported(a), **options),
     "__dlpack_device__": lambda a: _exported(a).__dlpack_device__(),
     # Copies and pickles hold the values and the device, but no graph.
     "__copy__": _detached_copy,

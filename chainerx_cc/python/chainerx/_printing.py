@@ -8,6 +8,7 @@ import numpy
 
 from chainerx import _core
 from chainerx._core import ndarray
+from chainerx._dtypes import is_float
 
 _MOST_ITEMS = 1000  # a larger array shows only the ends of its axes
 _END_ITEMS = 3
@@ -31,7 +32,9 @@ def _values(a: ndarray) -> str:
         ends = range(-_END_ITEMS, _END_ITEMS)
         shown = [numpy.roll(ends, _END_ITEMS) if short else range(n) for short, n in zip(shortened, a.shape)]
         host = host[numpy.ix_(*shown)]
-    return _nested(iter(_cells(host.ravel().tolist(), a.dtype.kind)), host.shape, shortened, 0)
+    return _nested(
+        iter(_cells(host.ravel().tolist(), "f" if is_float(a.dtype) else a.dtype.kind)), host.shape, shortened, 0
+    )
 
 
 def _nested(cells: Iterator[str], shape: tuple[int, ...], shortened: list[bool], axis: int) -> str:

@@ -108,7 +108,11 @@ class ParameterStatistics(Extension):
                 for attr in self._attrs:
                     if param.array is not None and (array := getattr(param, attr)) is not None and array.size:
                         names = {"link_name": link.name, "param_name": param_name, "attr_name": attr}
-                        self._add_(backend.from_chx(array).ravel(), prefix=prefix, **names)
+                        values = backend.from_chx(array).ravel()
+                        # NumPy would sum bfloat16 in bfloat16.
+                        self._add_(
+                            values.astype("float32") if values.dtype == "bfloat16" else values, prefix=prefix, **names
+                        )
         if self._trigger(trainer):
             reporter.report(self._summary.compute_mean())
             self._summary = reporter.DictSummary()

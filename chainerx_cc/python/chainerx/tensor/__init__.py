@@ -73,6 +73,7 @@ from numpy import (
     uintp,
 )  # fmt: skip
 
+from chainerx import bfloat16
 from chainerx.tensor import _methods, errors, linalg, random, typing
 from chainerx.tensor._creation import *
 from chainerx.tensor._modes import (

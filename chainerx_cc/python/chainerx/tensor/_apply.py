@@ -21,7 +21,7 @@ _SCALARS = frozenset((float, int, bool))
 
 def _constant_vertex(x: Any) -> Vertex:
     data = numpy.asarray(x)
-    if data.dtype.kind not in "fiub":
+    if data.dtype.kind not in "fiub" and data.dtype not in FLOATS:
         raise TypeError(f"an operand must hold floats, integers or booleans, not {data.dtype}")
     return Vertex(data, data.dtype, True)
 

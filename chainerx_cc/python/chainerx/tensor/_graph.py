@@ -11,7 +11,7 @@ from chainerx import _core
 from chainerx.tensor.errors import InvalidBackprop
 
 HOST = cx.get_device("native:0")
-FLOATS = frozenset(map(numpy.dtype, "efd"))
+FLOATS = frozenset(map(numpy.dtype, [*"efd", cx.bfloat16]))
 _FLOAT64 = numpy.dtype(float)
 clock = itertools.count(1)
 
@@ -69,7 +69,11 @@ class Vertex:
         # Most intermediate results are never read, and so need neither a NumPy array nor a lock.
         if type(self.stored) is cx.ndarray:
             # By way of a buffer, or NumPy would refuse a user who makes the array writeable again.
-            self.stored = numpy.asarray(_core.to_numpy(self.stored, False).data)
+            host = _core.to_numpy(self.stored, False)
+            if host.dtype.kind == "f":
+                self.stored = numpy.asarray(host.data)
+            else:  # Buffers have no code for bfloat16.
+                self.stored = numpy.asarray(host.view(f"u{host.itemsize}").data).view(host.dtype)
             if self.locks is not None:
                 self.locks.append(_core.lock_array(self.stored))
         return self.stored

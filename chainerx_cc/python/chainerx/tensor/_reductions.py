@@ -37,10 +37,17 @@ def _axes(x: cx.ndarray, axis: Any) -> tuple[int, ...]:
     return tuple(sorted(range(x.ndim)[a] for a in axes))
 
 
+def _in_float32(compute: Callable[..., Any], a: Any, **options: Any) -> Any:
+    """NumPy would accumulate bfloat16 in bfloat16, where 256 + 1 is 256."""
+    if getattr(a, "dtype", None) != cx.bfloat16:
+        return compute(a, **options)
+    return compute(a.astype(numpy.float32), **options).astype(a.dtype)
+
+
 def _reduce(compute: Any, trace: Trace, x: Any, axis: Any, keepdims: bool, constant: Any, **options: Any) -> Tensor:
     return apply(
         compute.__name__,
-        lambda a: compute(a, axis=axis, keepdims=keepdims, **options),
+        lambda a: _in_float32(compute, a, axis=axis, keepdims=keepdims, **options),
         lambda a: trace(a, _axes(a, axis), bool(keepdims), *options.values()),
         (x,),
         constant,
@@ -112,7 +119,11 @@ amax, amin = max, min
 
 def _accumulate(compute: Any, trace: Trace, a: Any, axis: int | None, constant: bool | None) -> Tensor:
     return apply(
-        compute.__name__, lambda x: compute(x, axis), lambda x: trace(x if x.ndim else x[None], axis), [a], constant
+        compute.__name__,
+        lambda x: _in_float32(compute, x, axis=axis),
+        lambda x: trace(x if x.ndim else x[None], axis),
+        [a],
+        constant,
     )
 
 

@@ -47,7 +47,7 @@ def execute_op(
 
     def gradient(gy: numpy.ndarray, index: int) -> Any:
         grad = operation.backward_var(gy.copy(), index)
-        if numpy.asarray(grad).dtype.kind not in "fiub":
+        if not numpy.can_cast(numpy.asarray(grad).dtype, numpy.float64, "same_kind"):
             raise InvalidGradient(f"{Op.__name__}.backward_var returned {grad!r} for input {index}")
         return grad
 

@@ -32,7 +32,7 @@ class Creator:
 def is_constant(data: numpy.ndarray, constant: bool | None) -> bool:
     if constant is not None and not isinstance(constant, bool):
         raise TypeError(f"constant must be True, False or None, not {constant!r}")
-    kind = data.dtype.kind
+    kind = "f" if data.dtype in _graph.FLOATS else data.dtype.kind
     if kind != "f" and modes.autodiff:
         if kind not in "iub":
             raise TypeError(f"a tensor holds floats, integers or booleans, not {data.dtype}")

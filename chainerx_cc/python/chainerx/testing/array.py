@@ -6,6 +6,7 @@ import numpy
 
 from chainerx import _core
 from chainerx._core import ndarray
+from chainerx._dtypes import bfloat16
 
 
 def _fromnumpy(array: numpy.ndarray, keepstrides: bool = False, device: Any = None) -> ndarray:
@@ -55,7 +56,9 @@ def assert_allclose(
     verbose: bool = True,
 ) -> None:
     """``numpy.testing.assert_allclose`` for arrays on any device."""
-    numpy.testing.assert_allclose(_on_host(x), _on_host(y), rtol, atol, equal_nan, err_msg, verbose)
+    # NumPy would round the differences and the tolerances to bfloat16.
+    x, y = (a.astype("float32") if getattr(a, "dtype", None) == bfloat16 else a for a in map(_on_host, (x, y)))
+    numpy.testing.assert_allclose(x, y, rtol, atol, equal_nan, err_msg, verbose)
 
 
 def assert_array_equal(x: Any, y: Any, err_msg: str = "", verbose: bool = True) -> None:
@@ -77,7 +80,7 @@ def assert_allclose_ex(
 
     Keywords such as ``float16_rtol`` and ``float32_atol`` set a tolerance for one dtype of x.
     """
-    for name in ("float16", "float32", "float64"):
+    for name in ("bfloat16", "float16", "float32", "float64"):
         tolerances = kwargs.pop(f"{name}_rtol", rtol), kwargs.pop(f"{name}_atol", atol)
         if getattr(x, "dtype", None) == numpy.dtype(name).name:
             rtol, atol = tolerances
