@@ -31,6 +31,7 @@ from chainer.function_node import FunctionNode
 from chainer.graph_optimizations.static_graph import static_graph
 from chainer.graph_optimizations.static_graph_utilities import static_code
 from chainer.initializer import Initializer
+from chainer.initializers.generation import no_init
 from chainer.link import Chain, ChainList, Link
 from chainer.link_hook import LinkHook, _get_link_hooks
 from chainer.model_summary import summarize

@@ -14,7 +14,7 @@ from chainer.backends import cuda
 from chainer.configuration import config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.utils import type_check
-from chainer.variable import Variable, VariableNode, _check_gradient, as_variable
+from chainer.variable import Parameter, Variable, VariableNode, _check_gradient, as_variable
 
 __all__ = ["FunctionNode", "grad"]
 
@@ -200,7 +200,9 @@ class FunctionNode:
         outputs = tuple(Variable(y, requires_grad=requires_grad) for y in self._checked_forward_(arrays))
         if config.enable_backprop:
             self._link_([x.node for x in variables], outputs)
-            self._retain_(variables, outputs)
+            # Frozen layers keep nothing. A node on plain inputs does, as its backward may be called by hand.
+            if requires_grad or not any(isinstance(x, Parameter) or x.creator_node is not None for x in variables):
+                self._retain_(variables, outputs)
             self.lazy_grad_sum = config.lazy_grad_sum
         return outputs
 

@@ -12,6 +12,7 @@ import numpy
 from chainer import backend, initializers
 from chainer._compat.private_names import respelled
 from chainer._support.casting import cast_members
+from chainer._support.patterns import matching
 from chainer.configuration import get_dtype
 from chainer.device_resident import DeviceResident, DeviceResidentsVisitor
 from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _ForwardPreprocessCallbackArgs, thread_hooks
@@ -293,6 +294,35 @@ class Link(DeviceResident):
             for path, link in child.namedlinks(True):
                 yield f"/{name}{path}", link
 
+    def replace_links(self, pattern: "str | type[Link] | Iterable[str]", make: "Callable[[Any], Link]") -> list[str]:
+        """Puts ``make(link)`` in the place of each link inside this one that matches, and returns their paths.
+
+        ``pattern`` is a class, or one or several shell patterns for the paths of ``namedlinks``, in which ``*`` also
+        matches slashes. One that matches nothing is an error. Links inside a match are left to ``make``, and a link
+        that matches in several places gets one replacement. Call it before an optimizer's ``setup``.
+
+        >>> model = L.MultiHeadAttention(8, 2).freeze()
+        >>> model.replace_links(["*/query", "*/value"], lambda link: L.LoRA(link, rank=2))
+        ['/query', '/value']
+        """
+        links = dict(self.namedlinks(skipself=True))
+        if isinstance(pattern, type):
+            chosen = {path for path, link in links.items() if isinstance(link, pattern)}
+            if not chosen:
+                raise ValueError(f"the model holds no {pattern.__name__}")
+        else:
+            patterns = [pattern] if isinstance(pattern, str) else pattern
+            chosen = {path for each in patterns for path in matching(each, links)}
+        paths = [path for path in links if path in chosen and not any(path.startswith(f"{p}/") for p in chosen)]
+        made = _replacements({path: links[path] for path in paths}, make)
+        for path in paths:
+            parent, _, name = path.rpartition("/")
+            links.get(parent, self)._replace_child_(name, made[id(links[path])])
+        return paths
+
+    def _replace_child_(self, name: str, link: "Link") -> None:
+        raise NotImplementedError(f"the children of {type(self).__name__} cannot be replaced")
+
     def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
         """All parameters: this link's in order of name, then each child's."""
         found = _core.gather_params(self, Link.params)
@@ -339,6 +369,27 @@ class Link(DeviceResident):
         for param, source in pairs.values():
             param.addgrad(source)
 
+    def freeze(self) -> Self:
+        """Stops training the parameters, before or after an optimizer's ``setup``, and returns the link.
+
+        A frozen parameter gets no gradient, optimizer state or decay, and does not count in clipping. Nothing is
+        kept or computed for its gradient, though gradients still pass through the link to whatever comes before it.
+        Running averages, such as batch normalization's, follow ``config.train`` as before.
+
+        >>> link = L.Linear(3, 2).freeze()
+        >>> link(np.ones((1, 3), np.float32)).requires_grad
+        False
+        """
+        for param in self.params():
+            param.requires_grad = False
+        return self
+
+    def unfreeze(self) -> Self:
+        """Undoes ``freeze``, and returns the link. An optimizer goes on from the state it had for each parameter."""
+        for param in self.params():
+            param.requires_grad = True
+        return self
+
     def _update_rules_(self) -> list[Any]:
         return [param.update_rule for param in self.params() if param.update_rule is not None]
 
@@ -347,7 +398,7 @@ class Link(DeviceResident):
         self._set_update_enabled_(True)
 
     def disable_update(self) -> None:
-        """Freezes the parameters, before or after an optimizer's ``setup``. A second ``setup`` thaws them."""
+        """Has optimizers pass the parameters by, until a second ``setup``. Unlike ``freeze``, it keeps gradients."""
         self._set_update_enabled_(False)
 
     def _set_update_enabled_(self, enabled: bool) -> None:
@@ -360,7 +411,7 @@ class Link(DeviceResident):
     @property
     def update_enabled(self) -> bool:
         """Whether an optimizer would change any parameter."""
-        return any(rule.enabled for rule in self._update_rules_())
+        return any(p.requires_grad and p.update_rule is not None and p.update_rule.enabled for p in self.params())
 
     # Copying, moving and saving
 
@@ -518,6 +569,26 @@ def _check_is_link(link: Any) -> None:
         raise TypeError(f"a child must be a Link, not {type(link)}")
 
 
+def _replacements(links: dict[str, Link], make: Callable[[Any], Link]) -> dict[int, Link]:
+    """``make(link)`` by the link's id. After a failure, links that were wrapped are named and trained as before."""
+    made: dict[int, Link] = {}
+    with contextlib.ExitStack() as undo:
+        for path, link in links.items():
+            if id(link) in made:
+                continue
+            undo.callback(setattr, link, "name", link.name)
+            for param in link.params():
+                undo.callback(setattr, param, "requires_grad", param.requires_grad)
+            try:
+                made[id(link)] = make(link)
+                _check_is_link(made[id(link)])
+            except Exception as error:
+                error.add_note(f"It was to replace {path}. No link was replaced.")
+                raise
+        undo.pop_all()
+    return made
+
+
 class Chain(Link):
     """A link that holds other links by name. Assign them to attributes inside ``init_scope``."""
 
@@ -532,18 +603,21 @@ class Chain(Link):
         return getattr(self, name)
 
     def add_link(self, name: str, link: Link) -> None:
-        """Registers a child under a name that is not yet in use."""
-        self._check_unused_(name)
+        """Registers a child under a name that is not yet in use, or whose attribute is None."""
+        if vars(self).get(name) is not None:
+            self._check_unused_(name)
         _check_is_link(link)
         with self.init_scope():
             setattr(self, name, link)
 
     def _register_(self, name: str, value: Any) -> None:
         if isinstance(value, Link):
-            if hasattr(self, name):
+            if getattr(self, name, None) is not None:
                 raise AttributeError(f"cannot register {name!r}: {type(self).__name__} already has that attribute")
             value.name = name
             self._children.add(name)
+            self._params.discard(name)
+            self._persistent.discard(name)
         super()._register_(name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -555,6 +629,10 @@ class Chain(Link):
 
     def _named_children_(self) -> Iterable[tuple[str, Link]]:
         return [(name, vars(self)[name]) for name in sorted(self._children)]
+
+    def _replace_child_(self, name: str, link: Link) -> None:
+        link.name = name
+        vars(self)[name] = link
 
     def _share_children_(self) -> None:
         self._children = set(self._children)
@@ -620,6 +698,10 @@ class ChainList(Link, MutableSequence[Any]):
 
     def _named_children_(self) -> Iterable[tuple[str, Link]]:
         return [(str(index), child) for index, child in enumerate(self._children)]
+
+    def _replace_child_(self, name: str, link: Link) -> None:
+        self._children[int(name)] = link
+        self._renumber_()
 
     def _share_children_(self) -> None:
         self._children = [twin_of(child) for child in self._children]

@@ -3,13 +3,14 @@
 import copy
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy
 
 import chainerx
 from chainer import backend, optimizer_hooks
+from chainer._support.patterns import matching
 from chainer._support.scaled_backward import scaled_backward, undo_loss_scale
 from chainer._support.step_plan import StepPlan
 from chainer.initializer import _retyped
@@ -198,7 +199,7 @@ class UpdateRule:
     """Updates one parameter from its gradient. Each parameter has a rule of its own, as ``param.update_rule``.
 
     A subclass fills ``state`` in ``init_state``, and defines either ``update_core`` or ``update_core_cpu`` and
-    ``update_core_gpu``. ``t`` counts the updates, and ``enabled = False`` freezes the parameter. Setting a value on
+    ``update_core_gpu``. ``t`` counts the updates, and ``enabled = False`` stops them. Setting a value on
     ``hyperparam`` overrides the optimizer's for this parameter alone.
     """
 
@@ -410,12 +411,27 @@ class UpdateRule:
 _Hookable = _OptimizerHookable = Hooks  # Its names in Chainer 7's pickles.
 
 
-def _distinct_params(link: Link) -> Any:
-    """The parameters, with one that is tied to several places given once."""
-    distinct = {}
-    for param in link.params():
-        distinct[id(param)] = param
-    return distinct.values()
+def _trained_params(link: Link) -> Collection[Parameter]:
+    """The parameters that are not frozen, with one that is tied to several places given once."""
+    return {id(param): param for param in link.params() if param._requires_grad}.values()
+
+
+Groups = Mapping[str, Mapping[str, Any]]
+
+
+def _apply_groups(groups: Groups, link: Link, rules: dict[int, UpdateRule]) -> None:
+    """Sets each group's hyperparameters on the rules, given by their parameters' ids, whose paths match."""
+    params = dict(link.namedparams()) if groups else {}
+    for pattern, values in groups.items():
+        if not isinstance(values, Mapping):
+            raise TypeError(f"the group {pattern!r} must be a dict of hyperparameters, not {values!r}")
+        for path in matching(pattern, params):
+            hyperparam = rules[id(params[path])].hyperparam
+            for name, value in values.items():
+                if name not in vars(hyperparam):
+                    known = ", ".join(vars(hyperparam))
+                    raise ValueError(f"the group {pattern!r} sets {name}, but the hyperparameters are {known}")
+                setattr(hyperparam, name, value)
 
 
 def _unregistered(target: Link) -> Iterator[str]:
@@ -521,7 +537,7 @@ class Optimizer:
 
     def call_hook(self, hook: Hook) -> None:
         """Runs one hook. Its effect does not depend on the loss scale."""
-        params = _distinct_params(self.target)
+        params = _trained_params(self.target)
         # Dividing early can flush small float16 gradients to zero, and the built-in hooks manage without.
         if not is_built_in(hook):
             for param in params:
@@ -574,7 +590,7 @@ class Optimizer:
         for path, param in self.target.namedparams(False):
             grad = param.grad
             with param.device.create_context():
-                if grad is None or param.xp.isfinite(grad).all():
+                if grad is None or not param.requires_grad or param.xp.isfinite(grad).all():
                     continue
             self._loss_scaling_isnan = self._loss_scaling_isnan_ever = True
             warnings.warn(
@@ -596,7 +612,7 @@ class Optimizer:
 
 
 def _fill_missing_gradient(param: Parameter) -> None:
-    if param.is_initialized:
+    if param.is_initialized and param.requires_grad:
         device = param.device
         with device.create_context():
             param.grad = device.xp.zeros_like(param.array)
@@ -647,18 +663,32 @@ class GradientMethod(Optimizer):
         """A new rule for one parameter, usually with ``self.hyperparam`` as its parent."""
         raise NotImplementedError(f"{type(self).__name__} must define create_update_rule")
 
-    def setup(self, link: Link) -> Self:
-        """Starts afresh on a link, giving each of its parameters a new update rule."""
+    def setup(self, link: Link, groups: Groups | None = None) -> Self:
+        """Starts afresh on a link, giving each of its parameters a new update rule.
+
+        ``groups`` maps shell patterns for the paths of ``link.namedparams()`` to hyperparameters that those
+        parameters have in place of the optimizer's, whatever a schedule then does to that. ``*`` also matches slashes,
+        and a later pattern overrides an earlier. A pattern that matches nothing and an unknown name are errors.
+
+        >>> model = L.Linear(3, 2)
+        >>> optimizer = chainer.optimizers.AdamW(weight_decay=0.1).setup(model, groups={"*/b": {"weight_decay": 0}})
+        >>> model.W.update_rule.hyperparam.weight_decay, model.b.update_rule.hyperparam.weight_decay
+        (0.1, 0)
+        """
+        if groups and isinstance(link, Link):  # A trial, so that a bad group changes nothing.
+            _apply_groups(groups, link, {id(param): self.create_update_rule() for param in link.params()})
         super().setup(link)
         if any(not getattr(rule, "enabled", True) for rule in link._update_rules_()):
             message = "setup thaws parameters that were frozen under an earlier setup: call disable_update again"
             warnings.warn(f"{message} to keep them frozen", stacklevel=2)
-        for param in _distinct_params(link):
+        params = {id(param): param for param in link.params()}
+        for param in params.values():
             param.update_rule = self.create_update_rule()
             if vars(param).pop("_starts_frozen_", False):
                 param.update_rule.enabled = False
             if self._use_fp32_update:
                 param.update_rule.use_fp32_update()
+        _apply_groups(groups or {}, link, {key: param.update_rule for key, param in params.items()})
         return self
 
     def use_cleargrads(self, use: bool = True) -> None:
@@ -695,7 +725,7 @@ class GradientMethod(Optimizer):
             else:
                 target.zerograds()
             if self._loss_scale is not None and getattr(loss, "_has_chainerx_array", False):
-                with scaled_backward(loss, _distinct_params(target), self._loss_scale):
+                with scaled_backward(loss, _trained_params(target), self._loss_scale):
                     return self._update_from_gradients_()
             loss.backward(loss_scale=self._loss_scale)
             del loss
@@ -704,7 +734,7 @@ class GradientMethod(Optimizer):
     def _current_plan_(self) -> StepPlan:
         plan = self._plan_
         if plan is None or not plan.valid or not plan.roster.matches(self.target.params()):
-            plan = self._plan_ = StepPlan(self.target.params())
+            plan = self._plan_ = StepPlan(param for param in self.target.params() if param.requires_grad)
         return plan
 
     def _update_from_gradients_(self, plan: StepPlan | None = None) -> None:
@@ -723,7 +753,7 @@ class GradientMethod(Optimizer):
     def _step_(self, plan: StepPlan, batch: _core.Batch | None) -> None:
         if batch is not None:
             plan.step(batch)
-        for param in _distinct_params(self.target) if batch is None else plan.others:
+        for param in _trained_params(self.target) if batch is None else plan.others:
             _apply_rule(param)
 
     def _update_in_stages_(self) -> None:

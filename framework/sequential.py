@@ -196,6 +196,12 @@ class Sequential(ChainList):
         _check_sequential(link)
         super().copyparams(link, copy_persistent)
 
+    def _replace_child_(self, name: str, link: Link) -> None:
+        old = self._children[int(name)]
+        self._layers = [link if layer is old else layer for layer in self._layers]
+        self._children = [link if child is old else child for child in self._children]
+        self._renumber_()
+
     def _share_children_(self) -> None:
         self._children = [twin_of(child) for child in self._children]
         self._layers = [twin_of(layer) if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]

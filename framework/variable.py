@@ -16,6 +16,7 @@ from chainer._graph.strategies import CORE_GRAPH, PYTHON_GRAPH, PythonGraph
 from chainer._support import variable_text
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
 from chainer.configuration import get_dtype
+from chainer.initializers.generation import undrawn_array
 from chainer.utils import argument
 from chainerx import _core
 from chainerx._dlpack import to_capsule
@@ -659,6 +660,7 @@ class Variable:
         """Shares the array, but not the place in the graph."""
         copy = type(self).__new__(type(self))
         vars(copy).update(vars(self), _name_=self.name)
+        vars(copy).pop("_set_aside_", None)
         copy._data, copy._grad, copy._graph_node = self._data, self._grad, None
         copy._requires_grad, copy._loss_scale = self._requires_grad, self._loss_scale
         if type(self._data[0]) is _Core:
@@ -668,7 +670,7 @@ class Variable:
         return copy
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_detached_"}
+        state = {name: value for name, value in vars(self).items() if name not in ("_detached_", "_set_aside_")}
         slots = self.array, self._movable_grad(), self._requires_grad, self._loss_scale
         return state | {"_name_": self.name, "_state_": slots}
 
@@ -713,13 +715,15 @@ class Parameter(Variable):
     """A Variable that an optimizer updates.
 
     ``initializer`` is an initializer, a number or an array. Without a shape or an array, the Parameter stays empty
-    until ``initialize`` is called, as links do on their first input.
+    until ``initialize`` is called, as links do on their first input. Setting ``requires_grad = False`` freezes it.
     """
 
     initializer: Any = None
     update_rule: Any = None
     _starts_at_zero = False  # Whether zerograd was called while there was no array.
     _may_leave_core_graph = True
+    _undrawn_ = False  # Whether no_init left zeros in place of the initializer's values.
+    _set_aside_: Any = None  # While it is frozen, the node or the core array by which earlier graphs know it.
 
     def __init__(
         self, initializer: Any = None, shape: Any = None, name: str | None = None, *, layout: Any = None
@@ -741,6 +745,38 @@ class Parameter(Variable):
             self.initialize(shape)
 
     @property
+    def requires_grad(self) -> bool:
+        """Whether it is trained. Setting this to False freezes it and drops its gradient: see ``Link.freeze``."""
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, flag: bool) -> None:
+        if bool(flag) == self._requires_grad:
+            return
+        self.cleargrad()
+        self._requires_grad, self._loss_scale = bool(flag), None
+        # A gradient needs the parameter to be unfrozen in both passes, whatever it was in between.
+        earlier, self._set_aside_ = self._set_aside_, None
+        array, node = self._data[0], self._graph_node
+        if type(array) is _Core:
+            self._data = [self._adopt_(self.array) if earlier is None else earlier]
+            self._set_aside_ = None if flag else array
+            self.cleargrad()
+        elif flag:
+            name, self._graph_node = self.name, earlier
+            self.name = name
+            if earlier is not None:
+                earlier._requires_grad = True
+        elif node is not None:
+            node._requires_grad = False
+            self._name_, self._graph_node, self._set_aside_ = node.name, None, node
+
+    def _set_array_(self, array: Any) -> None:
+        if self._set_aside_ is not None:
+            self._set_aside_ = None
+        super()._set_array_(array)
+
+    @property
     def is_initialized(self) -> bool:
         """Whether there is an array."""
         return self._data[0] is not None
@@ -759,7 +795,12 @@ class Parameter(Variable):
         """Makes the array, on the Parameter's device, and fills it with the initializer."""
         device = self.device
         unset = self._grad_is_unset()
-        self.array = initializers.generate_array(self.initializer, shape, device.xp, device=device)
+        if (array := undrawn_array(self.initializer, shape, device)) is None:
+            array = initializers.generate_array(self.initializer, shape, device.xp, device=device)
+            vars(self).pop("_undrawn_", None)
+        else:
+            self._undrawn_ = True
+        self.array = array
         self.cleargrad()
         if unset and self._starts_at_zero:
             with device.create_context():
@@ -769,13 +810,20 @@ class Parameter(Variable):
 
     def zerograd(self) -> None:
         """Sets the gradient to zeros, now or on initialization. ``cleargrad`` is cheaper."""
+        if not self._requires_grad:
+            return
         super().zerograd()
         if not self.is_initialized:
             self._starts_at_zero, self._grad = True, _UNSET
 
+    def addgrad(self, var: Variable) -> None:
+        """Adds another Variable's gradient to this one's, unless this is frozen."""
+        if self._requires_grad:
+            super().addgrad(var)
+
     def update(self) -> None:
-        """Applies ``update_rule``, if there is one."""
-        if self.update_rule is not None:
+        """Applies ``update_rule``, if there is one and the parameter is not frozen."""
+        if self.update_rule is not None and self._requires_grad:
             self.update_rule.update(self)
 
 

@@ -124,9 +124,12 @@ class Roster {
     }
   }
 
+  // Frozen parameters have no part in a plan.
   bool Matches(const py::iterable& params) const {
+    const auto& variable = framework().variable;
     size_t i = 0;
     for (py::handle param : params) {
+      if (variable.Has(param) && variable.requires_grad(param).ptr() != Py_True) continue;
       if (i == entries_.size()) return false;
       const Entry& entry = entries_[i++];
       if (!param.is(entry.param) || !Get(param, names().update_rule).is(entry.rule) || PlaceOf(param) != entry.place)

@@ -36,12 +36,13 @@ def _leaves(array: chainerx.ndarray) -> set[_core.GraphVertex]:
     return leaves
 
 
-def _can_keep_scale(loss: Variable, params: list[Parameter]) -> bool:
+def _can_keep_scale(loss: Variable, params: list[Parameter], scale: float) -> bool:
     """Whether it is needed, and safe: no one would divide the gradient of a leaf that is not among the parameters."""
     return (
         loss.grad is None
         and any(is_narrow(p.dtype) and getattr(p.update_rule, "_use_fp32_update", False) for p in params)
         and all(param._has_chainerx_array for param in params)
+        and all(param._loss_scale == scale or param.grad is None for param in params)
         and _leaves(loss._stored_array_) <= {_core.vertex_of(param._stored_array_) for param in params}
     )
 
@@ -49,8 +50,11 @@ def _can_keep_scale(loss: Variable, params: list[Parameter]) -> bool:
 @contextlib.contextmanager
 def scaled_backward(loss: Variable, params: Iterable[Parameter], scale: float) -> Iterator[None]:
     """Runs the pass from a loss on the core, for an update in the block. After it, the gradients are the true ones."""
-    sized = [param for param in params if param.is_initialized]
-    if not _can_keep_scale(loss, sized):
+    sized = [param for param in params if param.is_initialized and param.requires_grad]
+    if not _can_keep_scale(loss, sized, scale):
+        for param in sized:
+            if param._has_chainerx_array:
+                undo_loss_scale(param)  # Of an earlier pass, whose gradients this one adds to.
         loss.backward(loss_scale=scale)
         yield
         return

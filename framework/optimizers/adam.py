@@ -3,7 +3,7 @@
 import math
 import warnings
 
-from chainer.optimizer import Hyperparameter
+from chainer.optimizer import Hyperparameter, HyperparameterProxy, UpdateRule
 from chainer.optimizers._base import Kernel, Method, Rule, blend
 from chainer.types import NdArray, Xp
 
@@ -36,6 +36,7 @@ class AdamRule(_CorrectedRate, Rule):
     """The update rule of Adam."""
 
     _squares_gradient_ = True
+    _scales_decay_ = False  # Only AdamW has weight_decay: on Adam it is a mistake that has never had an effect.
 
     def __init__(
         self,
@@ -79,11 +80,17 @@ class AdamRule(_CorrectedRate, Rule):
         final_lr = hp.final_lr * hp.alpha / self.initial_alpha
         return final_lr * (1 - 1 / (hp.gamma * t + 1)), final_lr * (1 + 1 / (hp.gamma * t))
 
+    @property
+    def _decay_(self) -> float:
+        """The share of the weights that a step takes away, before ``eta``."""
+        hp = self.hyperparam
+        return hp.weight_decay_rate + hp.alpha * hp.weight_decay if self._scales_decay_ else hp.weight_decay_rate
+
     def _kernel_(self) -> Kernel | None:
         hp = self.hyperparam
         if hp.amsgrad or hp.adabound:
             return None
-        return "adam", (self.alpha_t, hp.beta1, hp.beta2, hp.eps, hp.eta, hp.weight_decay_rate)
+        return "adam", (self.alpha_t, hp.beta1, hp.beta2, hp.eps, hp.eta, self._decay_)
 
     def _formula_(self, xp: Xp, hp: Hyperparameter, *arrays: NdArray) -> None:
         weights, grad, m, v, *_ = arrays
@@ -96,7 +103,7 @@ class AdamRule(_CorrectedRate, Rule):
         rate = self.alpha_t / (xp.sqrt(v) + hp.eps)
         if hp.adabound:
             rate = rate.clip(*self.bounds)
-        weights -= (rate * m + weights * hp.weight_decay_rate) * hp.eta
+        weights -= (rate * m + weights * self._decay_) * hp.eta
 
 
 class Adam(_CorrectedRate, Method, rule=AdamRule):
@@ -135,7 +142,14 @@ class Adam(_CorrectedRate, Method, rule=AdamRule):
 
 
 class AdamW(Adam):
-    """Adam with decoupled weight decay, which is not multiplied by ``alpha``."""
+    """Adam with decoupled weight decay, given in one of two ways. Both are zero by default.
+
+    With ``weight_decay``, which is PyTorch's, a step shrinks the weights by ``eta * alpha * weight_decay``, so the
+    decay follows a schedule of ``alpha``. With ``weight_decay_rate`` it shrinks them by ``eta * weight_decay_rate``.
+    The other arguments are ``Adam``'s.
+    """
+
+    weight_decay = HyperparameterProxy("weight_decay")
 
     def __init__(
         self,
@@ -145,8 +159,20 @@ class AdamW(Adam):
         eps: float = 1e-08,
         eta: float = 1.0,
         weight_decay_rate: float = 0,
+        *,
+        weight_decay: float = 0,
     ) -> None:
+        if weight_decay < 0:
+            raise ValueError(f"weight_decay must not be negative, but is {weight_decay}")
+        if weight_decay and weight_decay_rate:
+            raise ValueError("give weight_decay, which is multiplied by alpha, or weight_decay_rate, but not both")
         super().__init__(alpha=alpha, beta1=beta1, beta2=beta2, eps=eps, eta=eta, weight_decay_rate=weight_decay_rate)
+        self._configure_(**self.hyperparam.get_dict(), weight_decay=weight_decay)
+
+    def create_update_rule(self) -> UpdateRule:
+        rule = AdamRule(self.hyperparam)
+        rule._scales_decay_ = "weight_decay" in vars(self.hyperparam)  # Older pickles lack it.
+        return rule
 
 
 class AMSGrad(Adam):
