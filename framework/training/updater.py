@@ -1,12 +1,15 @@
 """Updaters make one step of training."""
 
+import contextlib
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from chainer import backend
 from chainer.dataset import convert
 from chainer.links._state import Stateful
-from chainer.serializer import AbstractSerializer
+from chainer.serializer import AbstractSerializer, optional, serialize_number
+from chainer.training._accumulation import Accumulation
 
 if TYPE_CHECKING:
     from chainer.training.trainer import Trainer
@@ -49,7 +52,15 @@ class StandardUpdater(Updater):
 
     ``iterator`` and ``optimizer`` may be dicts, of which the entries named ``main`` are used; override ``update_core``
     to use the rest. Models are moved to ``device``, and batches to ``input_device``, which defaults to the same.
+
+    With ``accumulate=n``, each update takes n batches, one at a time, and steps along the mean of their gradients,
+    weighted by their lengths. It counts as one iteration, and reports the means of what the batches report.
     """
+
+    _accumulate_ = 1
+    # What the iterator says of its last batch, for all the batches of an update.
+    _is_new_epoch_ = False
+    _previous_epoch_detail_: float | None = None
 
     def __init__(
         self,
@@ -62,7 +73,11 @@ class StandardUpdater(Updater):
         auto_new_epoch: bool = True,
         *,
         input_device: Any = None,
+        accumulate: int = 1,
     ) -> None:
+        if operator.index(accumulate) < 1:
+            raise ValueError(f"accumulate must be at least 1, not {accumulate}")
+        self._accumulate_ = accumulate
         self._iterators = by_name(iterator)
         self._optimizers = by_name(optimizer)
         self._device = None if device is None else backend.get_device(device)
@@ -108,12 +123,14 @@ class StandardUpdater(Updater):
     @property
     def previous_epoch_detail(self) -> float | None:
         """``epoch_detail`` before the last update."""
+        if self._previous_epoch_detail_ is not None:
+            return self._previous_epoch_detail_
         return self._iterators["main"].previous_epoch_detail
 
     @property
     def is_new_epoch(self) -> bool:
         """Whether the last update completed an epoch."""
-        return self._iterators["main"].is_new_epoch
+        return self._is_new_epoch_ or self._iterators["main"].is_new_epoch
 
     def finalize(self) -> None:
         """Finalizes the iterators."""
@@ -139,6 +156,9 @@ class StandardUpdater(Updater):
 
     def update_core(self) -> None:
         """The step itself."""
+        if self._accumulate_ > 1:
+            self._update_from_several_batches_()
+            return
         arrays = convert._call_converter(self.converter, self._iterators["main"].next(), self.input_device)
         optimizer = self._optimizers["main"]
         loss_func = optimizer.target if self.loss_func is None else self.loss_func
@@ -147,6 +167,27 @@ class StandardUpdater(Updater):
         else:
             optimizer.update(loss_func, *(arrays if isinstance(arrays, tuple) else [arrays]))
         self._count_epoch_()
+
+    def _update_from_several_batches_(self) -> None:
+        iterator, optimizer = self._iterators["main"], self._optimizers["main"]
+        loss_func = optimizer.target if self.loss_func is None else self.loss_func
+        epochs = 0
+        with contextlib.closing(Accumulation(optimizer, self._accumulate_)) as accumulation:
+            for i in range(self._accumulate_):
+                try:
+                    batch = iterator.next()
+                except StopIteration:
+                    if i == 0:
+                        raise
+                    break
+                if i == 0:
+                    self._previous_epoch_detail_ = getattr(iterator, "previous_epoch_detail", None)
+                epochs += getattr(iterator, "is_new_epoch", False)
+                accumulation.add(loss_func, convert._call_converter(self.converter, batch, self.input_device), batch)
+            accumulation.update()
+        self._is_new_epoch_ = epochs > 0
+        for _ in range(epochs if self.auto_new_epoch else 0):
+            optimizer.new_epoch(auto=True)
 
     def _count_epoch_(self) -> None:
         if self.auto_new_epoch and self._iterators["main"].is_new_epoch:
@@ -164,6 +205,11 @@ class StandardUpdater(Updater):
                 if isinstance(link, Stateful):
                     link._serialize_state_(serializer[f"state:{name}{path}".rstrip("/")])
         self.iteration = serializer("iteration", self.iteration)
+        if self._accumulate_ > 1:
+            self._is_new_epoch_ = optional(serializer, "_is_new_epoch", self._is_new_epoch_)
+            with contextlib.suppress(KeyError):
+                detail = serialize_number(serializer, "_previous_epoch_detail", self._previous_epoch_detail_)
+                self._previous_epoch_detail_ = detail
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from chainer.training.extensions._snapshot import snapshot, snapshot_object
 from chainer.training.extensions.evaluator import Evaluator
 from chainer.training.extensions.graphs import DumpGraph, dump_graph, unchain_variables
 from chainer.training.extensions.log_report import LogReport
+from chainer.training.extensions.moving_average import ExponentialMovingAverage
 from chainer.training.extensions.observations import (
     FailOnNonNumber,
     MicroAverage,
