@@ -59,6 +59,11 @@ class _Convolution(Link):
         first, second = (in_channels, self.out_channels) if self._transposed_ else (self.out_channels, in_channels)
         return (first, second // self.groups, *as_tuple(self.ksize, self._ndim_))
 
+    def _lazy_weight_shape_(self, offered: Shape) -> Shape:
+        """The shape of W for as many input channels as weights of the offered shape take."""
+        first, second = (*offered, self.groups, 1)[:2]
+        return self._weight_shape_(first if self._transposed_ else second * self.groups)
+
     def _initialize_params(self, in_channels: int) -> None:
         self.W.initialize(self._weight_shape_(in_channels))
 

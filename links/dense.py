@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from chainer import initializers
 from chainer.initializer import Initializer
 from chainer.link import Chain, Link
 from chainer.links._parameters import bias, check_bias, weights
-from chainer.types import InitializerSpec
+from chainer.types import InitializerSpec, Shape
 from chainer.variable import Parameter, Variable, as_array
 
 __all__ = ["Bilinear", "EmbedID", "Highway", "Linear", "Maxout", "SimplifiedDropconnect"]
@@ -19,8 +20,15 @@ __all__ = ["Bilinear", "EmbedID", "Highway", "Linear", "Maxout", "SimplifiedDrop
 class Linear(Link):
     """``x @ W.T + b``, with ``W`` of shape (out_size, in_size).
 
-    If ``in_size`` is None, or only one size is given, it is taken from the first input.
+    If ``in_size`` is None, or only one size is given, it is taken from the first input. ``nobias`` leaves out ``b``.
+    ``initialW`` is LeCunNormal by default, and ``initial_bias`` zero. The features are the axes of x from ``axis`` on,
+    flattened: by default all but the first, and with ``axis=-1`` the last alone, as in PyTorch.
+
+    >>> L.Linear(8, 3, axis=-1)(np.ones((2, 5, 8), np.float32)).shape
+    (2, 5, 3)
     """
+
+    _feature_axis_ = 1
 
     def __init__(
         self,
@@ -29,8 +37,12 @@ class Linear(Link):
         nobias: bool = False,
         initialW: InitializerSpec = None,
         initial_bias: InitializerSpec = None,
+        *,
+        axis: int = 1,
     ) -> None:
         super().__init__()
+        if operator.index(axis) != 1:
+            self._feature_axis_ = axis
         if out_size is None:
             in_size, out_size = None, in_size
         self.in_size, self.out_size = in_size, out_size
@@ -50,12 +62,28 @@ class Linear(Link):
     def _initialize_params(self, in_size: int) -> None:
         self.W.initialize((self.out_size, in_size))
 
+    def _lazy_weight_shape_(self, offered: Shape) -> tuple[Any, ...]:
+        return self.out_size, *(offered[-1:] or (1,))
+
     @property
     def printable_specs(self) -> Iterator[tuple[str, Any]]:
         yield from {"in_size": self.in_size, "out_size": self.out_size, "nobias": self.b is None}.items()
+        if self._feature_axis_ != 1:
+            yield "axis", self._feature_axis_
 
-    def forward(self, x: Any, n_batch_axes: int = 1) -> Variable:
-        """The axes of x after the first ``n_batch_axes`` are flattened into its features."""
+    def _batch_axes_(self, x: Any) -> int:
+        """How many axes of x come before its features."""
+        axis = self._feature_axis_
+        if axis < -x.ndim:
+            raise ValueError(f"Linear has axis={axis}, but x has shape {x.shape}")
+        return axis if axis >= 0 else x.ndim + axis
+
+    def forward(self, x: Any, n_batch_axes: int | None = None) -> Variable:
+        """``n_batch_axes`` takes the place of ``axis`` for this call."""
+        if n_batch_axes is None:
+            n_batch_axes = 1 if self._feature_axis_ == 1 else self._batch_axes_(x)
+            if n_batch_axes == 0:
+                return Linear.forward(self, x[None], 1)[0]
         if self.W._stored_array_ is None:
             self._initialize_params(math.prod(x.shape[n_batch_axes:]))
         return F.linear(x, self.W, self.b, n_batch_axes)

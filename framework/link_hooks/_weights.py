@@ -56,10 +56,10 @@ class WeightHook(LinkHook):
             setattr(args.link, self.weight_name, self.original_weight)
 
 
-def _size_weights(link: Any, x: Any = None, n_batch_axes: Any = 1, *_: Any, **__: Any) -> None:
+def _size_weights(link: Any, x: Any = None, n_batch_axes: Any = None, *_: Any, **__: Any) -> None:
     if x is None:
         raise ValueError(f"{type(link).__name__} has no weights yet, and no input to take their shape from")
     if isinstance(link, Linear):
-        link._initialize_params(math.prod(x.shape[n_batch_axes:]))
+        link._initialize_params(math.prod(x.shape[link._batch_axes_(x) if n_batch_axes is None else n_batch_axes :]))
     else:
         link._initialize_params(math.prod(x.shape[1:]) if isinstance(link, SimplifiedDropconnect) else x.shape[1])

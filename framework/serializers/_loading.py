@@ -154,19 +154,29 @@ def _remember(root: object) -> Undo:
 
 
 @contextlib.contextmanager
-def all_or_nothing(file: Any, obj: object) -> Iterator[Undo]:
-    """Restores ``obj`` if the block fails, and names the file in the error. Deserializers add to the list yielded."""
-    undo = _remember(obj)
+def naming(file: Any) -> Iterator[None]:
+    """Adds to an error the name of the file, and that nothing was loaded from it."""
     try:
-        yield undo
+        yield
     except BaseException as error:
-        with contextlib.ExitStack() as steps:  # last first, and all of them even if one fails
-            for step in undo:
-                steps.callback(step)
         name = getattr(file, "name", "the file") if hasattr(file, "read") else file
         name = os.fsdecode(name) if isinstance(name, bytes) else name
         if isinstance(error, (KeyError, TypeError, ValueError)) and len(error.args) == 1:
             error.args = (f"{name}: {error.args[0]}; nothing was loaded",)
         elif not isinstance(error, OSError):
             error.add_note(f"Nothing was loaded from {name}.")
+        raise
+
+
+@contextlib.contextmanager
+def all_or_nothing(file: Any, obj: object) -> Iterator[Undo]:
+    """Restores ``obj`` if the block fails, and names the file in the error. Deserializers add to the list yielded."""
+    undo = _remember(obj)
+    try:
+        with naming(file):
+            yield undo
+    except BaseException:
+        with contextlib.ExitStack() as steps:  # last first, and all of them even if one fails
+            for step in undo:
+                steps.callback(step)
         raise

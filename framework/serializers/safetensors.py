@@ -1,7 +1,10 @@
 """The safetensors format, which other frameworks read. Strings and None go in its metadata, as JSON."""
 
 import contextlib
+import errno
+import functools
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,29 +18,43 @@ from chainer.serializers._loading import all_or_nothing, reading
 from chainer.serializers.npz import IgnoredNames, load_entries, serialize
 
 _METADATA_KEY = "chainer"
+_LARGE = 2**16  # Items that take longer to read than a header.
 
 
-def _shards(path: Path) -> list[Path]:
-    """The files that a sharded checkpoint's index lists, or else the path itself."""
+def _shards(path: Path) -> dict[str, Path]:
+    """The file of each key that a sharded checkpoint's index lists. A file of tensors is its own only shard."""
     with path.open("rb") as file:
         start = file.read(8)  # In a file of tensors this is a length, whose high bytes are zero.
-    if b"\0" in start or b"{" not in start:
-        return [path]
-    names = sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
-    if outside := [name for name in names if Path(name).is_absolute() or ".." in Path(name).parts]:
-        raise ValueError(f"the index lists {outside[0]!r}, which is outside its folder")
-    return [path.parent / name for name in names]
+    if b"\0" in start or (b"{" not in start and path.suffix != ".json"):
+        return {"": path}
+    names = json.loads(path.read_bytes())["weight_map"]
+    for key, name in names.items():
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise ValueError(f"the index puts {key!r} in {name!r}, which is outside its folder")
+    for name in sorted(set(names.values())):
+        if not (path.parent / name).is_file():
+            raise FileNotFoundError(errno.ENOENT, f"{path} lists a shard that is missing", str(path.parent / name))
+    return {key: path.parent / name for key, name in names.items()}
 
 
-class _Entries(Mapping[str, numpy.ndarray]):
-    """The entries of some open files, each read when it is asked for."""
+class Entries(Mapping[str, numpy.ndarray]):
+    """The entries of a file or of an index's shards, each read when it is asked for. ``opened`` closes the files."""
 
-    def __init__(self, files: list[Any]) -> None:
-        self._file_of = {key: file for file in files for key in file.keys()}  # noqa: SIM118 (it is no mapping)
+    def __init__(self, path: Path, opened: contextlib.ExitStack) -> None:
+        self._open = functools.partial(require("safetensors", "safetensors").safe_open, framework="numpy")
+        with reading("the safetensors header"):
+            shards = _shards(path)
+        self._files = {}
+        self.path_of: dict[str, Path] = {}  # Of each tensor.
         self._others: dict[str, Any] = {}
-        for file in files:
-            self._others |= json.loads((file.metadata() or {}).get(_METADATA_KEY, "{}"))
-        self._keys = {*self._file_of, *self._others}
+        for shard in sorted(set(shards.values())):
+            with reading("the safetensors header" if shard == path else f"the header of {shard.name}"):
+                file = self._files[shard] = opened.enter_context(self._open(str(shard)))
+                self._others |= json.loads((file.metadata() or {}).get(_METADATA_KEY, "{}"))
+            for key in file.keys():  # noqa: SIM118 (it is no mapping)
+                if key not in self.path_of or shards.get(key) == shard:
+                    self.path_of[key] = shard
+        self._keys = {*self.path_of, *self._others}
 
     def __contains__(self, key: object) -> bool:
         return key in self._keys
@@ -48,21 +65,30 @@ class _Entries(Mapping[str, numpy.ndarray]):
     def __len__(self) -> int:
         return len(self._keys)
 
-    def __getitem__(self, key: str) -> numpy.ndarray:
-        file = None if key in self._others else self._file_of[key]
-        if file and (dtype := file.get_slice(key).get_dtype()).startswith(("F4", "F6_", "F8_")):
+    def describe(self, key: str) -> tuple[tuple[int, ...], str]:
+        """A tensor's shape, and the format's name for its dtype, from the header alone."""
+        tensor = self._files[self.path_of[key]].get_slice(key)
+        if (dtype := tensor.get_dtype()).startswith(("F4", "F6_", "F8_")):
             raise TypeError(f"{key!r} has the quantized dtype {dtype}, which cannot be loaded")
-        with reading(repr(key)):
-            return numpy.asarray(file.get_tensor(key) if file else self._others[key])
+        return tuple(tensor.get_shape()), dtype
+
+    def __getitem__(self, key: str) -> numpy.ndarray:
+        if key in self._others:
+            with reading(repr(key)):
+                return numpy.asarray(self._others[key])
+        path, is_large = self.path_of[key], math.prod(self.describe(key)[0]) > _LARGE
+        # What has been read stays in memory for as long as its file is mapped.
+        with (
+            reading(repr(key)),
+            self._open(str(path)) if is_large else contextlib.nullcontext(self._files[path]) as file,
+        ):
+            return numpy.asarray(file.get_tensor(key))
 
 
-def save_safetensors(file: FilePath, obj: Any) -> None:
-    """Saves an object, or a dict of arrays, as safetensors. A failure leaves the old file."""
+def write_tensors(file: FilePath, arrays: Mapping[str, numpy.ndarray], metadata: dict[str, str] | None) -> None:
+    """Writes arrays of numbers. A failure leaves the old file."""
     library = require("safetensors.numpy", "safetensors")
-    arrays = serialize(obj)
-    others = {key: array.tolist() for key, array in arrays.items() if array.dtype.kind in "OU"}
-    tensors = {key: numpy.asarray(array, order="C") for key, array in arrays.items() if key not in others}
-    metadata = {_METADATA_KEY: json.dumps(others)} if others else None
+    tensors = {key: numpy.asarray(array, order="C") for key, array in arrays.items()}
     with replacing(file) as scratch:
         # The library renames a private file of its own over the path, which suits neither a pipe nor the umask.
         with open(scratch, "wb") as place:
@@ -74,6 +100,14 @@ def save_safetensors(file: FilePath, obj: Any) -> None:
         os.chmod(scratch, mode)
 
 
+def save_safetensors(file: FilePath, obj: Any) -> None:
+    """Saves an object, or a dict of arrays, as safetensors. A failure leaves the old file."""
+    arrays = serialize(obj)
+    others = {key: array.tolist() for key, array in arrays.items() if array.dtype.kind in "OU"}
+    tensors = {key: array for key, array in arrays.items() if key not in others}
+    write_tensors(file, tensors, {_METADATA_KEY: json.dumps(others)} if others else None)
+
+
 def load_safetensors(
     file: FilePath, obj: Any, path: str = "", strict: bool = True, ignore_names: IgnoredNames = None
 ) -> None:
@@ -81,11 +115,5 @@ def load_safetensors(
 
     The options are those of ``load_npz``.
     """
-    import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
-
-    library = require("safetensors", "safetensors")
     with all_or_nothing(file, obj) as undo, contextlib.ExitStack() as opened:
-        with reading("the safetensors header"):
-            shards = _shards(Path(os.fsdecode(file)))
-            entries = _Entries([opened.enter_context(library.safe_open(str(shard), "numpy")) for shard in shards])
-        load_entries(entries, obj, undo, path, strict, ignore_names)
+        load_entries(Entries(Path(os.fsdecode(file)), opened), obj, undo, path, strict, ignore_names)
