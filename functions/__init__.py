@@ -23,6 +23,7 @@ from chainer.functions.norms import *
 from chainer.functions.operators import *
 from chainer.functions.ordering import *
 from chainer.functions.pools import *
+from chainer.functions.positions import *
 from chainer.functions.products import *
 from chainer.functions.recomputation import *
 from chainer.functions.recurrent import *

@@ -127,16 +127,17 @@ def _soft_target_loss(x: Array, t: Array, weight: Array | None, smoothing: float
 
 @function("SigmoidCrossEntropy", "x", "t")
 def sigmoid_cross_entropy(x: Array, t: Array, normalize: bool = True, reduce: str = "mean") -> Array:
-    """The cross-entropy between ``sigmoid(x)`` and the integer labels t: 0, 1, or -1 for one to ignore.
+    """The cross-entropy between ``sigmoid(x)`` and the labels t: 0, 1, or -1 for one to ignore.
 
-    The mean is over the labels not ignored or, with ``normalize=False``, over the batch axis. ``reduce="no"`` gives
-    each label's loss.
+    Labels that are floats may lie between 0 and 1, and have a gradient. The mean is over the labels not ignored
+    or, with ``normalize=False``, over the batch axis. ``reduce="no"`` gives each label's loss.
     """
     require_choice("reduce", reduce, "mean", "no")
     require_float(x=x)
-    require_int(t=t)
+    if not cx.is_float(t.dtype):
+        require_int(t=t)
     require_same_shape(x=x, t=t)
-    counted = (t if t.dtype.kind == "i" else t.astype("int64")) != -1
+    counted = (t if t.dtype.kind == "i" or cx.is_float(t.dtype) else t.astype("int64")) != -1
     logits = cx.where(counted, widen(x), 0)
     loss = cx.where(counted, logistic_loss(logits, narrow(t, logits)), 0)
     if reduce == "no":

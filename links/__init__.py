@@ -14,6 +14,7 @@ from chainer.links.dense import *
 from chainer.links.elementwise import *
 from chainer.links.gru_cells import *
 from chainer.links.layer_norms import *
+from chainer.links.lora import *
 from chainer.links.losses import *
 from chainer.links.lstm_cells import *
 from chainer.links.n_step import *

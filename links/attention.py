@@ -1,22 +1,129 @@
-"""Attention."""
+"""Attention, and the cache that spares a decoder from computing earlier tokens again."""
 
-from typing import Any
+import copy
+from typing import Any, Literal
 
 from chainer import functions as F
+from chainer.configuration import config
 from chainer.link import Chain
 from chainer.links.dense import Linear
-from chainer.types import InitializerSpec
-from chainer.variable import Variable
+from chainer.types import InitializerSpec, NdArray
+from chainer.variable import Variable, as_variable
 
-__all__ = ["MultiHeadAttention"]
+__all__ = ["KeyValueCache", "MultiHeadAttention"]
+
+
+class _Sequence:
+    """Tokens along the last axis but one, in room that doubles when it is full."""
+
+    def __init__(self, capacity: int) -> None:
+        self.tokens: Variable | None = None
+        self._capacity = capacity
+        self._room: NdArray = None  # It starts with the tokens, unless they are in a graph.
+
+    def __copy__(self) -> "_Sequence":
+        """Shares the tokens so far, but not the room for more."""
+        result = _Sequence(self._capacity)
+        result.tokens = self.tokens
+        return result
+
+    def check(self, name: str, new: Variable) -> None:
+        if new.ndim < 2:
+            raise ValueError(f"{name} must have the shape (..., length, features), not {new.shape}")
+        if (old := self.tokens) is None:
+            return
+        if (old.shape[:-2], old.shape[-1], old.dtype, type(old.array)) != (
+            new.shape[:-2],
+            new.shape[-1],
+            new.dtype,
+            type(new.array),
+        ):
+            raise ValueError(
+                f"the cache holds {name} of {old.dtype}{old.shape} on {old.device}, which cannot be followed by "
+                f"{new.dtype}{new.shape} on {new.device}"
+            )
+
+    def extend(self, new: Variable) -> Variable:
+        old = self.tokens
+        if config.enable_backprop and (new.requires_grad or (old is not None and old.requires_grad)):
+            self.tokens, self._room = new if old is None else F.concat([old, new], -2), None
+            return self.tokens
+        start = 0 if old is None else old.shape[-2]
+        end = start + new.shape[-2]
+        if self._room is None or end > self._room.shape[-2]:
+            with new.device.create_context():
+                self._room = new.xp.empty((*new.shape[:-2], max(2 * end, self._capacity), new.shape[-1]), new.dtype)
+            if old is not None:
+                self._room[..., :start, :] = old.array
+        self._room[..., start:end, :] = new.array
+        self.tokens = Variable(self._room[..., :end, :], requires_grad=False)
+        return self.tokens
+
+
+class KeyValueCache:
+    """The keys and values that one attention layer has seen so far. ``len(cache)`` counts the tokens.
+
+    Appending copies only what is new, into room that is doubled when it runs out. ``capacity`` is the number of tokens
+    to make room for at first. Keys that need a gradient are concatenated instead, so that it reaches them: decode under
+    ``no_backprop_mode``. ``copy.copy(cache)`` gives a cache that goes its own way from the same tokens.
+
+    >>> cache, token = L.KeyValueCache(), np.ones((1, 2, 1, 8), np.float32)
+    >>> for _ in range(3):
+    ...     keys, values = cache.append(token, token)
+    >>> keys.shape, len(cache)
+    ((1, 2, 3, 8), 3)
+    """
+
+    def __init__(self, capacity: int = 64) -> None:
+        self._keys, self._values = _Sequence(capacity), _Sequence(capacity)
+
+    def __len__(self) -> int:
+        return 0 if self.keys is None else self.keys.shape[-2]
+
+    def __copy__(self) -> "KeyValueCache":
+        result = object.__new__(type(self))
+        vars(result).update(vars(self), _keys=copy.copy(self._keys), _values=copy.copy(self._values))
+        return result
+
+    @property
+    def keys(self) -> Variable | None:
+        """All the keys, or None before the first."""
+        return self._keys.tokens
+
+    @property
+    def values(self) -> Variable | None:
+        """All the values, or None before the first."""
+        return self._values.tokens
+
+    def append(self, keys: Variable | NdArray, values: Variable | NdArray) -> tuple[Variable, Variable]:
+        """Adds keys and values of shape (..., length, features), and returns all that the cache now holds."""
+        keys, values = as_variable(keys), as_variable(values)
+        self._keys.check("keys", keys)
+        self._values.check("values", values)
+        if keys.shape[-2] != values.shape[-2]:
+            raise ValueError(f"keys of shape {keys.shape} and values of shape {values.shape} differ in length")
+        return self._keys.extend(keys), self._values.extend(values)
 
 
 class MultiHeadAttention(Chain):
-    """The transformer's attention: ``n_heads`` heads, each with an equal share of ``size`` features.
+    """The transformer's attention. Its children are the linear layers ``query``, ``key``, ``value`` and ``output``.
 
-    Its children are the linear layers ``query``, ``key``, ``value`` and ``output``. ``memory_size`` is the number of
-    features of the sequence that is attended to, if that is not ``size``.
+    Args:
+        size: The number of features of the input and the output.
+        n_heads: The number of heads, each with an equal share of them.
+        memory_size: The number of features of the sequence that is attended to, if that is not ``size``.
+        nobias: Leaves out the layers' biases.
+        initialW: Initializes the layers' weights, by default with LeCunNormal.
+        initial_bias: Initializes their biases, by default with zeros.
+        n_kv_heads: Fewer heads for keys and values, each shared by a group of neighbouring query heads.
+        dropout: The probability with which an attention weight is dropped in training.
+
+    >>> attention, cache = L.MultiHeadAttention(16, 4, n_kv_heads=2), L.KeyValueCache()
+    >>> attention(np.ones((1, 5, 16), np.float32), causal=True, cache=cache).shape, cache.keys.shape
+    ((1, 5, 16), (1, 2, 5, 4))
     """
+
+    _dropout_ = 0.0
 
     def __init__(
         self,
@@ -26,30 +133,59 @@ class MultiHeadAttention(Chain):
         nobias: bool = False,
         initialW: InitializerSpec = None,
         initial_bias: InitializerSpec = None,
+        *,
+        n_kv_heads: int | None = None,
+        dropout: float = 0.0,
     ) -> None:
         if n_heads < 1 or size % n_heads:
             raise ValueError(f"{size} features cannot be divided among {n_heads} heads")
+        n_kv_heads = n_heads if n_kv_heads is None else n_kv_heads
+        if n_kv_heads < 1 or n_heads % n_kv_heads:
+            raise ValueError(f"{n_heads} heads cannot be divided among {n_kv_heads} heads of keys and values")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and less than 1, not {dropout}")
         super().__init__()
-        self.size, self.n_heads = size, n_heads
+        self.size, self.n_heads, self._dropout_ = size, n_heads, dropout
+        shared = size // n_heads * n_kv_heads
         with self.init_scope():
             self.query = Linear(size, size, nobias, initialW, initial_bias)
-            self.key = Linear(memory_size or size, size, nobias, initialW, initial_bias)
-            self.value = Linear(memory_size or size, size, nobias, initialW, initial_bias)
+            self.key = Linear(memory_size or size, shared, nobias, initialW, initial_bias)
+            self.value = Linear(memory_size or size, shared, nobias, initialW, initial_bias)
             self.output = Linear(size, size, nobias, initialW, initial_bias)
 
     def _heads_(self, projection: Linear, x: Any) -> Variable:
         if x.ndim != 3:
             raise ValueError(f"MultiHeadAttention takes sequences of shape (batch, length, features), not {x.shape}")
-        split = (*x.shape[:2], self.n_heads, self.size // self.n_heads)
-        return F.swapaxes(F.reshape(projection(x, 2), split), 1, 2)
+        y, features = projection(x, 2), self.size // self.n_heads
+        return F.swapaxes(F.reshape(y, (*x.shape[:2], y.shape[2] // features, features)), 1, 2)
 
-    def forward(self, x: Any, memory: Any = None, mask: Any = None, causal: bool = False) -> Variable:
+    def forward(
+        self,
+        x: Any,
+        memory: Any = None,
+        mask: Any = None,
+        causal: bool | Literal["end"] = False,
+        cache: KeyValueCache | None = None,
+    ) -> Variable:
         """Lets each position of x, (batch, length, size), attend to ``memory``, or by default to x itself.
 
         ``mask`` broadcasts to (batch, heads, queries, keys), so a mask of padding has the shape (batch, 1, 1, keys).
         It and ``causal`` work as in ``F.scaled_dot_product_attention``.
+
+        With a ``cache``, x holds only the tokens that follow those of earlier calls, and attends to those too. With a
+        ``memory`` as well, the cache keeps the memory's keys and values from the first call.
         """
-        memory = x if memory is None else memory
-        q, k, v = self._heads_(self.query, x), self._heads_(self.key, memory), self._heads_(self.value, memory)
-        attended = F.scaled_dot_product_attention(q, k, v, mask, causal)
+        q = self._heads_(self.query, x)
+        if cache is not None and memory is not None and len(cache):
+            k, v = cache.keys, cache.values
+        else:
+            source = x if memory is None else memory
+            k, v = self._heads_(self.key, source), self._heads_(self.value, source)
+            if cache is not None:
+                k, v = cache.append(k, v)
+        if cache is not None and causal:
+            if memory is not None:
+                raise ValueError("causal attention to a cached memory needs a mask, as the queries' places are unknown")
+            causal = "end"
+        attended = F.scaled_dot_product_attention(q, k, v, mask, causal, dropout=self._dropout_)
         return self.output(F.reshape(F.swapaxes(attended, 1, 2), x.shape), 2)

@@ -16,26 +16,43 @@ __all__ = ["GroupNormalization", "InstanceNormalization", "LayerNormalization", 
 
 class _Normalization(Link):
     _axis_ = -1
+    gamma: Any = None
+    beta: Any = None
 
-    def __init__(self, size: int | None, eps: float, gamma: InitializerSpec, **shift: InitializerSpec) -> None:
+    def __init__(
+        self,
+        size: int | None,
+        eps: float,
+        gamma: InitializerSpec,
+        beta: InitializerSpec,
+        use_gamma: bool,
+        use_beta: bool,
+    ) -> None:
         super().__init__()
         self.eps = eps
         with self.init_scope():
-            self.gamma = weights(gamma, size, default=1)
-            if shift:
-                self.beta = bias(shift["beta"], size)
+            if use_gamma:
+                self.gamma = weights(gamma, size, default=1)
+            if use_beta:
+                self.beta = bias(beta, size)
 
     def _initialize_params(self, size: int) -> None:
         for name in sorted(self._params, reverse=True):
             getattr(self, name).initialize(size)
 
     def _fit_(self, x: Any) -> None:
-        if self.gamma._stored_array_ is None:
+        first = self.beta if self.gamma is None else self.gamma
+        if first is not None and first._stored_array_ is None:
             self._initialize_params(x.shape[self._axis_])
 
 
 class LayerNormalization(_Normalization):
-    """Gives the last axis mean 0 and variance 1, then scales by ``gamma`` and shifts by ``beta``."""
+    """Gives the last axis mean 0 and variance 1, then scales by ``gamma`` and shifts by ``beta``.
+
+    ``size`` is the length of that axis, by default the first input's, and ``eps`` is added to the variance. ``gamma``
+    starts at 1 and ``beta`` at 0 unless initializers are given. ``use_gamma=False`` and ``use_beta=False`` leave them
+    out.
+    """
 
     def __init__(
         self,
@@ -43,8 +60,11 @@ class LayerNormalization(_Normalization):
         eps: float = 1e-6,
         initial_gamma: InitializerSpec = None,
         initial_beta: InitializerSpec = None,
+        *,
+        use_gamma: bool = True,
+        use_beta: bool = True,
     ) -> None:
-        super().__init__(size, eps, initial_gamma, beta=initial_beta)
+        super().__init__(size, eps, initial_gamma, initial_beta, use_gamma, use_beta)
 
     def forward(self, x: Any) -> Variable:
         """x may have any number of axes."""
@@ -53,10 +73,20 @@ class LayerNormalization(_Normalization):
 
 
 class RMSNormalization(_Normalization):
-    """Divides the last axis by its root mean square, then scales by ``gamma``."""
+    """Divides the last axis by its root mean square, then scales by ``gamma``.
 
-    def __init__(self, size: int | None = None, eps: float = 1e-6, initial_gamma: InitializerSpec = None) -> None:
-        super().__init__(size, eps, initial_gamma)
+    The arguments are ``LayerNormalization``'s, with ``eps`` added to the mean square.
+    """
+
+    def __init__(
+        self,
+        size: int | None = None,
+        eps: float = 1e-6,
+        initial_gamma: InitializerSpec = None,
+        *,
+        use_gamma: bool = True,
+    ) -> None:
+        super().__init__(size, eps, initial_gamma, None, use_gamma, False)
 
     def forward(self, x: Any) -> Variable:
         """x may have any number of axes."""
@@ -73,9 +103,13 @@ class _ChannelNormalization(_Normalization):
         eps: float = 1e-5,
         initial_gamma: InitializerSpec = None,
         initial_beta: InitializerSpec = None,
+        *,
+        use_gamma: bool = True,
+        use_beta: bool = True,
     ) -> None:
         dtype = get_dtype(None, map_mixed16=numpy.float32)
-        super().__init__(size, eps, with_dtype(initial_gamma, 1, dtype), beta=with_dtype(initial_beta, 0, dtype))
+        gamma, beta = with_dtype(initial_gamma, 1, dtype), with_dtype(initial_beta, 0, dtype)
+        super().__init__(size, eps, gamma, beta, use_gamma, use_beta)
 
     def _normalize_(self, x: Any, groups: int | None) -> Variable:
         if x.ndim < 2:
@@ -85,7 +119,10 @@ class _ChannelNormalization(_Normalization):
 
 
 class GroupNormalization(_ChannelNormalization):
-    """Normalizes each of ``groups`` sets of a sample's ``size`` channels, then scales and shifts each channel."""
+    """Normalizes each of ``groups`` sets of a sample's ``size`` channels, then scales and shifts each channel.
+
+    The other arguments are ``LayerNormalization``'s.
+    """
 
     def __init__(
         self,
@@ -94,8 +131,11 @@ class GroupNormalization(_ChannelNormalization):
         eps: float = 1e-5,
         initial_gamma: InitializerSpec = None,
         initial_beta: InitializerSpec = None,
+        *,
+        use_gamma: bool = True,
+        use_beta: bool = True,
     ) -> None:
-        super().__init__(size, eps, initial_gamma, initial_beta)
+        super().__init__(size, eps, initial_gamma, initial_beta, use_gamma=use_gamma, use_beta=use_beta)
         self.groups = groups
 
     def forward(self, x: Any) -> Variable:
@@ -104,7 +144,10 @@ class GroupNormalization(_ChannelNormalization):
 
 
 class InstanceNormalization(_ChannelNormalization):
-    """Normalizes each channel of each sample over its spatial axes, then scales and shifts it."""
+    """Normalizes each channel of each sample over its spatial axes, then scales and shifts it.
+
+    ``size`` is the number of channels, and the other arguments are ``LayerNormalization``'s.
+    """
 
     def forward(self, x: Any) -> Variable:
         """x has the shape (batch, channels, ...)."""

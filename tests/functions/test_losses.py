@@ -31,6 +31,10 @@ def sigmoid_cross_entropy(x, t, normalize=True, reduce="mean"):
     return loss if reduce == "no" else loss.sum() / ((t != -1).sum() if normalize else len(x))
 
 
+def soft_sigmoid_cross_entropy(x, t):
+    return -np.mean(t * special.log_expit(x) + (1 - t) * special.log_expit(-x))
+
+
 def hinge(x, t, norm="L1", reduce="mean"):
     loss = np.maximum(1 - x * (2 * np.eye(x.shape[1])[t] - 1), 0) ** int(norm[1])
     return loss if reduce == "no" else loss.sum() / len(x)
@@ -165,6 +169,10 @@ test_function = function_tests(
         Op("sigmoid_cross_entropy", sigmoid_cross_entropy, [floats(), BINARY]),
         Op("sigmoid_cross_entropy", sigmoid_cross_entropy, [np.zeros((2, 3)), BINARY], {"normalize": False}),
         Op("sigmoid_cross_entropy", sigmoid_cross_entropy, [floats(), BINARY], {"reduce": "no"}, edges=[1e4, -1e4]),
+        Op("sigmoid_cross_entropy", soft_sigmoid_cross_entropy, [floats(), floats(0, 1)], id="soft targets"),
+        Op(
+            "sigmoid_cross_entropy", sigmoid_cross_entropy, [floats(), fixed(np.array([[0.0, 1, -1]] * 2))], id="floats"
+        ),
         Op("hinge", hinge, [LOGITS, abs(LABELS)]),
         Op("hinge", hinge, [LOGITS, abs(LABELS)], {"norm": "L2", "reduce": "no"}),
         Op("black_out", black_out, [*SAMPLED, ints(0, 5, (4, 2))]),
