@@ -6,7 +6,6 @@ import shutil
 
 import huggingface_hub
 import numpy as np
-import safetensors.numpy
 import tokenizers
 
 import chainer
@@ -28,34 +27,46 @@ FIXED = {
 INITIAL = chainer.initializers.Normal(0.02)
 
 
+class Dense(chainer.Link):
+    """A linear layer whose weights are (inputs, outputs), as GPT-2's files have them."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        with self.init_scope():
+            self.W = chainer.Parameter(INITIAL, (inputs, outputs))
+            self.b = chainer.Parameter(0, outputs)
+
+    def forward(self, x):
+        return F.linear(x, self.W.T, self.b, n_batch_axes=2)
+
+
 class Attention(chainer.Chain):
     def __init__(self, size, n_heads):
         super().__init__()
         self.n_heads = n_heads
         with self.init_scope():
-            self.c_attn = L.Linear(size, 3 * size, initialW=INITIAL)
-            self.c_proj = L.Linear(size, size, initialW=INITIAL)
+            self.c_attn = Dense(size, 3 * size)
+            self.c_proj = Dense(size, size)
 
-    def forward(self, x, mask, cache):
+    def forward(self, x, cache):
         batch, length, size = x.shape
-        qkv = self.c_attn(x, n_batch_axes=2).reshape(batch, length, 3, self.n_heads, -1)
+        qkv = self.c_attn(x).reshape(batch, length, 3, self.n_heads, -1)
         q, k, v = F.separate(qkv.transpose(2, 0, 3, 1, 4))  # Each is (batch, heads, length, features).
-        if cache:
-            k, v = F.concat([cache["keys"], k], axis=2), F.concat([cache["values"], v], axis=2)
-        cache.update(keys=k, values=v)
-        y = F.scaled_dot_product_attention(q, k, v, mask)
-        return self.c_proj(F.swapaxes(y, 1, 2).reshape(batch, length, size), n_batch_axes=2)
+        if cache is not None:
+            k, v = cache.append(k, v)
+        y = F.scaled_dot_product_attention(q, k, v, causal="end")
+        return self.c_proj(F.swapaxes(y, 1, 2).reshape(batch, length, size))
 
 
 class MLP(chainer.Chain):
     def __init__(self, size, hidden):
         super().__init__()
         with self.init_scope():
-            self.c_fc = L.Linear(size, hidden, initialW=INITIAL)
-            self.c_proj = L.Linear(hidden, size, initialW=INITIAL)
+            self.c_fc = Dense(size, hidden)
+            self.c_proj = Dense(hidden, size)
 
     def forward(self, x):
-        return self.c_proj(F.gelu(self.c_fc(x, n_batch_axes=2), "tanh"), n_batch_axes=2)
+        return self.c_proj(F.gelu(self.c_fc(x), "tanh"))
 
 
 class Block(chainer.Chain):
@@ -68,8 +79,8 @@ class Block(chainer.Chain):
             self.ln_2 = L.LayerNormalization(size, eps)
             self.mlp = MLP(size, config.get("n_inner") or 4 * size)
 
-    def forward(self, x, mask, cache):
-        x = x + F.dropout(self.attn(self.ln_1(x), mask, cache), self.dropout)
+    def forward(self, x, cache):
+        x = x + F.dropout(self.attn(self.ln_1(x), cache), self.dropout)
         return x + F.dropout(self.mlp(self.ln_2(x)), self.dropout)
 
 
@@ -89,33 +100,21 @@ class GPT2(chainer.Chain):
             self.ln_f = L.LayerNormalization(config["n_embd"], config["layer_norm_epsilon"])
 
     def new_cache(self):
-        return [{} for _ in self.h]
+        return [L.KeyValueCache() for _ in self.h]
 
     def forward(self, ids, cache=None):
         """The logits, (batch, length, vocabulary), of the token after each of ``ids``, (batch, length).
 
         A cache keeps the keys and values of earlier calls, so that ``ids`` need hold only the tokens that are new.
         """
-        cache = cache or self.new_cache()
-        start = cache[0]["keys"].shape[2] if cache[0] else 0
+        start = len(cache[0]) if cache else 0
         end = start + ids.shape[1]
         if end > self.context:
             raise ValueError(f"{end} tokens are more than the model's context of {self.context}")
-        positions = self.device.send(np.arange(end))
-        mask = positions[start:, None] >= positions
-
-        x = F.dropout(self.wte(ids) + self.wpe(positions[start:]), self.dropout)
-        for block, block_cache in zip(self.h, cache):
-            x = block(x, mask, block_cache)
+        x = F.dropout(self.wte(ids) + self.wpe(self.device.send(np.arange(start, end))), self.dropout)
+        for i, block in enumerate(self.h):
+            x = block(x, cache and cache[i])
         return F.linear(self.ln_f(x), self.wte.W, n_batch_axes=2)
-
-
-def stored_arrays(model):
-    """Each parameter's key in the file, and a view of it as the file has it: linear weights are transposed."""
-    for path, param in model.namedparams():
-        *links, name = path.strip("/").split("/")
-        key = ".".join([*links, "bias" if name in ("b", "beta") else "weight"])
-        yield key, param.array.T if links[0] == "h" else param.array
 
 
 def find(name):
@@ -130,13 +129,9 @@ def find(name):
 
 def load(folder, device):
     """The model and the tokenizer in a folder."""
-    model = GPT2(json.loads((folder / "config.json").read_text("utf-8")))
-    stored = safetensors.numpy.load_file(folder / "model.safetensors")
-    stored = {key.removeprefix("transformer."): array for key, array in stored.items()}
-    for key, array in stored_arrays(model):
-        if stored[key].shape != array.shape:
-            raise ValueError(f"{folder}: {key} has shape {stored[key].shape}, but config.json implies {array.shape}")
-        array[...] = stored[key]
+    with chainer.no_init():
+        model = GPT2(json.loads((folder / "config.json").read_bytes()))
+    chainer.serializers.load_pretrained(folder, model, rename=lambda key: key.removeprefix("transformer."))
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on, only a compiled one encodes.
         tokenizer = tokenizer.compile()
@@ -149,5 +144,4 @@ def save(folder, model, source):
     if not folder.samefile(source):
         for file in ("config.json", "tokenizer.json"):
             shutil.copyfile(source / file, folder / file)
-    arrays = {f"transformer.{key}": array for key, array in stored_arrays(model)}
-    chainer.serializers.save_safetensors(folder / "model.safetensors", arrays)
+    chainer.serializers.save_pretrained(folder, model, rename=lambda key: f"transformer.{key}")

@@ -112,7 +112,7 @@ def test_fine_tuning_teaches_the_alphabet(example, folder, tmp_path, device):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"activation_function": "relu"}, "activation_function='relu'"), ({"n_inner": 1}, r"mlp.c_fc.weight has shape")],
+    [({"activation_function": "relu"}, "activation_function='relu'"), ({"n_inner": 1}, r"mlp.c_fc.weight' has shape")],
 )
 def test_another_model_is_refused(example, folder, change, message):
     (folder / "config.json").write_text(json.dumps(CONFIG | change))
