@@ -33,7 +33,7 @@ def _trained(target: Link) -> dict[str, Parameter]:
     found: dict[int, tuple[str, Parameter]] = {}
     for path, param in target.namedparams(False):
         rule = param.update_rule
-        if rule is None or not rule.enabled:
+        if rule is None or not rule.enabled or not param.requires_grad:
             continue
         if rule._hooks_ and (rule._hooks_.at("pre") or rule._hooks_.at("post")):
             raise RuntimeError(f"LBFGS does not run update rules, so it cannot run the hooks on that of {path}")

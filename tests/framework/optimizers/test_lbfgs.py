@@ -99,18 +99,19 @@ def test_copies_go_on_alike(device):
     assert len({each.loss for each in all_three}) == 1
 
 
-def test_frozen_parameters_stay(device):
+@pytest.mark.parametrize(("stop", "resume"), [("freeze", "unfreeze"), ("disable_update", "enable_update")])
+def test_frozen_parameters_stay(device, stop, resume):
     model, lossfun = regression(device)
     lossfun()
-    model[0].disable_update()
+    getattr(model[0], stop)()
     optimizer = LBFGS(max_iter=3).setup(model)
     optimizer.add_hook(optimizer_hooks.WeightDecay(1e-3))
     for frozen, free in (model[0], model[2]), (model[2], model[0]):
         before = weights(frozen), weights(free)
         optimizer.update(lossfun)
         assert np.array_equal(weights(frozen), before[0]) and not np.array_equal(weights(free), before[1])
-        frozen.enable_update()
-        free.disable_update()
+        getattr(frozen, resume)()
+        getattr(free, stop)()
 
 
 def test_weight_decay_gives_ridge_regression_with_a_tied_parameter(device):
