@@ -48,7 +48,7 @@ class Agreement:
         if not self._mpi.Is_finalized():
             self._mpi.Request.Waitall([each._vote(0, 0, each._comm.rank) for each in self._all if each._votes[2] < 0])
 
-    def check(self, action: str, layout: Layout = ()) -> None:
+    def check(self, action: str, layout: Sequence[object] = ()) -> None:
         """Raises an error on every rank unless all give the same arguments."""
         plan = (action, *layout)
         digest = _digest(plan)

@@ -3,7 +3,7 @@
 import functools
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy
@@ -16,7 +16,9 @@ from chainer.link import Link
 from chainer.variable import Parameter
 from chainermn import global_except_hook
 from chainermn._agreement import Agreement, Layout
+from chainermn._averaging import Averaging, Buckets, Channel
 from chainermn._reduction import Packet, Transport, Wait
+from chainermn._watchdog import Watchdog, checked_timeout
 from chainerx import _core, is_float
 
 __all__ = ["Communicator", "CommunicatorBase", "create_communicator"]
@@ -52,11 +54,16 @@ def _raw(arrays: Sequence[Any]) -> list[Any]:
 
 
 def _layout(params: Sequence[tuple[str, Parameter]]) -> Layout:
-    return [(path, param.shape, param.dtype) for path, param in params]
+    return tuple((path, param.shape, param.dtype) for path, param in params)
 
 
 def _initialized(model: Link) -> list[tuple[str, Parameter]]:
     return sorted(model.namedparams(False), key=lambda item: item[0])
+
+
+def _trained(model: Link) -> list[tuple[str, Parameter]]:
+    """Those that are not frozen, with a tied one given once."""
+    return list({id(param): (path, param) for path, param in _initialized(model) if param.requires_grad}.values())
 
 
 class Communicator:
@@ -66,6 +73,9 @@ class Communicator:
     and ``inter_size`` machines. Arrays arrive as the kind that was sent: NumPy, CuPy or core. They may be of any size,
     so ``max_buf_len`` changes nothing.
     """
+
+    bucket_bytes: float = 2**21
+    """The least size of the parts in which gradients travel. It must be the same on every rank."""
 
     def __init__(self, mpi_comm: Any = None, name: str = "pure_nccl") -> None:
         mpi = require("mpi4py.MPI", "mpi")
@@ -77,9 +87,11 @@ class Communicator:
         self.inter_rank, self.inter_size = machines.index(host), len(machines)
         self._objects = require("mpi4py.util.pkl5", "mpi").Intracomm(self.mpi_comm)
         self._agreement = Agreement(self.mpi_comm)
-        self._transport = Transport(self.mpi_comm, name == "pure_nccl", name != "non_cuda_aware")
+        routes = name == "pure_nccl", name != "non_cuda_aware"
+        self._transport = Transport(self.mpi_comm, *routes)
+        self._channel = Channel(self.mpi_comm, *routes, self.inter_size > 1)
+        self._buckets = functools.lru_cache(8)(Buckets)
         self._config: dict[str, Any] = {"batched_copy": True, "allreduce_grad_dtype": None}
-        self._spare: Packet | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # A copy of a link talks to the same ranks.
@@ -98,7 +110,8 @@ class Communicator:
             value = numpy.dtype(value)
             if not is_float(value):
                 raise ValueError(f"allreduce_grad_dtype must be a float dtype, not {value}")
-        self._config[name], self._spare = value, None
+        self._config[name] = value
+        self.finalize()
 
     def get_config(self, name: str | None = None) -> Any:
         """One setting, or a dict of all."""
@@ -109,11 +122,12 @@ class Communicator:
         self._agreement.check("calls split")
         part = type(self)(self.mpi_comm.Split(color, key), self._name)
         part._config.update(self._config)
+        part.bucket_bytes = self.bucket_bytes
         return part
 
     def finalize(self) -> None:
         """Frees the buffers."""
-        self._spare = None
+        self._channel.spare.clear()
 
     def send_obj(self, obj: Any, dest: int, tag: int = 0) -> None:
         """Sends anything that can be pickled. It may wait until ``dest`` receives."""
@@ -196,31 +210,40 @@ class Communicator:
 
     def start_mean_grad(self, model: Link, zero_fill: bool = False, overlap: bool = True) -> Wait:
         """Starts ``multi_node_mean_grad``. The result waits for the means, and writes them over the gradients."""
-        trained = [(path, param) for path, param in _initialized(model) if param.requires_grad]
-        params = [(path, param) for path, param in trained if zero_fill or param.grad is not None]
-        self._agreement.check("averages gradients", _layout(params))
+        params = [(path, param) for path, param in _trained(model) if zero_fill or param.grad is not None]
+        averaging = self._averaging(params, self._buckets_for(params))
+        averaging.start(in_place=not overlap)
+        return averaging.finish
 
-        def gradients() -> list[Any]:
-            for _, param in params:
-                if param.grad is None:
-                    param.zerograd()
-            return _raw([param.grad for _, param in params])
+    def mean_grad_during(self, model: Link, backward: Callable[[], object]) -> None:
+        """Calls ``backward()`` and then ``multi_node_mean_grad(model, True)``, but sends gradients as they are found.
 
-        arrays = gradients()
-        packet, self._spare = self._spare, None
-        if packet is None or not packet.fits(arrays):
-            packet = Packet(arrays, self._config["allreduce_grad_dtype"])
-        alone = self._name == "dummy"
-        packet.load(arrays, 1 if alone else 1 / self.size)
-        waits = [] if alone else [self._transport.start_sum(buffer, overlap) for buffer in packet.buffers]
+        The function runs one backward pass, such as ``loss.backward``. It must not read or change the gradients.
+        """
+        params = _trained(model)
+        buckets = self._buckets_for(params)
+        if len(buckets.order) < 2:
+            backward()
+            self.multi_node_mean_grad(model, True)
+            return
+        averaging = self._averaging(params, buckets)
+        if any(isinstance(array, cuda.ndarray) for array in _raw([param.array for _, param in params])):
+            backward()  # To send from a GPU is to wait for it, which would hold up the pass.
+            averaging.start()
+        else:
+            averaging.during(backward)
+        averaging.finish()
 
-        def finish() -> None:
-            for wait in waits:
-                wait()
-            packet.store(gradients() if overlap else arrays)
-            self._spare = packet
+    def _buckets_for(self, params: Sequence[tuple[str, Parameter]]) -> Buckets:
+        return self._buckets(_layout(params), self.bucket_bytes)
 
-        return finish
+    def _averaging(self, params: Sequence[tuple[str, Parameter]], buckets: Buckets) -> Averaging:
+        while self._channel.abandoned:
+            self._channel.abandoned.pop()()
+        order = f"sends buckets of {self.bucket_bytes} bytes in the order {buckets.order}"
+        self._agreement.check("averages gradients", [*buckets.layout, order])
+        dtype, alone = self._config["allreduce_grad_dtype"], self._name == "dummy"
+        return Averaging([param for _, param in params], buckets, self._channel, dtype, alone)
 
     broadcast_data = bcast_data
     allreduce_grad = multi_node_mean_grad
@@ -246,15 +269,22 @@ def create_communicator(
     *,
     allreduce_grad_dtype: Any = None,
     batched_copy: bool = True,
+    timeout: float | None = None,
 ) -> Communicator:
     """Connects the ranks of ``mpi_comm``, by default all, and has them share their machine's cores.
 
     From then on an uncaught exception in one rank ends the job. Every name works on CPUs and GPUs. The gradients of
     CuPy arrays go through NCCL with "pure_nccl", else through CUDA-aware MPI, else through the host, which
     "non_cuda_aware" always uses. "dummy" packs gradients but does not send them, to measure the overhead.
+
+    The job also ends when a rank has given no sign of life for ``timeout`` seconds: by default ``CHAINERMN_TIMEOUT``,
+    or else 300. A thread gives those signs, so a rank may work or wait for any time. ``math.inf`` turns this off.
     """
     if communicator_name not in _NAMES:
         raise ValueError(f"unknown communicator {communicator_name!r}: the names are {', '.join(_NAMES)}")
+    seconds = checked_timeout(timeout)
+    # Started first, so that it stops last: it must outlive the wait for the other ranks at exit.
+    Watchdog.watch(require("mpi4py.MPI", "mpi").COMM_WORLD if mpi_comm is None else mpi_comm, seconds)
     comm = Communicator(mpi_comm, communicator_name)
     global_except_hook.add_hook()
     comm.set_config("allreduce_grad_dtype", allreduce_grad_dtype)

@@ -1,5 +1,6 @@
 """Data-parallel optimization: every rank takes the same step, from the mean of all ranks' gradients."""
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -70,16 +71,19 @@ class MultiNodeOptimizer:
         optimizer, state = self.actual_optimizer, self._state
         optimizer._check_set_up()
         target = optimizer.target
+        loss = None if lossfun is None else lossfun(*args, **kwds)
+        params = dict(target.namedparams(False))
+        is_shared, is_averaged = list(params) == state.shared, False
         if lossfun is not None:
-            loss = lossfun(*args, **kwds)
             if getattr(optimizer, "_use_cleargrads", True):
                 target.cleargrads()
             else:
                 target.zerograds()
-            loss.backward(loss_scale=optimizer._loss_scale)
+            # Without zero_fill, which gradients are to be averaged is known only after the pass.
+            is_averaged = is_shared and self.zero_fill and not self.double_buffering
+            self._backward(loss, is_averaged)
             del loss
-        params = dict(target.namedparams(False))
-        if list(params) != state.shared and not self._broadcast(list(params)):
+        if not is_shared and not self._broadcast(list(params)):
             return
 
         # A parameter that this rank's loss does not reach has no scale, but its mean gradient has the others'.
@@ -90,12 +94,16 @@ class MultiNodeOptimizer:
                 return
             finish, scale = previous
             finish()
-        else:
+        elif not is_averaged:
             self.communicator.multi_node_mean_grad(target, self.zero_fill)
         for param in params.values():
             if not param._has_chainerx_array:  # The core's gradients are already divided by it.
                 param._loss_scale = scale
         optimizer.update(None, *args, **kwds)
+
+    def _backward(self, loss: Any, averages: bool) -> None:
+        backward = functools.partial(loss.backward, loss_scale=self.actual_optimizer._loss_scale)
+        self.communicator.mean_grad_during(self.target, backward) if averages else backward()
 
     def _broadcast(self, paths: list[str]) -> bool:
         """Shares rank 0's weights. Returns whether the gradients can be used, because all ranks had loaded them."""
@@ -113,7 +121,8 @@ def create_multi_node_optimizer(
     """Wraps an optimizer so that each update uses the mean of all ranks' gradients.
 
     The first update, and any that finds new parameters, only broadcasts rank 0's weights; but no step is lost after
-    all ranks have loaded a snapshot. With ``zero_fill`` a missing gradient counts as zeros. With ``double_buffering``
-    each step applies the previous step's gradients, so that they can travel while the next are computed.
+    all ranks have loaded a snapshot. With ``zero_fill`` a missing gradient counts as zeros, and gradients travel
+    during the backward pass. With ``double_buffering`` each step applies the previous step's gradients instead, so that
+    they can travel while the next are computed.
     """
     return MultiNodeOptimizer(actual_optimizer, communicator, double_buffering, zero_fill)

@@ -3,10 +3,15 @@
 import copy
 import os
 import signal
+import subprocess
 import sys
+import time
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 import chainer
@@ -19,6 +24,8 @@ from chainermn import extensions, functions
 from chainerx import _core
 
 THREADS = _core.get_num_threads()
+chainermn.CommunicatorBase.bucket_bytes = 1  # Each link is a bucket.
+chainermn._averaging._LARGE = 9  # Most weights are summed in place, and biases packed.
 comm = chainermn.create_communicator("naive")
 rank, size = comm.rank, comm.size
 following, preceding = (rank + 1) % size, (rank - 1) % size
@@ -81,7 +88,7 @@ def check_arrays(device):
     same((comm.scatter(device.send(everyone) if rank == 0 else None),), [everyone[rank]])
     same(comm.alltoall([x * r for r in range(size)]), [a * rank for a in everyone])
     same(comm.gather(x) or (), everyone if rank == 0 else [])
-    for dtype in ("float16", "bfloat16", "float64", "int32"):
+    for dtype in ["float16", "float64", "int32"] + ["bfloat16"] * (device in DEVICES):  # CuPy has no bfloat16.
         same((comm.allreduce(device.send(mine(1, dtype))),), [mine(1, dtype) * size])
     if rank == 0 and size > 1:
         comm.send((x, x + 1), 1, 7)
@@ -157,6 +164,129 @@ def check_missing_and_delayed_gradients():
     layer.W.grad = np.full((1, 1), 60000 + 1 / 3, "float32")
     chainermn.create_communicator(allreduce_grad_dtype="float16").multi_node_mean_grad(layer)
     assert layer.W.grad == 60000 and layer.b.grad is None
+
+    model = layers("@numpy")
+    model.cleargrads()
+    model[0].W.grad = model[1].W.grad = np.full((3, 3), rank, "float32")
+    comm.multi_node_mean_grad(model)
+    assert_allclose(model[0].W.grad, (size - 1) / 2)
+
+
+class Tap(chainer.FunctionNode):
+    """The identity, which calls a function when the backward pass reaches it."""
+
+    def __init__(self, action):
+        self.action = action
+
+    def forward(self, inputs):
+        return inputs
+
+    def backward(self, indexes, gys):
+        self.action()
+        return gys
+
+
+def layers(device, count=4):
+    np.random.seed(0)
+    return chainer.ChainList(*(L.Linear(3, 3) for _ in range(count))).to_device(device)
+
+
+def gradients(model):
+    return np.concatenate([host(param.grad).ravel() for param in model.params() if param.requires_grad])
+
+
+def through(model, x, order):
+    for i in order:
+        x = F.tanh(model[i](x))
+    return x
+
+
+def check_gradients_leave_during_the_pass(device):
+    model, x = layers(device), chainer.Variable(device.send(examples()[0][rank::size]))
+    optimizer = chainermn.create_multi_node_optimizer(chainer.optimizers.SGD(), comm).setup(model)
+    transport, seen = comm._channel.transport, []
+
+    def lossfun():
+        tap = Tap(lambda: seen.append(sends.call_count))
+        return F.sum(through(model, tap.apply([through(model, x, [3])])[0], [0, 2, 1]))
+
+    for _ in range(3):
+        with mock.patch.object(transport, "start_sum", wraps=transport.start_sum) as sends:
+            optimizer.update(lossfun)
+    # The second step learns that the link which is listed last is used first.
+    assert (seen[-1], sends.call_count) == (3 * 2, 4 * 2)  # W and b travel apart.
+
+
+def check_overlap_changes_no_result(device):
+    x = device.send(examples()[0][rank::size])
+
+    def late(model):
+        def add():
+            ones = device.send(np.ones(3, "float32"))
+            model[3].b.grad = ones if model[3].b.grad is None else model[3].b.grad + ones
+
+        h = through(model, x, [0])
+        return through(model, Tap(add).apply([h])[0] if rank == 1 else h, [1, 2, 3])
+
+    def forgetful(model):
+        return through(model, F.forget(lambda h: through(model, h, [1, 3]), through(model, x, [0])), [2, 3])
+
+    for forward in [
+        lambda model: through(model, x, [0, 1, 2, 3]),
+        lambda model: through(model, x, [3, 0, 3, 1, 3]),  # One link is used thrice, and one never.
+        lambda model: through(model, x, [(rank + i) % 4 for i in range(rank + 1)]),  # Each rank has its own graph.
+        forgetful,
+        late,
+    ]:
+        model = layers(device)
+        model.cleargrads()
+        F.sum(forward(model)).backward()
+        own = [np.zeros(p.shape, "float32") if p.grad is None else host(p.grad).copy() for p in model.params()]
+        comm.multi_node_mean_grad(model, True)
+        expected = gradients(model)
+        assert_allclose(expected, np.mean(comm.allgather(np.concatenate(own, None)), 0), 1e-5, 1e-6)
+        for _ in range(2):
+            model.cleargrads()
+            comm.mean_grad_during(model, F.sum(forward(model)).backward)
+            # What is added to a gradient after it has left is summed apart, and so rounded differently.
+            assert_allclose(gradients(model), expected, 0, 1e-5 if forward in (forgetful, late) else 0)
+            assert comm.allgather_obj(gradients(model).tobytes()) == [gradients(model).tobytes()] * size
+
+
+def check_an_error_in_the_pass_reaches_every_rank(device):
+    model, x = layers(device), device.send(examples()[0])
+    for fails in (True, False):
+        model.cleargrads()
+        (h,) = Tap(lambda fails=fails: 1 / (not fails or rank != 1)).apply([through(model, x, [0])])
+        backward = F.sum(through(model, h, [1, 2, 3])).backward
+        if fails:
+            with pytest.raises(ZeroDivisionError) if rank == 1 else pytest.raises(RuntimeError, match="on rank 1"):
+                comm.mean_grad_during(model, backward)
+        else:
+            comm.mean_grad_during(model, backward)
+    assert comm.allgather_obj(gradients(model).tobytes()) == [gradients(model).tobytes()] * size
+
+
+def check_updaters_equal_one_process(device):
+    def train(dataset, batch, is_shared, **options):
+        model = L.Classifier(chainer.Sequential(*(link.copy("copy") for link in layers(device))))
+        model.predictor[3].W = model.predictor[0].W
+        model.predictor[1].freeze()
+        optimizer = chainer.optimizers.MomentumSGD(0.1).setup(model)
+        if is_shared:
+            optimizer = chainermn.create_multi_node_optimizer(optimizer, comm)
+            optimizer.update(model, *device.send(examples()))  # This only broadcasts.
+        iterator = SerialIterator(dataset, batch, shuffle=False)
+        updater = training.StandardUpdater(iterator, optimizer, device=device, **options)
+        for _ in range(6):
+            updater.update()
+        assert model.predictor[1].W.grad is None
+        return weights(model)
+
+    dataset = chainer.datasets.TupleDataset(*examples())
+    expected = train(dataset, 4 * size, False)
+    for batch, options in (4, {}), (2, {"accumulate": 2}):
+        assert_allclose(train(dataset[rank::size], batch, True, **options), expected, atol=1e-5, err_msg=str(options))
 
 
 def check_different_models_are_refused():
@@ -368,14 +498,54 @@ def resume():
     assert_array_equal(weights(model), weights(expected))
 
 
+def across_hosts():
+    """Trains as one process does, and then loses a rank."""
+    assert (comm.inter_rank, comm.inter_size, comm.intra_size) == (rank, size, 1)
+    for device in DEVICES:
+        check_training_equals_one_process(device)
+        check_overlap_changes_no_result(device)
+    ones = np.ones(2**20, "float32")
+    assert (comm.allreduce(ones) == size).all()
+    received = next(line for line in Path("/proc/net/dev").read_text().splitlines() if "eth0" in line).split()[1]
+    assert int(received) >= ones.nbytes, "the ranks did not use the network"
+    print(f"rank {rank} passed", flush=True)
+
+
+def cut_off():
+    assert os.environ["HOSTS_STAGE"] == "login"  # So this interface is one that hosts.sh made.
+    subprocess.run(["ip", "link", "set", "eth0", "down"], check=True)
+
+
+def lose_a_rank(how):
+    trainer, _ = checkpointed(how)
+    chainermn.create_communicator(timeout=2)
+    trainer.run()
+
+
+def busy():
+    """A rank that takes longer than the timeout is not given up, and the program may finalize MPI itself."""
+    chainermn.create_communicator(timeout=2)
+    time.sleep(3 * (rank == 1))
+    assert comm.allreduce_obj(1) == size
+    MPI.Finalize()
+
+
+def kill():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 JOBS = {
     "checks": checks,
+    "across_hosts": across_hosts,
+    "busy": busy,
+    "cut": lambda: lose_a_rank(cut_off),
     "gpu": gpu,
     "resume": resume,
-    "die": lambda: checkpointed(lambda: os.kill(os.getpid(), signal.SIGKILL))[0].run(),
+    "die": lambda: checkpointed(kill)[0].run(),
     "fail": lambda: checkpointed(lambda: 1 / 0)[0].run(),
     "leave": lambda: checkpointed(sys.exit)[0].run(),
 }
 
 if __name__ == "__main__":
-    JOBS[sys.argv[1]]()
+    for job in sys.argv[1:]:
+        JOBS[job]()
