@@ -92,6 +92,7 @@ class SpectralNormalization(WeightHook):
             with link.init_scope():
                 link.gamma = Parameter(numpy.array(numpy.linalg.norm(matrix.astype(numpy.float64), 2), W.dtype))
             link.gamma.to_device(link.device)
+            link.gamma.requires_grad = W.requires_grad
         super()._prepare_(link)
 
     def reshape_W(self, W: Any) -> Any:

@@ -11,7 +11,7 @@ import pytest
 import chainer
 import chainer.functions as F
 import chainer.links as L
-from chainer import optimizer_hooks, optimizers, serializers
+from chainer import iterators, link_hooks, optimizer_hooks, optimizers, serializers, training
 
 X = np.linspace(-1, 1, 12, dtype="f").reshape(4, 3)
 
@@ -196,6 +196,50 @@ def test_a_snapshot_has_no_state_for_them_and_resumes(device, tmp_path):
         assert_frozen(model)
         optimizer.update(model.unfreeze())
     assert_same(*(values(model) for model, _ in runs))
+
+
+@pytest.mark.filterwarnings("ignore:optimizer.lr")
+@pytest.mark.parametrize("processes", [False, True])
+def test_the_copies_of_a_parallel_updater_follow(processes):
+    class Total(L.Linear):
+        def forward(self, x):
+            return F.sum(super().forward(x))
+
+    model = Total(3, 1)
+    optimizer, batches = optimizers.SGD().setup(model), [iterators.SerialIterator(X, 4) for _ in range(2)]
+    model.b.requires_grad = False
+    if processes:
+        updater = training.updaters.MultiprocessParallelUpdater(batches, optimizer, devices=["@numpy"] * 2)
+    else:
+        updater = training.updaters.ParallelUpdater(
+            batches[0], optimizer, devices={"main": "@numpy", "other": "@numpy"}
+        )
+    updater.update()
+    model.W.requires_grad, model.b.requires_grad = False, True
+    updater.update()
+    updater.finalize()
+    assert model.W.grad is None and model.b.grad.item() == (8 if processes else 4)
+
+
+def test_a_scale_that_a_hook_adds_later_is_frozen_too():
+    link = L.Linear(2).add_hook(link_hooks.SpectralNormalization(use_gamma=True)).freeze()
+    assert not link(X).requires_grad
+
+
+def test_static_graphs_follow(device):
+    class Static(Net):
+        forward = chainer.static_graph(Net.forward)
+
+    results = []
+    for kind in Net, Static:
+        chainer.seed(0)
+        model = kind().to_device(device)
+        optimizer = optimizers.Adam(0.1).setup(model)
+        for step in range(12):
+            model.middle.unfreeze() if step // 3 % 2 else model.middle.freeze()
+            optimizer.update(model)
+        results.append(values(model))
+    assert_same(*results, atol=1e-6)
 
 
 def test_later_groups_override_earlier_ones():

@@ -29,11 +29,15 @@ class _Replica:
     def __init__(self, model: Any, converter: Callable[..., Any], device: Any) -> None:
         self._model, self._converter, self._device = model, converter, device
 
-    def __call__(self, state: dict[str, numpy.ndarray], batch: Any, seed: int) -> dict[str, numpy.ndarray]:
+    def __call__(
+        self, state: dict[str, numpy.ndarray], frozen: set[str], batch: Any, seed: int
+    ) -> dict[str, numpy.ndarray]:
         from chainer._support.workers import seed_worker
 
         device = backend.get_device(self._device)
         NpzDeserializer(state).load(self._model.to_device(device))
+        for path, param in self._model.namedparams():
+            param.requires_grad = path not in frozen
         seed_worker(seed)
         ignored = reporter.Reporter()
         ignored.add_observers("", self._model.namedlinks())
@@ -113,12 +117,13 @@ class MultiprocessParallelUpdater(StandardUpdater):
                 convert.call_with(model, convert._call_converter(self.converter, batch, self.device))
         self.setup_workers()
         state = {key: array.copy() for key, array in serialize(model).items()} if self._workers else {}
+        params = dict(model.namedparams())
+        frozen = {path for path, param in params.items() if not param.requires_grad}
         futures = [
-            worker.submit(state, iterator.next(), numpy.random.randint(2**31))
+            worker.submit(state, frozen, iterator.next(), numpy.random.randint(2**31))
             for worker, iterator in zip(self._workers, self._worker_iterators_)
         ]
         _compute_gradients(model, self.converter, batch, self.device)
-        params = dict(model.namedparams())
         with backend.using_device(self.device):
             for future in futures:
                 for name, grad in future.result().items():

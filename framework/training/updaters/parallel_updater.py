@@ -55,6 +55,11 @@ class ParallelUpdater(StandardUpdater):
         """Makes one step on every device."""
         optimizer = self.get_optimizer("main")
         batch = self.get_iterator("main").next()
+        for model in self._copies_():  # What is frozen may have changed since they were made.
+            params = dict(model.namedparams())
+            for path, param in optimizer.target.namedparams():
+                if path in params:
+                    params[path].requires_grad = param.requires_grad
         losses = []
         for i, (name, model) in enumerate(self._models.items()):
             device = backend.get_device(self._devices[name])
