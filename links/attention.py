@@ -1,62 +1,60 @@
 """Attention, and the cache that spares a decoder from computing earlier tokens again."""
 
-import copy
+import dataclasses
 from typing import Any, Literal
 
+import chainerx
 from chainer import functions as F
 from chainer.configuration import config
 from chainer.link import Chain
 from chainer.links.dense import Linear
 from chainer.types import InitializerSpec, NdArray
 from chainer.variable import Variable, as_variable
+from chainerx import _core
 
 __all__ = ["KeyValueCache", "MultiHeadAttention"]
 
 
+def _kind(name: str, tokens: Variable) -> tuple[object, ...]:
+    """What tokens must share to be in one sequence."""
+    array = tokens._stored_array_
+    shape = array.shape
+    if len(shape) < 2:
+        raise ValueError(f"{name} must have the shape (..., length, features), not {shape}")
+    return shape[:-2], shape[-1], array.dtype, type(array)
+
+
+def _described(*sequences: Variable | None) -> str:
+    return " and ".join(f"{each.dtype}{each.shape} on {each.device}" for each in sequences if each is not None)
+
+
+def _write(place: NdArray, values: NdArray) -> None:
+    if type(place) is chainerx.ndarray:
+        _core.assign(place, values)  # Item assignment's checks take several times as long as one token's copy.
+    else:
+        place[...] = values
+
+
+@dataclasses.dataclass(eq=False)
 class _Sequence:
     """Tokens along the last axis but one, in room that doubles when it is full."""
 
-    def __init__(self, capacity: int) -> None:
-        self.tokens: Variable | None = None
-        self._capacity = capacity
-        self._room: NdArray = None  # It starts with the tokens, unless they are in a graph.
+    capacity: int
+    tokens: Variable | None = None
+    room: NdArray = None  # It starts with the tokens. None if they are in a graph, or in another sequence's room.
 
-    def __copy__(self) -> "_Sequence":
-        """Shares the tokens so far, but not the room for more."""
-        result = _Sequence(self._capacity)
-        result.tokens = self.tokens
-        return result
-
-    def check(self, name: str, new: Variable) -> None:
-        if new.ndim < 2:
-            raise ValueError(f"{name} must have the shape (..., length, features), not {new.shape}")
-        if (old := self.tokens) is None:
-            return
-        if (old.shape[:-2], old.shape[-1], old.dtype, type(old.array)) != (
-            new.shape[:-2],
-            new.shape[-1],
-            new.dtype,
-            type(new.array),
-        ):
-            raise ValueError(
-                f"the cache holds {name} of {old.dtype}{old.shape} on {old.device}, which cannot be followed by "
-                f"{new.dtype}{new.shape} on {new.device}"
-            )
-
-    def extend(self, new: Variable) -> Variable:
+    def extend(self, new: Variable, start: int, end: int) -> Variable:
         old = self.tokens
         if config.enable_backprop and (new.requires_grad or (old is not None and old.requires_grad)):
-            self.tokens, self._room = new if old is None else F.concat([old, new], -2), None
+            self.tokens, self.room = new if old is None else F.concat([old, new], -2), None
             return self.tokens
-        start = 0 if old is None else old.shape[-2]
-        end = start + new.shape[-2]
-        if self._room is None or end > self._room.shape[-2]:
+        if self.room is None or end > self.room.shape[-2]:
             with new.device.create_context():
-                self._room = new.xp.empty((*new.shape[:-2], max(2 * end, self._capacity), new.shape[-1]), new.dtype)
+                self.room = new.xp.empty((*new.shape[:-2], max(2 * end, self.capacity), new.shape[-1]), new.dtype)
             if old is not None:
-                self._room[..., :start, :] = old.array
-        self._room[..., start:end, :] = new.array
-        self.tokens = Variable(self._room[..., :end, :], requires_grad=False)
+                _write(self.room[..., :start, :], old.array)
+        _write(self.room[..., start:end, :], new.array)
+        self.tokens = Variable(self.room[..., :end, :], requires_grad=False)
         return self.tokens
 
 
@@ -76,13 +74,16 @@ class KeyValueCache:
 
     def __init__(self, capacity: int = 64) -> None:
         self._keys, self._values = _Sequence(capacity), _Sequence(capacity)
+        self._length = 0
+        self._kinds: object = None
 
     def __len__(self) -> int:
-        return 0 if self.keys is None else self.keys.shape[-2]
+        return self._length
 
     def __copy__(self) -> "KeyValueCache":
+        keys, values = (dataclasses.replace(each, room=None) for each in (self._keys, self._values))
         result = object.__new__(type(self))
-        vars(result).update(vars(self), _keys=copy.copy(self._keys), _values=copy.copy(self._values))
+        vars(result).update(vars(self), _keys=keys, _values=values)
         return result
 
     @property
@@ -98,11 +99,18 @@ class KeyValueCache:
     def append(self, keys: Variable | NdArray, values: Variable | NdArray) -> tuple[Variable, Variable]:
         """Adds keys and values of shape (..., length, features), and returns all that the cache now holds."""
         keys, values = as_variable(keys), as_variable(values)
-        self._keys.check("keys", keys)
-        self._values.check("values", values)
-        if keys.shape[-2] != values.shape[-2]:
+        kinds, count = (_kind("keys", keys), _kind("values", values)), keys.shape[-2]
+        if count != values.shape[-2]:
             raise ValueError(f"keys of shape {keys.shape} and values of shape {values.shape} differ in length")
-        return self._keys.extend(keys), self._values.extend(values)
+        if self._kinds is not None and kinds != self._kinds:
+            raise ValueError(
+                f"the cache's keys and values, {_described(self.keys, self.values)}, "
+                f"cannot be followed by {_described(keys, values)}"
+            )
+        start, end = self._length, self._length + count
+        result = self._keys.extend(keys, start, end), self._values.extend(values, start, end)
+        self._kinds, self._length = kinds, end
+        return result
 
 
 class MultiHeadAttention(Chain):
