@@ -199,7 +199,7 @@ class Averaging:
         self._receive(self._gradient)
         if self._votes[-1] >= 0:
             raise RuntimeError(f"the backward pass failed on rank {self._votes[-1]}, so there is no mean of gradients")
-        for bucket in numpy.flatnonzero(self._has_more):
+        for bucket in numpy.flatnonzero(self._has_more).tolist():
             gradients = {i: self._gradient(i) for i in self._buckets.members[bucket]}
             added = {i: numpy.zeros_like(gradient) for i, gradient in gradients.items()} | self._added
             self._send(bucket, added.__getitem__, in_place=False)

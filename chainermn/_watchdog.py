@@ -53,7 +53,8 @@ class Watchdog:
     def _run(self) -> None:
         comm, status = self._comm, self._mpi.Status()
         following, preceding = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
-        sending, has_left, is_listening, silence = [], False, True, 0.0
+        sending: list[Any] = []
+        has_left, is_listening, silence = False, True, 0.0
         while not has_left or is_listening:
             pause = min(self.timeout / 10, _LONGEST_PAUSE)
             if has_left:

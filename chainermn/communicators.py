@@ -1,6 +1,7 @@
 """The link between the processes of a job."""
 
 import functools
+import math
 import operator
 import os
 from collections.abc import Callable, Sequence
@@ -227,15 +228,13 @@ class Communicator:
             self.multi_node_mean_grad(model, True)
             return
         averaging = self._averaging(params, buckets)
-        if any(isinstance(array, cuda.ndarray) for array in _raw([param.array for _, param in params])):
-            backward()  # To send from a GPU is to wait for it, which would hold up the pass.
-            averaging.start()
-        else:
-            averaging.during(backward)
+        averaging.during(backward)
         averaging.finish()
 
     def _buckets_for(self, params: Sequence[tuple[str, Parameter]]) -> Buckets:
-        return self._buckets(_layout(params), self.bucket_bytes)
+        # To send from a GPU is to wait for it, which would hold up the pass; so there all is one bucket.
+        on_gpu = any(param.device.name.startswith(("cuda", "@cupy")) for _, param in params)
+        return self._buckets(_layout(params), math.inf if on_gpu else self.bucket_bytes)
 
     def _averaging(self, params: Sequence[tuple[str, Parameter]], buckets: Buckets) -> Averaging:
         while self._channel.abandoned:

@@ -73,7 +73,8 @@ class MultiNodeBatchNormalization(L.BatchNormalization):
 
     def _track(self, mean: Any, var: Any, decay: float) -> None:
         for running, batch in (backend.from_chx([self.avg_mean, mean]), backend.from_chx([self.avg_var, var])):
-            running[...] = decay * running + (1 - decay) * batch.reshape(running.shape)
+            with backend.get_device_from_array(running).create_context():
+                running[...] = decay * running + (1 - decay) * batch.reshape(running.shape)
 
 
 def create_mnbn_model(link: Link, comm: Communicator, communication_backend: str = "auto") -> Link:

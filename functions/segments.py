@@ -20,6 +20,11 @@ def _count(name: str, count: int | None, labels: Array) -> int:
     return int(count)
 
 
+def _segments(segment_ids: Array, num_segments: int | None) -> int:
+    require_int(segment_ids=segment_ids)
+    return _count("num_segments", num_segments, segment_ids)
+
+
 @function("SegmentSum", "x", "segment_ids")
 def segment_sum(x: Array, segment_ids: Array, num_segments: int | None = None) -> Array:
     """The sum of the rows in each segment, of shape (num_segments, ...). An empty segment gives 0.
@@ -34,13 +39,13 @@ def segment_sum(x: Array, segment_ids: Array, num_segments: int | None = None) -
     >>> F.segment_sum(np.array([1.0, 2.0, 4.0]), np.array([2, 0, 2]), 3).array
     array([2., 0., 5.])
     """
-    return _core.segment_sum(x, segment_ids, _count("num_segments", num_segments, segment_ids))
+    return _core.segment_sum(x, segment_ids, _segments(segment_ids, num_segments))
 
 
 @function("SegmentMean", "x", "segment_ids")
 def segment_mean(x: Array, segment_ids: Array, num_segments: int | None = None) -> Array:
     """The mean of the rows in each segment. An empty segment gives 0. The arguments are those of ``segment_sum``."""
-    return _core.segment_mean(x, segment_ids, _count("num_segments", num_segments, segment_ids))
+    return _core.segment_mean(x, segment_ids, _segments(segment_ids, num_segments))
 
 
 @function("SegmentMax", "x", "segment_ids")
@@ -51,7 +56,7 @@ def segment_max(
 
     An empty segment gives ``fill_value``, by default minus infinity. The other arguments are those of ``segment_sum``.
     """
-    count = _count("num_segments", num_segments, segment_ids)
+    count = _segments(segment_ids, num_segments)
     y = _core.segment_max(x, segment_ids, count)
     if fill_value is None:
         return y
@@ -65,7 +70,7 @@ def segment_softmax(x: Array, segment_ids: Array, num_segments: int | None = Non
 
     The result has the shape of x. The arguments are those of ``segment_sum``.
     """
-    return _core.segment_softmax(x, segment_ids, _count("num_segments", num_segments, segment_ids))
+    return _core.segment_softmax(x, segment_ids, _segments(segment_ids, num_segments))
 
 
 @function("OneHot", "t", tags="positions")
