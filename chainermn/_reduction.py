@@ -65,13 +65,15 @@ class Transport:
             self._nccl.allReduce(address, address, buffer.size, dtype, nccl.NCCL_SUM, stream)
         return True
 
-    def _for_mpi(self, buffer: Any) -> Any:
+    def _for_mpi(self, buffer: Any, overlap: bool = False) -> Any:
         """The buffer itself if MPI can use it, otherwise a copy. MPI has no narrow floats."""
         if is_narrow(buffer.dtype):
-            buffer = buffer.astype(numpy.float32)
+            with backend.cuda.get_device_from_array(buffer):
+                buffer = buffer.astype(numpy.float32)
         if isinstance(buffer, numpy.ndarray):
             return buffer
-        if not (self._may_be_cuda_aware and mpi_reads_gpu_memory()):
+        # Open MPI's non-blocking reductions cannot read GPU memory.
+        if overlap or not (self._may_be_cuda_aware and mpi_reads_gpu_memory()):
             return buffer.get()
         buffer.device.synchronize()  # MPI knows nothing of the stream that fills the buffer.
         return buffer
@@ -80,7 +82,7 @@ class Transport:
         """The buffer holds the sum over ranks once the returned function has been called."""
         if self._sum_by_nccl(buffer):
             return lambda: None
-        staged = self._for_mpi(buffer)
+        staged = self._for_mpi(buffer, overlap)
         reduce = self._comm.Iallreduce if overlap else self._comm.Allreduce
         requests = [reduce(self._mpi.IN_PLACE, chunk) for chunk in _chunks(staged)]
 

@@ -17,6 +17,7 @@ from chainer._compat.private_names import respelled
 from chainer._graph.core_nodes import in_double_backprop, join_core_graph
 from chainer._graph.spec import Arguments, Spec
 from chainer.backends import cuda
+from chainer.backends.gpu import copy_beside
 from chainer.configuration import config, global_config, using_config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.function_node import FunctionNode
@@ -327,7 +328,7 @@ def _copy(x: chainerx.ndarray) -> chainerx.ndarray:
 
 
 def _own_gradient(gradient: Variable) -> Any:
-    return _copy(gradient) if config.enable_backprop else gradient.array.copy()
+    return _copy(gradient) if config.enable_backprop else copy_beside(gradient.array)
 
 
 def _apply_foreign(node_type: type[BuiltinNode], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -142,7 +142,8 @@ def numerical_grad(
     grads = []
     for x in inputs:
         writable = backend.from_chx(x)
-        grad = numpy.array([partial(writable, index) for index in numpy.ndindex(x.shape)], x.dtype)
+        with backend.cuda.get_device_from_array(writable):
+            grad = numpy.array([partial(writable, index) for index in numpy.ndindex(x.shape)], x.dtype)
         grads.append(backend.get_device_from_array(x).send(grad.reshape(x.shape)))
     return grads
 

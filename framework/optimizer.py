@@ -741,7 +741,7 @@ class GradientMethod(Optimizer):
         plan = plan or self._current_plan_()
         stages = [] if self._hooks_ is None else self._hooks_.stages()
         overridden = self._overrides_stages_ or not _STAGES.isdisjoint(self.__dict__)
-        needs_more = overridden or self._loss_scaling_is_dynamic or None in stages or (stages and not plan.is_on_host)
+        needs_more = overridden or self._loss_scaling_is_dynamic or None in stages or (stages and not plan.one_device)
         if needs_more or (batch := plan.roster.load()) is None:
             self._update_in_stages_()
             return

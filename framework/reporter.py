@@ -116,7 +116,8 @@ def _widened(value: Any) -> Any:
         return value.as_grad_stopped().astype("float64")
     if isinstance(value, (numpy.ndarray, numpy.generic)):
         return numpy.float64(value)
-    return value.astype("float64") if hasattr(value, "astype") else value
+    with _device_of(value):
+        return value.astype("float64") if hasattr(value, "astype") else value
 
 
 def _is_scalar(value: Any) -> bool:

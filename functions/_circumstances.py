@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from chainer import backend
+from chainer.backends.gpu import copy_beside
 from chainer.configuration import config, global_config, using_config
 from chainer.link import Link
 from chainer.link_hook import LinkHook
@@ -33,7 +34,7 @@ class _OnCall(LinkHook):
 def _attributes(link: Link, attributes: dict[str, Any]) -> dict[str, Any]:
     """A copy in which the persistent arrays, which calls write to, are copies too."""
     arrays = {name for name in link._persistent if isinstance(attributes.get(name), backend.get_array_types())}
-    return attributes | {name: attributes[name].copy() for name in arrays}
+    return attributes | {name: copy_beside(attributes[name]) for name in arrays}
 
 
 def _is_computed(value: Any) -> bool:

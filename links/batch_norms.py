@@ -8,6 +8,7 @@ import numpy
 
 from chainer import functions as F
 from chainer import initializers
+from chainer.backends.gpu import copy_beside
 from chainer.configuration import config, get_dtype
 from chainer.link import Link
 from chainer.links._parameters import with_dtype
@@ -158,7 +159,7 @@ class BatchRenormalization(BatchNormalization):
         if recomputing:
             mean, var = self._averages_used_ or (mean, var)
         else:
-            self._averages_used_ = mean.copy(), var.copy()
+            self._averages_used_ = copy_beside(mean), copy_beside(var)
         decay = self._next_decay_(finetune)
         return F.batch_renormalization(
             x, gamma, beta, self.rmax, self.dmax, self.eps, mean, var, decay, update_statistics=not recomputing

@@ -112,6 +112,10 @@ Array FromForeign(py::object owner, uintptr_t address, const Shape& shape, const
 void BindForeignBackend(py::module_& m) {
   SetBackendFactory(MakeBackend);
   m.def("from_foreign", FromForeign, "owner"_a, "address"_a, "shape"_a, "strides"_a, "dtype"_a, "device"_a);
+  m.def("foreign_memory", [](const Array& a) {
+    if (a.device().is_native() || a.size() == 0) throw DeviceError("the array has no memory of a driver's");
+    return py::reinterpret_borrow<py::object>(OwnerOf(*a.storage()));
+  });
   m.def("kernels", [] {
     py::dict kernels;
     for (const Kernel* kernel : AllKernels()) kernels[kernel->name] = kernel->accepts != nullptr;

@@ -6,6 +6,7 @@
 #include "front/framework.h"
 #include "kernels/copy.h"
 #include "kernels/optimizer.h"
+#include "ops/elementwise.h"
 
 // What a step does for each parameter: finding it, clearing its gradient and updating it
 // (chainer/_support/step_plan.py). In a small model, the Python calls around each kernel would cost several times as
@@ -109,6 +110,18 @@ struct Batch {
                   ToHyperparameters({PySequence_Fast_ITEMS(hyper.ptr()), hyper.size()}));
   }
 
+  void Scale(double factor) const {
+    if (!grads.empty()) ScaleAll(grads, Full({}, factor, Dtype::kFloat64, grads[0].device()));
+  }
+
+  // Limits the norm of the gradients without showing it to the host, which would have to wait. False if they are there.
+  bool ClipOnDevice(double threshold) const {
+    if (grads.empty() || grads[0].device().is_native()) return false;
+    const Array norm = Sqrt(SumOfSquares(grads));
+    ScaleAll(grads, Where(Greater(norm, threshold), threshold / norm, 1.0));
+    return true;
+  }
+
   SmallVector<Array, 16> weights, grads;
 };
 
@@ -200,7 +213,8 @@ void BindUpdate(py::module_& m) {
       // With the roles swapped, a step of SGD adds a multiple of the weights to the gradients.
       .def("decay", [](const Batch& self, double rate) { OptimizerStep("sgd", self.grads, self.weights, {}, {-rate}); })
       .def("norm", [](const Batch& self) { return std::sqrt(Item(SumOfSquares(self.grads)).as_double()); })
-      .def("scale", [](const Batch& self, double factor) { ScaleAll(self.grads, factor); });
+      .def("scale", &Batch::Scale)
+      .def("clip_on_device", &Batch::ClipOnDevice);
 }
 
 }  // namespace chainerx

@@ -49,6 +49,14 @@ void FindStatistics(const ChannelBlock& block, const T* x, T* means, T* variance
 }
 
 template <class T>
+void MoveAverage(const Array& running, const Array& batch, T decay, T weight) {
+  const Array average = Dense(running, batch.dtype());
+  T* items = average.data<T>();
+  for (int64_t c = 0; c < average.size(); ++c) items[c] = items[c] * decay + batch.data<T>()[c] * weight;
+  if (average.body() != running.body()) CopyInto(running, average);
+}
+
+template <class T>
 void Normalize(const KernelCall& call, Dtype dtype) {
   const bool fixed = static_cast<bool>(call.in[3]);
   const Array x = Dense(call.in[0], dtype), gamma = Dense(call.in[1], dtype), beta = Dense(call.in[2], dtype);
@@ -69,6 +77,9 @@ void Normalize(const KernelCall& call, Dtype dtype) {
   y.Commit();
   if (!fixed && mean.body() != call.out[1].body()) CopyInto(call.out[1], mean);
   if (!fixed && var.body() != call.out[2].body()) CopyInto(call.out[2], var);
+  if (!call.out[3]) return;
+  MoveAverage(call.out[3], mean, call.attrs[3].as<T>(), call.attrs[4].as<T>());
+  MoveAverage(call.out[4], var, call.attrs[3].as<T>(), call.attrs[5].as<T>());
 }
 
 template <class T>

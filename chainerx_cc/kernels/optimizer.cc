@@ -53,21 +53,22 @@ void RunSumOfSquares(const KernelCall& call) {
   }
 }
 
+// in: the outputs, then the factor.
 void RunScale(const KernelCall& call) {
+  const double factor = *call.in.back().data<double>();
   for (const Array& a : call.out) {
     const Array x = Dense(a, ComputeType(a.dtype()));
     VisitFloat(x.dtype(), [&]<class T>(T) {
       ParallelFor(x.size(), GrainFor(1), [&](int64_t begin, int64_t end) {
-        Loops<OptimizerLoops<T>>().scale(end - begin, x.data<T>() + begin, call.attrs[0].as_double());
+        Loops<OptimizerLoops<T>>().scale(end - begin, x.data<T>() + begin, factor);
       });
     });
     if (x.body() != a.body()) CopyInto(a, x);
   }
 }
 
-// Hooks work array by array on a device that lacks these two.
-const Kernel kSumOfSquares{"sum_of_squares", RunSumOfSquares, Kernel::Always};
-const Kernel kScaleAll{"scale_all", RunScale, Kernel::Always};
+const Kernel kSumOfSquares{"sum_of_squares", RunSumOfSquares};
+const Kernel kScaleAll{"scale_all", RunScale};
 
 struct Rule {
   Kernel kernel;
@@ -117,9 +118,11 @@ Array SumOfSquares(List<Array> arrays) {
   return total;
 }
 
-void ScaleAll(List<Array> arrays, double factor) {
+void ScaleAll(List<Array> arrays, const Array& factor) {
   for (const Array& a : arrays) Checked("scale_all", "gradient", a, a.shape(), true);
-  Launch(kScaleAll, arrays, arrays, {factor});
+  SmallVector<Array, 32> inputs(arrays.begin(), arrays.end());
+  inputs.push_back(factor);
+  Launch(kScaleAll, inputs, arrays);
 }
 
 }  // namespace chainerx

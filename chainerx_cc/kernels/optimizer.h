@@ -23,7 +23,7 @@ void OptimizerStep(std::string_view rule, List<Array> params, List<Array> grads,
 
 // The sum of the squares of all their items, as a float64.
 Array SumOfSquares(List<Array> arrays);
-// Multiplies them in place, in float64.
-void ScaleAll(List<Array> arrays, double factor);
+// Multiplies them in place by a float64 of no axes, which is on their device.
+void ScaleAll(List<Array> arrays, const Array& factor);
 
 }  // namespace chainerx

@@ -60,18 +60,42 @@ Arrays Composite(List<Array> inputs, const Channels& channels) {
           StopGradient(var)};
 }
 
-Arrays Normalize(const OpDef& op, const Arrays& inputs, const Channels& channels) {
+// The running statistics, either of which may be null. Each becomes decay * itself + weight * the batch's.
+struct Averages {
+  // The kernel moves both or neither.
+  bool SuitKernel(const Arrays& inputs, Dtype dtype) const {
+    const auto suits = [&](const Array& a) {
+      return a && a.storage()->writable && a.is_contiguous() && Promote(a.dtype(), dtype) == dtype &&
+             std::ranges::none_of(inputs, [&](const Array& input) { return MayOverlap(a, input); });
+    };
+    return suits(mean) && suits(var) && !MayOverlap(mean, var);
+  }
+
+  Array mean, var;
+  double decay = 0, mean_weight = 0, var_weight = 0;
+};
+
+void MoveAverage(const Array& running, const Array& batch, double decay, double weight) {
+  const Array average = StopGradient(running), old = AsType(average, Promote(average.dtype(), batch.dtype()));
+  Assign(average, old * decay + Reshape(batch, average.shape()) * weight);
+}
+
+Array Normalize(const OpDef& op, const Arrays& inputs, const Channels& channels, const Averages& averages = {}) {
   const bool fixed = inputs.size() > 3;
   const Array &x = inputs[0], none;
   const auto statistic = [&](int i) {
     return fixed ? inputs[i].View() : Empty(channels.shape, channels.dtype, x.device());
   };
   const Array mean = statistic(3), var = statistic(4);
+  const Averages moved = averages.SuitKernel(inputs, channels.dtype) ? averages : Averages{};
   const auto kernel = [&] {
     const Array y = EmptyLike(x);
     return channels.are_neighbours() &&
-                   TryLaunch(kBatchNorm, {x, inputs[1], inputs[2], fixed ? mean : none, fixed ? var : none},
-                             {y, fixed ? none : mean, fixed ? none : var}, {channels.first, channels.end, channels.eps})
+                   TryLaunch(
+                       kBatchNorm,
+                       {x, inputs[1], inputs[2], fixed ? mean : none, fixed ? var : none, moved.mean, moved.var},
+                       {y, fixed ? none : mean, fixed ? none : var, moved.mean, moved.var},
+                       {channels.first, channels.end, channels.eps, moved.decay, moved.mean_weight, moved.var_weight})
                ? Arrays{y}
                : Arrays{};
   };
@@ -83,12 +107,12 @@ Arrays Normalize(const OpDef& op, const Arrays& inputs, const Channels& channels
   };
   const Arrays results =
       Fused(op.name, inputs, kernel, backward, [channels](const Arrays& in) { return Composite(in, channels); });
-  return results.size() > 1 ? results : Arrays{results[0], mean, var};
-}
-
-void MoveAverage(const Array& running, const Array& batch, double decay, double weight) {
-  const Array average = StopGradient(running), old = AsType(average, Promote(average.dtype(), batch.dtype()));
-  Assign(average, old * decay + Reshape(batch, average.shape()) * weight);
+  const bool by_kernel = results.size() == 1;
+  if (x.size() > 0 && !(by_kernel && moved.mean)) {
+    if (averages.mean) MoveAverage(averages.mean, by_kernel ? mean : results[1], averages.decay, averages.mean_weight);
+    if (averages.var) MoveAverage(averages.var, by_kernel ? var : results[2], averages.decay, averages.var_weight);
+  }
+  return results[0];
 }
 
 }  // namespace
@@ -100,13 +124,9 @@ Array BatchNorm(const Array& x, const Array& gamma, const Array& beta, const Arr
   if (running_mean) channels.Check("running_mean", running_mean);
   if (running_var) channels.Check("running_var", running_var);
   OpScope op(kBatchNormOp, x, gamma, beta, running_mean, running_var, eps, decay, channels.axes);
-  const Arrays results = Normalize(kBatchNormOp, {x, gamma, beta}, channels);
-  const Array &y = results[0], &mean = results[1], &var = results[2];
-  if (x.size() == 0) return op.Done(y);
-  const double count = x.size() / mean.size(), unbiasing = count / std::max(count - 1, 1.0);
-  if (running_mean) MoveAverage(running_mean, mean, decay, 1 - decay);
-  if (running_var) MoveAverage(running_var, var, decay, (1 - decay) * unbiasing);
-  return op.Done(y);
+  const double count = x.size() > 0 ? x.size() / gamma.size() : 0, unbiasing = count / std::max(count - 1, 1.0);
+  const Averages averages{running_mean, running_var, decay, 1 - decay, (1 - decay) * unbiasing};
+  return op.Done(Normalize(kBatchNormOp, {x, gamma, beta}, channels, averages));
 }
 
 Array FixedBatchNorm(const Array& x, const Array& gamma, const Array& beta, const Array& mean, const Array& var,
@@ -116,7 +136,7 @@ Array FixedBatchNorm(const Array& x, const Array& gamma, const Array& beta, cons
   channels.Check("mean", mean);
   channels.Check("var", var);
   OpScope op(kFixedBatchNormOp, x, gamma, beta, mean, var, eps, channels.axes);
-  return op.Done(Normalize(kFixedBatchNormOp, {x, gamma, beta, mean, var}, channels)[0]);
+  return op.Done(Normalize(kFixedBatchNormOp, {x, gamma, beta, mean, var}, channels));
 }
 
 }  // namespace chainerx

@@ -1,6 +1,7 @@
 #include "ops/joining.h"
 
 #include "kernels/copy.h"
+#include "kernels/join.h"
 #include "ops/indexing.h"
 #include "ops/op.h"
 #include "ops/views.h"
@@ -59,7 +60,9 @@ Array Concatenate(List<Array> arrays, int64_t any_axis) {
       throw DimensionError("the joined array is too large");
   }
   Array out = Empty(shape, dtype, arrays[0].device());
-  for (int i = 0; i < arrays.size(); ++i) CopyInto(out.Narrowed(axis, starts[i], arrays[i].dim(axis)), arrays[i]);
+  if (!TryLaunch(kJoin, arrays, {out}, {axis})) {
+    for (int i = 0; i < arrays.size(); ++i) CopyInto(out.Narrowed(axis, starts[i], arrays[i].dim(axis)), arrays[i]);
+  }
   starts.erase(0);
   return op.Done(arrays, std::move(out), kKeepNothing,
                  [starts, axis](Saved& s) { s.gx = SplitAt(s.gy(), starts, axis); });
@@ -75,7 +78,9 @@ Array Stack(List<Array> arrays, int64_t any_axis) {
   OpScope op(kStackOp, arrays, axis);
   shape.insert(axis, arrays.size());
   Array out = Empty(shape, dtype, arrays[0].device());
-  for (int i = 0; i < arrays.size(); ++i) CopyInto(Layer(out, axis, i), arrays[i]);
+  if (!TryLaunch(kJoin, arrays, {out}, {axis})) {
+    for (int i = 0; i < arrays.size(); ++i) CopyInto(Layer(out, axis, i), arrays[i]);
+  }
   return op.Done(arrays, std::move(out), kKeepNothing, [axis](Saved& s) { s.gx = Unstack(s.gy(), axis); });
 }
 

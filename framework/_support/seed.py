@@ -1,5 +1,6 @@
 """One call that makes a run repeatable."""
 
+import os
 import random
 
 import numpy
@@ -12,4 +13,6 @@ def seed(n: int) -> None:
     random.seed(int(n))
     numpy.random.seed(n)
     if cuda.available:
-        cuda.cupy.random.seed(n)
+        # CuPy reads this when it makes a GPU's generator. Its own seed() would start CUDA, and reach only one GPU.
+        os.environ["CUPY_SEED"] = str(int(n))
+        cuda.cupy.random.reset_states()

@@ -30,7 +30,7 @@ class StepPlan:
         distinct = {id(param): param for param in listed}.values()
         places = {id(param): i for i, param in enumerate(p for p in distinct if p.is_initialized)}
         devices = {_device_name(param) for param in distinct if param.is_initialized}
-        self.is_on_host = len(devices) == 1 and devices.pop().startswith(("@numpy", "native"))
+        self.one_device = len(devices) == 1
         rules = [id(param.update_rule) for param in distinct]
         shares_rules = len(set(rules)) < len(rules)
 

@@ -1,6 +1,7 @@
 """The device of core arrays, and their NumPy and CuPy views."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy
@@ -88,10 +89,16 @@ class ChainerxDevice(Device):
         return _array_to_chx(array, self.device)
 
     def create_context(self) -> contextlib.AbstractContextManager[Any]:
-        return chainerx.using_device(self.device)
+        return chainerx.using_device(self.device) if self.device.backend.name == "native" else self._on_gpu_()
+
+    @contextlib.contextmanager
+    def _on_gpu_(self) -> Iterator[Any]:
+        with chainerx.using_device(self.device) as scope, self.fallback_device.create_context():
+            yield scope
 
     def use(self) -> None:
         chainerx.set_default_device(self.device)
+        self.fallback_device.use()  # What CuPy makes, as when an MPI rank receives, must be on the same GPU.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ChainerxDevice) and other.device is self.device

@@ -20,6 +20,14 @@ def cupy_device(index: int) -> Any:
     return _cupy.Device(int(index))
 
 
+def copy_beside(array: Any) -> Any:
+    """A copy of any array on its own device. CuPy's ``copy`` would make it on the current one."""
+    if not isinstance(array, _cupy.ndarray):
+        return array.copy()
+    with array.device:
+        return array.copy()
+
+
 class GpuDevice(Device):
     """CuPy arrays on one GPU: ``"@cupy:0"``. ``device`` is CuPy's own device object."""
 

@@ -207,6 +207,8 @@ class GradientClipping:
                         grad *= factor
 
     def _stage_(self, opt: Any, batch: _core.Batch) -> None:
+        if batch.clip_on_device(self.threshold):
+            return
         norm = batch.norm()
         if math.isinf(norm):  # It may only be that the squares overflowed.
             self(opt)

@@ -37,6 +37,14 @@ def _exported(a: ndarray) -> Any:
     return _core.to_numpy(a, copy=False) if a.device.backend.name == "native" else _to_cupy(a)
 
 
+def _as_capsule(a: ndarray, **options: Any) -> Any:
+    exported = _exported(a)
+    if isinstance(exported, numpy.ndarray):
+        return to_capsule(exported, **options)
+    with exported.device:  # CuPy makes the consumer wait for the current device's stream, wherever the array is.
+        return to_capsule(exported, **options)
+
+
 def _to_cupy(array: ndarray) -> Any:
     """A CuPy array over the memory of an array on a cuda device."""
     require_arrays("_to_cupy", array)
@@ -58,7 +66,7 @@ def _unpickle(host: numpy.ndarray, device: Device) -> ndarray:
 
 _ARRAY_METHODS = {
     "__array__": _as_numpy,
-    "__dlpack__": lambda a, **options: to_capsule(_exported(a), **options),
+    "__dlpack__": _as_capsule,
     "__dlpack_device__": lambda a: _exported(a).__dlpack_device__(),
     # Copies and pickles hold the values and the device, but no graph.
     "__copy__": _detached_copy,

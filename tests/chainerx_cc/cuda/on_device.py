@@ -8,6 +8,7 @@ import pickle
 import cupy
 import numpy as np
 import pytest
+from devices import CUPY, IS_STAND_IN, LAST, assert_as_native, each_kind, gpu, host
 
 import chainer
 import chainer.functions as F
@@ -19,30 +20,9 @@ from chainerx import _core
 from chainerx.cuda import _launch
 from chainerx.cuda._entries import ENTRIES
 
-IS_STAND_IN = cupy.__version__ == "stand-in"
-LAST = cupy.cuda.runtime.getDeviceCount() - 1
 RULES = [
     rule for rule in vars(optimizers).values() if isinstance(rule, type) and issubclass(rule, chainer.GradientMethod)
 ]
-
-each_kind = pytest.mark.parametrize("device", [chainer.get_device("cuda:0"), chainer.get_device("@cupy:0")], ids=str)
-
-
-def gpu(array):
-    return cx.array(array, device="cuda:0")
-
-
-def host(value):
-    return cuda.to_cpu(chainer.as_array(value))
-
-
-def assert_as_native(function, *arrays, rtol=0.0):
-    actual, expected = host(function(*map(gpu, arrays))), host(function(*map(cx.array, arrays)))
-    assert actual.dtype == expected.dtype
-    if rtol:
-        np.testing.assert_allclose(actual, expected, rtol, atol=rtol)
-    else:
-        np.testing.assert_array_equal(actual, expected)
 
 
 def test_every_primitive_has_an_entry():
@@ -107,17 +87,19 @@ def test_many_axes_and_unaligned_items():
 @pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T, lambda a: a[::-1, 1::2], lambda a: a[1, 2]])
 def test_memory_is_shared_with_cupy(view):
     values = np.arange(12.0).reshape(3, 4)
-    for share, make in (cx._from_cupy, cupy.asarray), (cx.from_dlpack, cupy.asarray), (cx._to_cupy, gpu):
+    for share, make in (cx._from_cupy, CUPY.send), (cx.from_dlpack, CUPY.send), (cx._to_cupy, gpu):
         whole = make(values)
         shared = share(view(whole))
-        whole += 1
+        with CUPY.create_context():
+            whole += 1
         del whole
         gc.collect()
         make(np.zeros_like(values))  # would be given the same memory, had it been freed
         np.testing.assert_array_equal(host(shared), view(values + 1))
     core = gpu(values)
-    cupy.from_dlpack(view(core)).fill(-1)
-    assert (host(view(core)) == -1).all() and core.__dlpack_device__() == (2, 0)
+    with CUPY.create_context():
+        cupy.from_dlpack(view(core)).fill(-1)
+    assert (host(view(core)) == -1).all() and core.__dlpack_device__() == (2, LAST)
     assert cx._from_cupy(view(cx._to_cupy(core))).data_ptr == core.data_ptr
 
 
@@ -147,7 +129,7 @@ def test_a_bad_index_is_raised_once(shape):
     for use in (lambda i: a[i], lambda i: cx.add_at_index(a, i, a[0])):
         for index in (3, -4):
             with pytest.raises(IndexError, match=f"index {index} is out of range for an axis of length 3"):
-                use(cupy.asarray([0, index]))
+                use(CUPY.send(np.array([0, index])))
                 a.device.synchronize()
     assert (host(a[[0, -3]]) == 1).all()
 
@@ -225,6 +207,13 @@ def hooks():
 @each_kind
 def test_optimizer_hooks(device):
     assert_steps_as_on_the_cpu(Net, lambda: optimizers.SGD(0.5), device, 2, *hooks())
+
+
+@each_kind
+@pytest.mark.parametrize("threshold", [0.1, 1000])
+def test_hooks_on_all_gradients_at_once(threshold, device):
+    stages = optimizer_hooks.WeightDecay(0.01), optimizer_hooks.GradientClipping(threshold)
+    assert_steps_as_on_the_cpu(Net, lambda: optimizers.SGD(0.5), device, 2, *stages)
 
 
 @each_kind

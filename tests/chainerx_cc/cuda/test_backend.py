@@ -1,68 +1,62 @@
 """Runs the cuda backend in processes of its own, since chainer looks for CuPy when it is imported."""
 
-import ast
-import importlib.util
-import inspect
 import json
 import os
-import pkgutil
-import re
-import shutil
+import runpy
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import filelock
 import pytest
 
-import chainer
-import chainerx
-
 HERE = Path(__file__).parent
+ROOT = HERE.parents[2]
 STAND_IN = HERE / "stand_in"
-PACKAGES = [Path(chainer.__file__).parent, Path(chainerx.__file__).parent]
-KERNELS = PACKAGES[1] / "cuda" / "kernels"
-SUITES = {
-    "scenarios": [HERE / "on_device.py"],
-    "routines": ["-m", "table", HERE.parent, "--ignore", HERE],
-    "functions": ["-m", "table", HERE.parents[1] / "functions"],
-}
+REAL_CUPY = Path(sys.prefix, "cupy")  # where `make cupy` puts it
+CHECK = runpy.run_path(str(ROOT / "tools" / "gpu_check.py"))
+SUITES = CHECK["SUITES"]
 
 
 def python(*args, path=(), **variables):
-    search = os.pathsep.join(map(str, [*path, *filter(None, [os.environ.get("PYTHONPATH")])]))
-    environment = os.environ | {"PYTHONPATH": search, "TABLE_DEVICES": "cuda:0 @cupy:0"} | variables
+    search = os.pathsep.join(map(str, [*path, HERE, *filter(None, [os.environ.get("PYTHONPATH")])]))
+    environment = os.environ | {"PYTHONPATH": search} | variables
     environment = {name: value for name, value in environment.items() if not name.startswith("PYTEST_")}
-    result = subprocess.run([sys.executable, *map(str, args)], env=environment, capture_output=True, text=True)
+    command = [sys.executable, *map(str, args)]
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-2000:]
     return result.stdout
 
 
-def run_suite(name, *options, **settings):
-    python("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *options, *SUITES[name], **settings)
-
-
 @pytest.fixture(scope="module")
 def calls_of(tmp_path_factory):
-    """Runs a suite on the stand-in, once, and gives the calls that it made to CuPy."""
-    folder = tmp_path_factory.mktemp("stand_in")
+    """Runs a suite on the stand-in, once among all of xdist's workers. Gives the file of its calls to CuPy."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "stand_in"
+    folder.mkdir(exist_ok=True)
 
     def run(name):
-        if not (calls := folder / f"{name}.json").exists():
-            run_suite(name, "-p", "note_calls", path=[STAND_IN], CUPY_CACHE_DIR=str(folder), CUPY_CALLS=str(calls))
-        return json.loads(calls.read_text())
+        calls = folder / f"{name}.json"
+        with filelock.FileLock(folder / f"{name}.lock"):
+            if not calls.exists():
+                variables = {"CUPY_CACHE_DIR": str(folder), "CUPY_CALLS": f"{calls}.new"}
+                python(*CHECK["PYTEST"], "-p", "note_calls", *SUITES[name], path=[STAND_IN], **variables)
+                os.replace(variables["CUPY_CALLS"], calls)
+        return calls
 
     return run
 
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_on_the_stand_in(suite, calls_of):
-    assert "RawKernel.__call__" in {name for name, *_ in calls_of(suite)}
+    assert "RawKernel.__call__" in {name for name, *_ in json.loads(calls_of(suite).read_text())}
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("suite", SUITES)
 def test_on_a_gpu(suite):
-    run_suite(suite)
+    python(*CHECK["PYTEST"], *SUITES[suite])
 
 
 @pytest.mark.parametrize(
@@ -93,63 +87,27 @@ def test_the_error_says_what_is_missing(fault, message):
     assert message in python("-c", script, path=[STAND_IN])
 
 
-def written_calls():
-    """Each use of a name within cupy in our source, in the form of the stand-in's notes; no count if not called."""
-    folders = [*PACKAGES, Path(importlib.util.find_spec("chainermn").origin).parent]
-    for root, _, files in (entry for folder in folders for entry in os.walk(folder, followlinks=True)):
-        for text in (Path(root, name).read_text() for name in files if name.endswith(".py")):
-            for node in ast.walk(ast.parse(text)) if "cupy." in text else ():
-                target = node.func if isinstance(node, ast.Call) else node
-                name = ast.unparse(target) if isinstance(target, ast.Attribute) else ""
-                if found := re.fullmatch(r"(?:\w+\.)*cupy\.([\w.]+)", name):
-                    is_call = node is not target and not any(isinstance(arg, ast.Starred) for arg in node.args)
-                    keywords = [keyword.arg for keyword in node.keywords if keyword.arg] if is_call else []
-                    yield found[1], len(node.args) if is_call else None, keywords
+@pytest.mark.parametrize("check", ["kernels_compile", "not kernels_compile"])
+def test_with_the_real_cupy(check, calls_of, monkeypatch):
+    monkeypatch.syspath_prepend(REAL_CUPY)
+    # This package of CuPy's is empty. With cupy itself imported, other tests would no longer find it missing.
+    pytest.importorskip("cupy_backends", reason="CuPy is not installed: make cupy")
+    notes = [] if check == "kernels_compile" else list(map(calls_of, SUITES))
+    variables = {"CUPY_CALLS": str(notes[0].parent)} if notes else {}
+    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", check]
+    python("-m", "pytest", *options, HERE / "real_cupy.py", path=[REAL_CUPY], **variables)
 
 
-def signature_of(function):
-    """CuPy's compiled functions give theirs in the docstring's first line, with C types."""
-    if hasattr(function, "nin"):
-        return inspect.signature(eval(f"lambda {', '.join('abc'[: function.nin])}, out=None, **options: 0"))
-    text = (function.__doc__ or "").replace("\\", "")
-    found = re.match(r"[\w.]+\((.*?)\)(?: ->.*)?$", text, re.MULTILINE)
-    if inspect.isfunction(function) or not found:
-        return inspect.signature(function)
-    parameters = []
-    for text in filter(None, re.split(r",\s*", re.sub(r"\([^()]*\)|\[[^][]*\]", "", found[1]))):
-        name = re.split("[=:]", text)[0].split()[-1]
-        parameters += [] if name == "self" else [f"{name}=0" if "=" in text else name]
-    return inspect.signature(eval(f"lambda {', '.join(parameters)}: 0"))
+@pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
+def test_the_extras_bring_the_toolkit(extra):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert extras[extra] == [f"cupy-{extra}x[ctk]>=14"]
 
 
-def test_calls_fit_the_installed_cupy(calls_of):
-    pytest.importorskip("cupy")
-    calls = [*written_calls(), *(call for suite in SUITES for call in calls_of(suite))]
-    assert len(calls) > 50
-    problems = set()
-    for name, count, keywords in calls:
-        try:
-            function = pkgutil.resolve_name(f"cupy.{name}")
-            if count is not None:
-                signature_of(function).bind(*range(count), **dict.fromkeys(keywords))
-        except (AttributeError, TypeError, ValueError) as error:
-            problems.add(f"cupy.{name} with {count} arguments and {keywords}: {error}")
-    assert not problems, "\n".join(sorted(problems))
-
-
-def test_the_kernels_compile(tmp_path):
-    if not shutil.which("nvcc"):
-        pytest.skip("nvcc is not installed")
-    script = f"""if True:
-        from chainerx.cuda import _launch
-        for name in {[path.stem for path in KERNELS.glob("*.cu")]}:
-            for code in "fdq" if name in ("elementwise", "moves") else "fd":
-                with open(f"{tmp_path}/{{name}}_{{code}}.cu", "w") as file:
-                    file.write(_launch.source(name, _launch.numpy.dtype(code)))
-    """
-    python("-c", script, path=[STAND_IN])
-    sources = sorted(tmp_path.glob("*.cu"))
-    assert len(sources) >= 10
-    command = ["nvcc", "--std=c++17", "--ptx", "--Werror=all-warnings", *sources]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+def test_the_first_run_goes_on_after_a_failure(tmp_path):
+    report = CHECK["Report"](tmp_path / "report.md", seconds=60)
+    report.run(0.01, {"stuck": ["-c", "import time; time.sleep(60)"]})
+    report.run(0.5, {"broken": ["-c", "raise SystemExit('no luck')"], "sound": ["-c", "print('``` 6 * 7 =', 42)"]})
+    assert [result.outcome for result in report.results] == ["out of time", "failed (1)", "passed"]
+    text = report.path.read_text()
+    assert "| broken | failed (1) |" in text and "    no luck" in text and "    ``` 6 * 7 = 42" in text

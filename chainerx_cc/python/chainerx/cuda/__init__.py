@@ -1,4 +1,4 @@
-"""The ``cuda`` backend. CuPy supplies its memory, compiles its kernels and runs its products and reductions.
+"""The ``cuda`` backend. CuPy supplies its memory, compiles its kernels and runs its matrix products.
 
 The core calls ``load`` when a cuda device is first asked for. Importing this module does not import CuPy.
 """

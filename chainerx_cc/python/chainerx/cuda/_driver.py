@@ -3,12 +3,12 @@
 from typing import Any
 
 import cupy
-import numpy
 
 from chainerx._core import ndarray
 from chainerx.cuda import _faults
-from chainerx.cuda._entries import ENTRIES, Arrays, Attrs
-from chainerx.cuda._memory import byte_view, on_device
+from chainerx.cuda._entries import ENTRIES
+from chainerx.cuda._launch import Arrays, Attrs
+from chainerx.cuda._memory import download, on_device, upload
 
 
 class Driver:
@@ -25,13 +25,11 @@ class Driver:
 
     def upload(self, memory: Any, address: int, host: memoryview) -> None:
         with on_device(memory.device_id):
-            # asarray stages the bytes in pinned memory, so the host need not wait for the kernels queued before it.
-            staged = cupy.asarray(numpy.frombuffer(host, numpy.uint8))
-            cupy.copyto(byte_view(memory, address, len(host)), staged)
+            upload(memory, address, host)
 
     def download(self, memory: Any, address: int, host: memoryview) -> None:
         with on_device(memory.device_id):
-            byte_view(memory, address, len(host)).get(out=numpy.frombuffer(host, numpy.uint8))
+            download(memory, address, host)
             _faults.check(memory.device_id)
 
     def synchronize(self, device: int) -> None:

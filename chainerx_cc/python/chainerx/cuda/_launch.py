@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +12,23 @@ import numpy
 from chainerx import _core
 from chainerx._core import ndarray
 from chainerx._dtypes import COMPUTE_TYPE, DTYPES
+from chainerx.cuda._memory import upload
 
 Dtype = numpy.dtype[Any]
 Shape = tuple[int, ...]
+Argument = ndarray | int | float | bytes
+Arrays = tuple[Any, ...]  # None stands for an absent array.
+Attrs = tuple[Any, ...]
+Entry = Callable[[Arrays, Arrays, Attrs], None]
 
 FLOAT32, FLOAT64, INT64 = map(numpy.dtype, ("float32", "float64", "int64"))
-MAX_NDIM, MAX_THREADS, MAX_BLOCKS = 32, 256, 2**16
+MAX_NDIM, MAX_THREADS, MAX_BLOCKS, WARP = 32, 256, 2**16, 32
+# A reduction is divided further, at the price of a second launch, if it has too few blocks for a large chip's
+# multiprocessors and each thread would have more items than this.
+ENOUGH_BLOCKS, ITEMS_PER_THREAD = 256, 32
 OPTIONS = ("--std=c++17",)
 
+_CHUNK = 8 * MAX_THREADS
 _C_TYPES = {FLOAT32: "float", FLOAT64: "double", INT64: "int64"}
 _FOLDER = Path(__file__).with_name("kernels")
 
@@ -58,23 +68,82 @@ def _function(file: str, name: str, compute: Dtype, device: int) -> Any:
 
 
 class Kernel(NamedTuple):
-    """A kernel runs on the current device. Python's ints reach it as int64 or pointers, and floats as doubles."""
+    """A kernel runs on the current device. It takes an array as an Operand, an int as an int64, a float as a double."""
 
     file: str
     name: str
 
-    def over_items(self, compute: Dtype, count: int, *args: Any) -> None:
+    def over_items(self, compute: Dtype, count: int, *args: Argument) -> None:
         if count:
-            self._launch(compute, -(-count // MAX_THREADS), min(count, MAX_THREADS), (count, *args))
+            self.launch(compute, -(-count // MAX_THREADS), min(count, MAX_THREADS), count, *args)
 
-    def over_rows(self, compute: Dtype, rows: int, columns: int, *args: Any) -> None:
+    def over_rows(self, compute: Dtype, rows: int, columns: int, *args: Argument) -> None:
+        """A block for each row."""
         if rows:
-            threads = 1 << max(columns - 1, 0).bit_length()
-            self._launch(compute, rows, min(threads, MAX_THREADS), (rows, columns, *args))
+            self.launch(compute, rows, power_of_two(columns), rows, columns, *args)
 
-    def _launch(self, compute: Dtype, blocks: int, threads: int, args: tuple[Any, ...]) -> None:
+    def reduce(self, compute: Dtype, rows: "Rows", *args: Argument, writes_items: bool = False) -> None:
+        """For a kernel that takes Rows. ``writes_items`` says that it goes over the items again with their totals."""
+        width, depth, parts = rows.division()
+        tiles, partial = -(-rows.count // width), None
+        passes = [(0, tiles)]
+        if parts > 1:
+            partial = _scratch(16 * rows.count * parts)
+            passes = [(1, tiles * parts), (2, tiles * parts if writes_items else tiles)]
+        for number, blocks in passes:
+            head = struct.pack("8q", *rows[:3], width, rows.is_interleaved, parts, blocks, number)
+            self.launch(compute, blocks, width * depth, head, flat(partial), *args)
+
+    def over_table(self, compute: Dtype, entries: Sequence[tuple[int, bytes]], *args: Argument) -> None:
+        """For a kernel that takes a Table. An entry is its number of items, which is not 0, and its other members."""
+        rows, chunks, table = [], 0, None
+        for size, members in entries:
+            rows.append(struct.pack("2q", chunks, size) + members)
+            chunks += count_chunks(size)
+        if len(rows) > 1:
+            table = _scratch(len(rows) * len(rows[0]))
+            upload(_core.foreign_memory(table), table.data_ptr, b"".join(rows))
+        if rows:
+            threads = power_of_two(max(size for size, _ in entries))
+            self.launch(compute, chunks, threads, len(rows), chunks, _CHUNK, flat(table), rows[0], *args)
+
+    def launch(self, compute: Dtype, blocks: int, threads: int, *args: Argument) -> None:
+        data = b"".join([arg if isinstance(arg, bytes) else _PACKERS[type(arg)](arg) for arg in args])
         function = _function(self.file, self.name, compute, cupy.cuda.runtime.getDevice())
-        function((min(blocks, MAX_BLOCKS),), (threads,), args)
+        # CuPy passes a NumPy array of one record as a struct.
+        function((min(blocks, MAX_BLOCKS),), (threads,), (numpy.frombuffer(data, _record_type(len(data))),))
+
+
+def _scratch(size: int) -> ndarray:
+    return _core.empty(size, "uint8", f"cuda:{cupy.cuda.runtime.getDevice()}")
+
+
+def count_chunks(size: int) -> int:
+    return -(-size // _CHUNK)
+
+
+def power_of_two(n: int, most: int = MAX_THREADS) -> int:
+    """The least that is at least n, within a limit."""
+    return min(1 << max(n - 1, 0).bit_length(), most)
+
+
+class Rows(NamedTuple):
+    """What a kernel reduces, as in kernels/common.cuh. Rows are interleaved if neighbours in memory are in two."""
+
+    count: int  # type: ignore[assignment]
+    length: int
+    run: int
+    is_interleaved: bool
+
+    def division(self) -> tuple[int, int, int]:
+        """The rows in a block, the threads for each, and the parts that each is divided into."""
+        fewest_rows = power_of_two(self.count, WARP) if self.is_interleaved else 1
+        depth = power_of_two(-(-self.length // 4), MAX_THREADS // fewest_rows)
+        width = power_of_two(self.count, MAX_THREADS // depth)
+        tiles = -(-self.count // width)
+        if tiles >= ENOUGH_BLOCKS:
+            return width, depth, 1
+        return width, depth, min(4 * ENOUGH_BLOCKS // tiles, -(-self.length // (depth * ITEMS_PER_THREAD)))
 
 
 @functools.cache
@@ -82,11 +151,8 @@ def _record_type(size: int) -> Dtype:
     return numpy.dtype([("bytes", f"V{size}")])
 
 
-def by_value(data: bytes) -> numpy.ndarray:
-    """CuPy passes a NumPy array of one record as a struct."""
-    return numpy.frombuffer(data, _record_type(len(data)))
-
-
+_DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(DTYPES)}
+_FLAT = struct.Struct("Q2i")
 _HEAD = struct.Struct("Q8x")
 _LAYOUT = struct.Struct(f"2i{2 * MAX_NDIM}q")
 _NO_LAYOUT = bytes(_LAYOUT.size)
@@ -105,7 +171,7 @@ def _layout(dtype: Dtype, shape: Shape, strides: Shape, target: Shape) -> bytes:
             merged_steps.append(step)
     _require_aligned(dtype, *merged_steps)
     spare = [0] * (MAX_NDIM - len(merged_shape))
-    return _LAYOUT.pack(DTYPES.index(dtype), len(merged_shape) or 1, *merged_shape, *spare, *merged_steps, *spare)
+    return _LAYOUT.pack(_DTYPE_NUMBERS[dtype], len(merged_shape) or 1, *merged_shape, *spare, *merged_steps, *spare)
 
 
 def _require_aligned(dtype: Dtype, *offsets: int) -> None:
@@ -114,19 +180,42 @@ def _require_aligned(dtype: Dtype, *offsets: int) -> None:
         raise ValueError(f"on a cuda device, the items of a {dtype} array must lie at multiples of their size")
 
 
-def operand(array: ndarray, shape: Shape | None = None) -> numpy.ndarray:
-    """An array as the Operand of kernels/common.cuh, broadcast to the shape if one is given."""
-    address, dtype, own_shape = array.data_ptr + array.offset, array.dtype, array.shape
+def _address(array: ndarray) -> int:
+    address = array.data_ptr + array.offset
     if address % 8:
-        _require_aligned(dtype, address)
-    layout = _layout(dtype, own_shape, array.strides, own_shape if shape is None else shape)
-    return by_value(_HEAD.pack(address) + layout)
+        _require_aligned(array.dtype, address)
+    return address
 
 
-def scalar(value: float, compute: Dtype) -> numpy.ndarray:
+def operand(array: ndarray, shape: Shape | None = None) -> bytes:
+    """An array as the Operand of kernels/common.cuh, broadcast to the shape if one is given."""
+    own_shape = array.shape
+    layout = _layout(array.dtype, own_shape, array.strides, own_shape if shape is None else shape)
+    return _HEAD.pack(_address(array)) + layout
+
+
+def scalar(value: float, compute: Dtype) -> bytes:
     """A number as an Operand, converted as the core converts it."""
     if compute == INT64:
         data = struct.pack("q", int(value) if -(2**63) <= value < 2**63 else -(2**63))
     else:
         data = struct.pack("d", value)
-    return by_value(bytes(8) + data + _NO_LAYOUT)
+    return bytes(8) + data + _NO_LAYOUT
+
+
+def flat(array: ndarray | None) -> bytes:
+    """A contiguous array, or none, as the Flat of kernels/common.cuh. The caller holds it until the launch."""
+    if array is None:
+        return bytes(_FLAT.size)
+    assert array.is_contiguous
+    return _FLAT.pack(_address(array), _DTYPE_NUMBERS[array.dtype], array.itemsize)
+
+
+ZERO = bytes(_HEAD.size) + _NO_LAYOUT  # As an Operand of any type.
+_INTEGER = struct.Struct("q").pack
+_PACKERS: dict[type, Callable[[Any], bytes]] = {
+    ndarray: operand,
+    int: _INTEGER,
+    bool: _INTEGER,
+    float: struct.Struct("d").pack,
+}

@@ -12,10 +12,10 @@ DEVICE uint64 RandomBits(uint64 key, int64 i) {
   return uint64{high} << 32 | Mix(high + counter);
 }
 
-KERNEL random_uniform(int64 n, Operand out, Operand key, int64 bits) {
+KERNEL(random_uniform, int64 n, Array out, Array key, int64 bits) {
   FOR_ITEMS(i, n) out.Set(i, T(RandomBits(key.Integer(0), i) >> (64 - bits)) / T(uint64{1} << bits));
 }
 
-KERNEL dropout_mask(int64 n, Operand out, Operand key, int64 threshold, double scale) {
+KERNEL(dropout_mask, int64 n, Array out, Array key, int64 threshold, double scale) {
   FOR_ITEMS(i, n) out.Set(i, int64(RandomBits(key.Integer(0), i) >> 32) >= threshold ? T(scale) : 0);
 }

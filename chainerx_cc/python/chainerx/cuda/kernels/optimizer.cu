@@ -1,4 +1,12 @@
-// One step of each update rule, in one pass. The hyperparameters come as doubles, in which 1 - beta keeps its digits.
+// Kernels over all of a model's parameters at once. Hyperparameters come as doubles, in which 1 - beta keeps its digits.
+
+// A parameter, with as much state as its rule has.
+struct Tensor {
+  int64 first_chunk, size;
+  Flat grad, param, first, second;
+};
+
+using Tensors = Table<Tensor>;
 
 // These two are explained in kernels/simd/optimizer.cc.
 DEVICE T Squarable(T g) {
@@ -8,52 +16,65 @@ DEVICE T Squarable(T g) {
 
 DEVICE T Recovered(T mean_square) { return mean_square > 0 && 1 / mean_square == 0 ? T(65504) : mean_square; }
 
-KERNEL sgd(int64 n, Operand grad, Operand param, double lr) {
-  FOR_ITEMS(i, n) param.Set(i, param[i] - T(lr) * grad[i]);
+KERNEL(sgd, Tensors all, double lr) {
+  all.ForEach([&](const Tensor& t, int64 i) { t.param.Set(i, t.param[i] - T(lr) * t.grad[i]); });
 }
 
-KERNEL momentum(int64 n, Operand grad, Operand param, Operand velocity, double lr, double decay) {
-  FOR_ITEMS(i, n) {
-    const T v = T(decay) * velocity[i] - T(lr) * grad[i];
-    velocity.Set(i, v);
-    param.Set(i, param[i] + v);
-  }
+KERNEL(momentum, Tensors all, double lr, double decay) {
+  all.ForEach([&](const Tensor& t, int64 i) {
+    const T v = T(decay) * t.first[i] - T(lr) * t.grad[i];
+    t.first.Set(i, v);
+    t.param.Set(i, t.param[i] + v);
+  });
 }
 
-KERNEL nesterov(int64 n, Operand grad, Operand param, Operand velocity, double lr, double decay) {
-  FOR_ITEMS(i, n) {
-    const T m = decay, step = T(lr) * grad[i], v = m * velocity[i] - step;
-    velocity.Set(i, v);
-    param.Set(i, param[i] + (m * m * v - (1 + m) * step));
-  }
+KERNEL(nesterov, Tensors all, double lr, double decay) {
+  all.ForEach([&](const Tensor& t, int64 i) {
+    const T m = decay, step = T(lr) * t.grad[i], v = m * t.first[i] - step;
+    t.first.Set(i, v);
+    t.param.Set(i, t.param[i] + (m * m * v - (1 + m) * step));
+  });
 }
 
-KERNEL adagrad(int64 n, Operand grad, Operand param, Operand squares, double lr, double eps) {
-  FOR_ITEMS(i, n) {
-    const T g = Squarable(grad[i]), total = squares[i] + g * g;
-    squares.Set(i, total);
-    param.Set(i, param[i] - T(lr) * g / (sqrt(total) + T(eps)));
-  }
+KERNEL(adagrad, Tensors all, double lr, double eps) {
+  all.ForEach([&](const Tensor& t, int64 i) {
+    const T g = Squarable(t.grad[i]), total = t.first[i] + g * g;
+    t.first.Set(i, total);
+    t.param.Set(i, t.param[i] - T(lr) * g / (sqrt(total) + T(eps)));
+  });
 }
 
-KERNEL rmsprop(int64 n, Operand grad, Operand param, Operand squares, double lr, double alpha, double eps) {
-  FOR_ITEMS(i, n) {
-    const T g = Squarable(grad[i]), mean = T(alpha) * Recovered(squares[i]) + T(1 - alpha) * g * g;
-    squares.Set(i, mean);
-    param.Set(i, param[i] - T(lr) * g / (sqrt(mean) + T(eps)));
-  }
+KERNEL(rmsprop, Tensors all, double lr, double alpha, double eps) {
+  all.ForEach([&](const Tensor& t, int64 i) {
+    const T g = Squarable(t.grad[i]), mean = T(alpha) * Recovered(t.first[i]) + T(1 - alpha) * g * g;
+    t.first.Set(i, mean);
+    t.param.Set(i, t.param[i] - T(lr) * g / (sqrt(mean) + T(eps)));
+  });
 }
 
-KERNEL adam(int64 n, Operand grad, Operand param, Operand first, Operand second, double alpha_t, double beta1,
-            double beta2, double eps, double eta, double weight_decay_rate) {
+KERNEL(adam, Tensors all, double alpha_t, double beta1, double beta2, double eps, double eta, double weight_decay_rate) {
   const T rate1 = 1 - beta1, rate2 = 1 - beta2, step = eta * alpha_t, decay = eta * weight_decay_rate;
-  FOR_ITEMS(i, n) {
-    const T g = Squarable(grad[i]), p = param[i];
-    T m = first[i], v = Recovered(second[i]);
+  all.ForEach([&](const Tensor& t, int64 i) {
+    const T g = Squarable(t.grad[i]), p = t.param[i];
+    T m = t.first[i], v = Recovered(t.second[i]);
     m += rate1 * (g - m);
     v += rate2 * (g * g - v);
-    first.Set(i, m);
-    second.Set(i, v);
-    param.Set(i, p - (step * m / (sqrt(v) + T(eps)) + decay * p));
+    t.first.Set(i, m);
+    t.second.Set(i, v);
+    t.param.Set(i, p - (step * m / (sqrt(v) + T(eps)) + decay * p));
+  });
+}
+
+KERNEL(chunk_squares, Tensors all, Flat sums) {
+  FOR_ROWS(chunk, all.chunks) {
+    T sum = 0;
+    const Tensor t = all.CopyOf(chunk);
+    all.ForItems(t, chunk, [&](int64 i) { sum += t.grad[i] * t.grad[i]; });
+    sum = BlockSum(sum);
+    if (threadIdx.x == 0) sums.Set(chunk, sum);
   }
+}
+
+KERNEL(scale, Tensors all, Array factor) {
+  all.ForEach([&](const Tensor& t, int64 i) { t.param.Set(i, t.param[i] * factor[0]); });
 }

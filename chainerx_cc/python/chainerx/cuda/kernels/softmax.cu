@@ -1,40 +1,17 @@
 // Softmax and cross-entropy. One block works on each row, and its size is a power of two.
 
-constexpr int kMaxThreads = 256;
-
-// Combines the values of all the block's threads, and gives each of them the result.
-template <class V, class Combine>
-DEVICE V AcrossBlock(V value, Combine combine) {
-  __shared__ V partial[kMaxThreads];
-  const unsigned me = threadIdx.x;
-  partial[me] = value;
-  __syncthreads();
-  for (unsigned span = blockDim.x / 2; span > 0; span /= 2) {
-    if (me < span) partial[me] = combine(partial[me], partial[me + span]);
-    __syncthreads();
-  }
-  value = partial[0];
-  __syncthreads();  // Or a fast thread's next call would overwrite the result.
-  return value;
-}
-
-template <class V>
-DEVICE V BlockSum(V value) {
-  return AcrossBlock(value, [](V a, V b) { return a + b; });
-}
-
 // A row's maximum, and the sum of exp(x - top) over it.
 struct Normalizer {
-  DEVICE Normalizer(const Operand& x, int64 start, int64 n) : top(x[start]), sum(0) {
+  DEVICE Normalizer(Array x, int64 start, int64 n) : top(x[start]), sum(0) {
     FOR_COLUMNS(j, n) top = fmax(top, x[start + j]);
-    top = AcrossBlock(top, [](T a, T b) { return fmax(a, b); });
+    top = AcrossThreads(top, [](T a, T b) { return fmax(a, b); }, blockDim.x, 1);
     FOR_COLUMNS(j, n) sum += exp(x[start + j] - top);
     sum = BlockSum(sum);
   }
   T top, sum;
 };
 
-KERNEL softmax(int64 rows, int64 n, Operand y, Operand x, int64 is_log) {
+KERNEL(softmax, int64 rows, int64 n, Array y, Array x, int64 is_log) {
   FOR_ROWS(row, rows) {
     const int64 start = row * n;
     const Normalizer z(x, start, n);
@@ -45,7 +22,7 @@ KERNEL softmax(int64 rows, int64 n, Operand y, Operand x, int64 is_log) {
   }
 }
 
-KERNEL softmax_grad(int64 rows, int64 n, Operand gx, Operand y, Operand gy, int64 is_log) {
+KERNEL(softmax_grad, int64 rows, int64 n, Array gx, Array y, Array gy, int64 is_log) {
   FOR_ROWS(row, rows) {
     const int64 start = row * n;
     T sum = 0;
@@ -59,14 +36,14 @@ KERNEL softmax_grad(int64 rows, int64 n, Operand gx, Operand y, Operand gy, int6
 }
 
 // The weight of one row in the mean. A single block runs this kernel and the next.
-KERNEL label_weight(int64, int64 n, Operand weight, Operand labels, int64 ignored) {
+KERNEL(label_weight, int64, int64 n, Array weight, Array labels, int64 ignored) {
   int64 counted = 0;
   FOR_COLUMNS(j, n) counted += labels.Integer(j) != ignored;
   counted = BlockSum(counted);
   if (threadIdx.x == 0) weight.Set(0, T(1) / (counted > 0 ? counted : 1));
 }
 
-KERNEL weighted_sum(int64, int64 n, Operand out, Operand losses, Operand weight) {
+KERNEL(weighted_sum, int64, int64 n, Array out, Array losses, Array weight) {
   double sum = 0;
   FOR_COLUMNS(j, n) sum += losses[j];
   sum = BlockSum(sum);
@@ -75,8 +52,8 @@ KERNEL weighted_sum(int64, int64 n, Operand out, Operand losses, Operand weight)
 
 // Also finds the weighted gradient for the logits, unless `slope` is null.
 // A bad label's loss is NaN, so that it shows, but its gradient is 0, so that it harms no weight before it is reported.
-KERNEL cross_entropy(int64 rows, int64 n, Operand losses, Operand slope, Operand x, Operand labels, Operand weight,
-                     int64 can_ignore, int64 ignored, Fault* fault) {
+KERNEL(cross_entropy, int64 rows, int64 n, Array losses, Array slope, Array x, Array labels, Array weight,
+       int64 can_ignore, int64 ignored, Fault* fault) {
   FOR_ROWS(row, rows) {
     const int64 start = row * n, label = labels.Integer(row);
     const bool is_ignored = can_ignore && label == ignored;

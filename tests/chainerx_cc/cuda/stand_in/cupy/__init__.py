@@ -2,16 +2,17 @@
 
 NumPy does the arithmetic, and the host's C++ compiler builds the backend's own kernel sources. It is as strict as a
 GPU: its addresses fault on the host, its arrays do not mix with NumPy's, and work must be on the current device.
-``cupy.machine`` counts copies and waits, and notes each call so that it can be checked against the real CuPy.
+``cupy.machine`` counts launches, memory, copies and waits, and notes each call for a check against the real CuPy.
 """
 
 import functools
+import os
 import types
 
 import numpy
 
 from cupy import cuda, machine
-from cupy._array import compute, ndarray, uploaded
+from cupy._array import check_overlaps, compute, ndarray, uploaded
 from cupy._compiler import RawModule
 from cupy.machine import noted
 
@@ -27,7 +28,7 @@ def asarray(a, dtype=None, order=None):
 
 @noted("array")
 def array(obj, dtype=None, copy=True):
-    return obj.copy().astype(dtype or obj.dtype) if isinstance(obj, ndarray) else uploaded(numpy.array(obj, dtype))
+    return obj.copy().astype(dtype or obj.dtype) if isinstance(obj, ndarray) else uploaded(numpy.asarray(obj, dtype))
 
 
 @noted("asnumpy")
@@ -38,7 +39,36 @@ def asnumpy(a):
 @noted("copyto")
 def copyto(dst, src, casting="same_kind"):
     with dst.device:
-        compute(numpy.copyto, dst, asarray(src) if isinstance(src, ndarray) else src, casting=casting)
+        if not isinstance(src, ndarray):
+            return compute(numpy.copyto, dst, src, casting=casting)
+        source = asarray(src)
+    check_overlaps(dst, [source])
+    machine.count_launch("copyto")
+    machine.enqueue(lambda: numpy.copyto(dst._host, source._host, casting))
+
+
+@noted("amin")
+def amin(a, axis=None, out=None, keepdims=False):
+    return a.min(axis=axis, out=out, keepdims=keepdims)
+
+
+def _product(function, a, b, out):
+    if machine.is_idle and out is not None:
+        machine.count_launch(function.__name__)
+        return out
+    return compute(function, a, b, **{} if out is None else {"out": out})
+
+
+@noted("dot")
+def dot(a, b, out=None):
+    assert out is None or out.flags.c_contiguous
+    return _product(numpy.dot, *(x if x.flags.forc else x.copy() for x in (a, b)), out)
+
+
+@noted("matmul")
+def matmul(a, b, out=None):
+    """A batch of matrices is first made contiguous, even if it repeats one."""
+    return _product(numpy.matmul, *(x if x.flags.c_contiguous else x.copy() for x in (a, b)), out)
 
 
 @noted("from_dlpack")
@@ -60,7 +90,28 @@ def _adapted_module(name, module):
 
 
 linalg = _adapted_module("linalg", numpy.linalg)
-random = _adapted_module("random", numpy.random.RandomState(0))
+random = types.ModuleType("cupy.random")
+_generators = {}
+
+
+def _generator():
+    """Each device has its own, which is made at its first use."""
+    if not machine.DEVICE_COUNT:
+        raise RuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+    machine.contexts.add(device := machine.thread.device)
+    if device not in _generators:
+        _generators[device] = numpy.random.RandomState(int(os.environ.get("CUPY_SEED", 0)))
+    return _generators[device]
+
+
+def _random_function(name):
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return lambda *args, **kwargs: _adapted(_generator(), "random.", name)(*args, **kwargs)
+
+
+random.__getattr__ = _random_function
+random.reset_states = noted("random.reset_states")(_generators.clear)
 
 
 def __getattr__(name):

@@ -32,6 +32,10 @@ class ndarray:
         return cuda.Device(self._memory.device_id)
 
     @property
+    def __cuda_array_interface__(self):
+        return self._host.__array_interface__ | {"data": (self.data.ptr, False)}
+
+    @property
     def T(self):
         return self.transpose()
 
@@ -47,7 +51,9 @@ class ndarray:
 
     @noted("ndarray.copy", is_method=True)
     def copy(self, order="C"):
+        """On the current device, wherever the array is."""
         machine.catch_up()
+        machine.count_launch("copy")
         return _wrapped(self._host.copy(order), [])
 
     def __array__(self, *args, **kwargs):
@@ -60,6 +66,8 @@ class ndarray:
         return noted(function.__name__)(functools.partial(compute, function))(*args, **kwargs)
 
     def __dlpack__(self, *, stream=None, **options):
+        if stream not in (None, -1):
+            cuda.get_current_stream().record()  # Of the current device, wherever the array is.
         return self
 
     def __dlpack_device__(self):
@@ -94,10 +102,21 @@ def _index(key):
 
 
 def uploaded(host):
-    if host.dtype.kind not in "biufc":
+    if host.dtype.kind not in "biufc" and host.dtype.name != "bfloat16":
         raise TypeError(f"Unsupported dtype {host.dtype}")
-    machine.events["to_device"] += 1
-    return _wrapped(host.copy(), [])
+    source = numpy.require(host, requirements="C")
+    array = _wrapped(numpy.empty_like(source), [])
+    cuda.copy_from_host(array._host.ctypes.data, source.ctypes.data, source.nbytes)
+    machine.keep(source)  # CuPy holds the array, which need not hold its memory.
+    return array
+
+
+def check_overlaps(target, sources):
+    """CuPy copies a source that overlaps the target, but looks only at those whose memory begins at the same place."""
+    for source in sources:
+        same_items = source.__cuda_array_interface__ == target.__cuda_array_interface__
+        if source._memory.ptr != target._memory.ptr and not same_items:
+            assert not numpy.shares_memory(source._host, target._host), "a kernel reads what it is writing"
 
 
 def _unwrapped(value, sources):
@@ -139,9 +158,14 @@ def compute(function, *args, **kwargs):
     with numpy.errstate(all="ignore"):
         result = function(*_unwrapped(args, sources), **{k: _unwrapped(v, sources) for k, v in kwargs.items()})
     result = _wrapped(result, sources)
+    name = getattr(function, "__name__", "")
+    target = args[0] if name.startswith("__i") or name in ("setitem", "fill") else kwargs.get("out")
     is_view = isinstance(result, ndarray) and len(sources) == 1 and result._memory is sources[0]._memory
-    if is_view and not getattr(function, "__name__", "").startswith("__i") and "out" not in kwargs:
+    if is_view and target is None:
         return result
+    machine.count_launch(name)
+    if isinstance(target, ndarray):
+        check_overlaps(target, sources)
     if any(source._memory.device_id != machine.thread.device for source in sources):
         raise ValueError("The device where the array resides is different from the current device")
     return result
@@ -160,6 +184,12 @@ def _method(name):
     return noted(f"ndarray.{name}", is_method=True)(lambda *a, **k: compute(getattr(numpy.ndarray, name), *a, **k))
 
 
+def _min(self, axis=None, out=None, keepdims=False):
+    if out is not None:  # as in CuPy 14.2
+        raise TypeError("min mishandles out=")
+    return compute(numpy.ndarray.min, self, axis, keepdims=keepdims)
+
+
 def _host_method(name):
     return lambda self, *args: getattr(self.get(), name)(*args)
 
@@ -172,10 +202,11 @@ def _attach():
             setattr(ndarray, f"__{form}{name}__", _operator(f"__{form}{name}__"))
     for name in ("neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"):
         setattr(ndarray, f"__{name}__", _operator(f"__{name}__"))
-    methods = """all any argmax argmin astype clip cumsum dot fill flatten max mean min prod ravel repeat reshape
+    methods = """all any argmax argmin astype clip cumsum dot fill flatten max mean prod ravel repeat reshape
         squeeze std sum swapaxes take transpose var view"""
     for name in methods.split():
         setattr(ndarray, name, _method(name))
+    ndarray.min = noted("ndarray.min", is_method=True)(_min)
     for name in ("item", "tolist", "__float__", "__int__", "__bool__", "__repr__", "__format__"):
         setattr(ndarray, name, _host_method(name))
 

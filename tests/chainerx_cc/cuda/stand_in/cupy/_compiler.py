@@ -1,6 +1,7 @@
 """RawModule, built by the host's C++ compiler."""
 
 import ctypes
+import functools
 import hashlib
 import os
 import re
@@ -20,11 +21,13 @@ _FAILURES = {
     2: "an array is not in the current device's memory",
     3: "some threads missed a barrier",
 }
+_HOST_OPTIONS = ("--std=c++20", "-U_FORTIFY_SOURCE")  # A fortified jump may not change stacks.
+_HEADERS = "".join(path.read_text() for path in sorted(INCLUDE.iterdir()))
 _scratch = tempfile.TemporaryDirectory()
 
 
 def _compile(code, *options):
-    command = [os.environ.get("CXX", "c++"), "-xc++", "-", f"-I{INCLUDE}", *options]
+    command = [os.environ.get("CXX", "c++"), "-xc++", "-", f"-I{INCLUDE}", *options, *_HOST_OPTIONS]
     result = subprocess.run(command, input=code, text=True, capture_output=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
@@ -33,16 +36,17 @@ def _compile(code, *options):
 def _build(code, options):
     # Processes share their libraries through CuPy's own setting.
     folder = Path(os.environ.get("CUPY_CACHE_DIR", _scratch.name))
-    path = folder / f"{hashlib.sha1(code.encode()).hexdigest()}.so"
+    path = folder / f"{hashlib.sha1((_HEADERS + code).encode()).hexdigest()}.so"
     if not path.exists():
         names = re.findall(r"__attribute__\(\(used\)\) void (\w+)\(", _compile(code, "-E", "-P", *options))
-        lines = [code, f"#define HAS_BARRIERS {int('__syncthreads' in code)}", "#include <grid.h>"]
+        lines = [code, "#include <grid.h>"]
         lines += [
             f'extern "C" int run_{name}(const int64* h, const char* p) {{ return stand_in::Launch({name}, h, p); }}'
             for name in names
         ]
         partial = path.with_suffix(f".{os.getpid()}")
-        _compile("\n".join(lines), "-shared", "-fPIC", "-o", partial, *options)
+        # A kernel may have the name of a function of the C library.
+        _compile("\n".join(lines), "-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", partial, *options)
         partial.replace(path)
     return ctypes.PyDLL(str(path))  # It keeps the interpreter lock, since the grid's state is global.
 
@@ -60,12 +64,10 @@ def _packed(arg):
 class RawModule:
     @noted("RawModule", is_method=True)
     def __init__(self, code, *, options=()):
-        self._library = _build(code, options)
+        self._library = functools.cache(lambda: _build(code, options))
 
     @noted("RawModule.get_function", is_method=True)
     def get_function(self, name):
-        entry = getattr(self._library, f"run_{name}")
-
         @noted("RawKernel.__call__")
         def launch(grid, block, args):
             (blocks,), (threads,) = grid, block
@@ -74,10 +76,11 @@ class RawModule:
             header = struct.pack(f"{4 + len(args)}q", blocks, threads, machine.thread.device + 1, len(args), *sizes)
 
             def run():
-                status = entry(header, b"".join(data))
+                status = getattr(self._library(), f"run_{name}")(header, b"".join(data))
                 assert status == 0, f"{name}: {_FAILURES[status]}"
 
-            machine.events["launch"] += 1
-            machine.enqueue(run)
+            machine.count_launch(name, blocks, len(args))
+            if not machine.is_idle:
+                machine.enqueue(run)
 
         return launch

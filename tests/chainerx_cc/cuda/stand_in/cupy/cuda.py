@@ -2,6 +2,7 @@
 
 import ctypes
 import types
+import weakref
 
 import numpy
 
@@ -9,6 +10,7 @@ from cupy import machine
 from cupy.machine import noted
 
 _pinned = []
+_pinned_sizes = {}
 
 
 def _wait():
@@ -62,11 +64,56 @@ class Device:
 
 
 class Event:
-    """Only its type is used."""
+    def __init__(self):
+        self.done = False
+        machine.recorded[machine.thread.device] += 1
+        machine.enqueue(lambda: setattr(self, "done", True))
 
 
 class Stream:
-    """Only its type is used."""
+    """There is one queue for all of them."""
+
+    @noted("cuda.Stream.record", is_method=True)
+    def record(self):
+        return Event()
+
+    @noted("cuda.Stream.synchronize", is_method=True)
+    def synchronize(self):
+        _wait()
+
+
+get_current_stream = noted("cuda.get_current_stream")(Stream)
+
+
+class PinnedMemoryPointer(bytearray):
+    """A copy from it is made when the device gets to it. Once it is dropped, the pool gives it to another."""
+
+    def __init__(self, size):
+        super().__init__(size)
+        self.ptr = numpy.frombuffer(self, numpy.uint8).ctypes.data
+        _pinned_sizes[self.ptr] = size
+
+    def __del__(self):
+        del _pinned_sizes[self.ptr]
+
+
+alloc_pinned_memory = noted("cuda.alloc_pinned_memory")(PinnedMemoryPointer)
+
+
+def is_pinned(address):
+    return any(0 <= address - start < size for start, size in list(_pinned_sizes.items()))
+
+
+def copy_from_host(target, source, size):
+    """Between host addresses. Pageable memory is read at once."""
+    machine.events["to_device"] += 1
+    held = None if is_pinned(source) else ctypes.string_at(source, size)
+
+    def copy():
+        assert held is not None or is_pinned(source), "pinned memory was freed before the device had read it"
+        ctypes.memmove(target, source if held is None else held, size)
+
+    machine.enqueue(copy)
 
 
 class UnownedMemory:
@@ -82,7 +129,10 @@ class Memory:
     def __init__(self, host):
         self._owner, self.size, self.device_id = host, host.nbytes, machine.thread.device
         self.ptr = machine.tagged(host.ctypes.data, self.device_id) if self.size else 0
-        machine.keep(self)
+        machine.keep(host)
+        machine.contexts.add(self.device_id)
+        machine.count_memory(self.size)
+        weakref.finalize(self, machine.count_memory, -self.size)
 
 
 class MemoryPointer:
@@ -91,8 +141,15 @@ class MemoryPointer:
         assert 0 <= offset <= mem.size
         self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
 
+    @noted("cuda.MemoryPointer.copy_from_host_async", is_method=True)
+    def copy_from_host_async(self, mem, size, stream=None):
+        assert self.device_id == machine.thread.device and self.ptr + size <= self.mem.ptr + self.mem.size
+        copy_from_host(machine.untagged(self.ptr), mem, size)
+
 
 @noted("cuda.alloc")
 def alloc(size):
-    # All bits set is NaN, so an item that a kernel fails to write shows.
-    return MemoryPointer(Memory(numpy.frombuffer(bytearray(b"\xff") * size, numpy.uint8)), 0)
+    host = numpy.empty(size, numpy.uint8)
+    if not machine.is_idle:
+        host.fill(0xFF)  # All bits set is NaN, so an item that a kernel fails to write shows.
+    return MemoryPointer(Memory(host), 0)

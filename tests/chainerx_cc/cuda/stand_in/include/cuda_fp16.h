@@ -1,6 +1,7 @@
 // The part of CUDA C++ that the kernels use, for the host's compiler. Every source includes this header first.
 
 #include <math.h>
+#include <setjmp.h>
 #include <ucontext.h>
 
 #define __global__ __attribute__((used))
@@ -28,6 +29,8 @@ void atomicAdd(V* total, V x) {
 }
 inline void __threadfence_system() {}
 
-// Where a source has barriers, each thread of a block is a coroutine that runs until its next one.
-static ucontext_t scheduler, coroutines[1024];
-inline void __syncthreads() { swapcontext(&coroutines[threadIdx.x], &scheduler); }
+// Each thread of a block is a coroutine that runs until its next barrier. Unlike swapcontext, a jump is no system call.
+static jmp_buf scheduler, coroutines[1024];
+inline void __syncthreads() {
+  if (!_setjmp(coroutines[threadIdx.x])) _longjmp(scheduler, 1);
+}
