@@ -8,7 +8,7 @@ CXX_SOURCES := $(shell find chainerx_cc examples -name '*.cc' -o -name '*.h')
 CMAKE := cmake -G Ninja -DCHAINERX_WERROR=ON -S .
 BLAS = $(shell $(BIN)/python -c "from chainerx import _blas; print(_blas.library_path())")
 
-.PHONY: mnist test lint format benchmark reference cpp-example sanitize aarch64 clean
+.PHONY: mnist test lint format benchmark reference cpp-example sanitize aarch64 cupy gpu-check clean
 
 mnist: $(VENV)/.installed $(VENV)/.extra-plot
 	$(BIN)/python examples/mnist/train_mnist.py $(ARGS)
@@ -58,6 +58,13 @@ aarch64: $(VENV)/.created
 	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	cmake --build build/aarch64 --target portable
 
+# Lets `make test` check the cuda backend against the real CuPy and NVRTC, which need no GPU.
+cupy: $(VENV)/cupy/.installed
+
+# A first run on a GPU. It uses $(PYTHON) with the packages that it has, and no network.
+gpu-check:
+	$(PYTHON) tools/gpu_check.py $(ARGS)
+
 clean:
 	rm -rf build dist $(VENV) *.egg-info chainerx_cc/python/chainerx/*.so
 
@@ -68,6 +75,10 @@ $(VENV)/.created: pyproject.toml
 
 $(VENV)/.extra-%: $(VENV)/.created
 	$(BIN)/python -m pip install -q $$($(BIN)/python tools/requirements.py $*)
+	touch $@
+
+$(VENV)/cupy/.installed: $(VENV)/.created
+	$(BIN)/python -m pip install -q --upgrade --no-deps --target $(@D) $$($(BIN)/python tools/requirements.py test-cupy)
 	touch $@
 
 $(VENV)/.installed: $(VENV)/.created setup.py CMakeLists.txt $(CXX_SOURCES)
