@@ -15,6 +15,7 @@ from chainer.configuration import config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.utils import type_check
 from chainer.variable import Parameter, Variable, VariableNode, _check_gradient, as_variable
+from chainerx import _core
 
 __all__ = ["FunctionNode", "grad"]
 
@@ -189,6 +190,8 @@ class FunctionNode:
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
         """Runs the function on Variables or arrays, and links it into the graph."""
         variables = [as_variable(x) for x in inputs]
+        if (scope := _core.lifted()) is not None:
+            return scope.apply(self, variables)
         arrays = tuple(x._stored_array_ for x in variables)
         if not backend.is_arrays_compatible(arrays):
             kinds = ", ".join(str(type(array)) for array in arrays)

@@ -16,6 +16,7 @@ from chainer.configuration import config
 from chainer.functions._axes import Axes, integers
 from chainer.functions._checks import fail, require_same_dtype, require_same_shape
 from chainer.utils.argument import parse_kwargs
+from chainerx import _core
 from chainerx import ndarray as Array
 
 __all__ = ["batch_normalization", "fixed_batch_normalization"]
@@ -59,7 +60,7 @@ def batch_normalization(
         require_same_shape(gamma=gamma, beta=beta)
         require_same_dtype(gamma=gamma, beta=beta)
     axes = _reduced_axes(x.shape, gamma.shape, axis)
-    if x.size == gamma.size:
+    if x.size == gamma.size and not _core.batchers():  # There it may be refused instead.
         warnings.warn(
             f"A batch with no more than one sample, of shape {x.shape}, was given to batch_normalization, so the "
             "output is beta whatever the input. Is chainer.config.train still True, or is this a last, short batch?",

@@ -14,7 +14,7 @@ from chainer.function_node import FunctionNode
 from chainer.functions._circumstances import Circumstances
 from chainer.functions._subgraphs import CoreSubgraph, PythonSubgraph
 from chainer.variable import Variable
-from chainerx import is_float
+from chainerx import _core, is_float
 
 __all__ = ["forget"]
 
@@ -58,7 +58,7 @@ class Forget(FunctionNode):
 
     def apply(self, inputs: Iterable[Any]) -> tuple[Variable, ...]:
         self._xs = [x if isinstance(x, Variable) else Variable(x, requires_grad=is_float(x.dtype)) for x in inputs]
-        if not config.enable_backprop:
+        if not config.enable_backprop or _core.lifted() is not None:  # A transform needs the whole graph.
             return self._call()
         # The first run makes a graph, which shows what func has used. Where the run cannot be repeated, it is kept.
         self._circumstances = Circumstances(self.func)

@@ -12,6 +12,7 @@ from chainer.links.convolution import *
 from chainer.links.convolution_variants import *
 from chainer.links.dense import *
 from chainer.links.elementwise import *
+from chainer.links.ensemble import *
 from chainer.links.gru_cells import *
 from chainer.links.layer_norms import *
 from chainer.links.lora import *

@@ -1,6 +1,7 @@
 #include "autograd/backward.h"
 #include "autograd/pullback.h"
 #include "bindings/bindings.h"
+#include "bindings/transforms.h"
 #include "kernels/copy.h"
 #include "ops/views.h"
 
@@ -164,9 +165,20 @@ uint64_t KeepMask(const Indices& indices) {
   return mask;
 }
 
+py::object RunRule(const py::str& name, const py::function& gradient, const Arrays& gys, const SavedValues& values) {
+  try {
+    return gradient(gys, SavedValues(values));
+  } catch (const py::error_already_set& error) {
+    const py::handle batcher = RefusingBatcher(error);
+    if (!batcher) throw;
+    return batcher.attr("loop_gradient")(name, gradient, gys, SavedValues(values));
+  }
+}
+
 Arrays Define(const py::str& name, const MaybeArrays& inputs, const MaybeArrays& results, const py::function& gradient,
               const Indices& keep_inputs, const Indices& keep_outputs) {
   NoteCustomGradient(name);
+  NoteDefinition(name, ToArrays(inputs), ToArrays(results));
   Arrays outputs;
   for (const Array& result : results) outputs.push_back(result ? result.View() : result);
   // The rule holds the string, and so keeps the node's name alive for as long as the node is in a graph.
@@ -177,7 +189,7 @@ Arrays Define(const py::str& name, const MaybeArrays& inputs, const MaybeArrays&
            for (int i = 0; i < s.input_count(); ++i)
              values.inputs.push_back(s.x(i)), values.needed.push_back(s.needs(i));
            for (int i = 0; i < s.output_count(); ++i) values.outputs.push_back(s.y(i)), gys.push_back(s.gy(i));
-           Arrays gxs = ToOutputs(gradient(gys, std::move(values)));
+           Arrays gxs = ToOutputs(RunRule(name, gradient, gys, values));
            if (gxs.size() != s.input_count()) {
              throw GradientError(std::string(name), " returned ", gxs.size(), " gradients for ", s.input_count(),
                                  " inputs");
@@ -253,6 +265,7 @@ void BindAutograd(py::module_& m) {
       "backward_with",
       [](const Arrays& outputs, const MaybeArrays& gys, bool differentiable, bool keep_graph, bool retain_grad,
          std::optional<double> loss_scale, py::handle observe) {
+        if (Lifted()) throw std::runtime_error("backward cannot store gradients inside a transform: use chainer.grad");
         const RuleObserver observer = ObserverOf(observe);
         Backward(outputs,
                  {kDefaultGraph, differentiable, keep_graph, retain_grad, loss_scale,

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "bindings/bindings.h"
-#include "ops/op.h"
+#include "bindings/transforms.h"
 
 // Shows operations to Python, and runs them for it: see chainerx/_tracing.py.
 
@@ -24,19 +24,6 @@ py::object FromKey(const Key& key) {
     }
   }
   return py::tuple(items);
-}
-
-py::object ToPython(const Argument& argument) {
-  return std::visit(
-      []<class T>(const T& value) {
-        if constexpr (std::is_same_v<T, Key>) {
-          return FromKey(value);
-        } else {
-          return py::cast(value,
-                          std::is_pointer_v<T> ? py::return_value_policy::reference : py::return_value_policy::copy);
-        }
-      },
-      argument);
 }
 
 Argument ToArgument(py::handle value) {
@@ -109,8 +96,21 @@ class PythonTracer : public Tracer {
 
 }  // namespace
 
+py::object ToPython(const Argument& argument) {
+  return std::visit(
+      []<class T>(const T& value) {
+        if constexpr (std::is_same_v<T, Key>) {
+          return FromKey(value);
+        } else {
+          return py::cast(value,
+                          std::is_pointer_v<T> ? py::return_value_policy::reference : py::return_value_policy::copy);
+        }
+      },
+      argument);
+}
+
 void NoteCustomGradient(py::handle name) {
-  if (IsTracing()) static_cast<PythonTracer*>(CurrentObserver())->listener.attr("custom_gradient")(name);
+  if (Observer* tracer = ProgramTracer()) static_cast<PythonTracer*>(tracer)->listener.attr("custom_gradient")(name);
 }
 
 void BindTracing(py::module_& m) {
@@ -152,9 +152,12 @@ void BindTracing(py::module_& m) {
     const PythonTracer tracer(listener);
     return function();
   });
-  m.def("is_tracing", IsTracing);
+  // Whether something follows the operations, so that they must run as they are written.
+  m.def("is_tracing", [] { return IsTracing() || Lifted(); });
+  m.def("is_listening", [] { return ProgramTracer() != nullptr; });
   m.def("label_of", [](const Array& a) { return a.body()->label; });
   m.def("relabel", Relabel);
+  BindTransforms(m);
 }
 
 }  // namespace chainerx

@@ -1,3 +1,4 @@
+#include "bindings/transforms.h"
 #include "front/framework.h"
 #include "kernels/launch.h"
 #include "ops/views.h"
@@ -48,6 +49,24 @@ py::object MapNested(py::handle value, FunctionRef<py::object(py::handle)> f, in
 // Thrown on meeting a NumPy dtype that the core lacks.
 struct ForeignDtype {};
 
+// Inside a transform everything is in the core's graph. A NumPy or CuPy Variable gets a leaf there, which is noted with
+// it, so that its gradient can be handed on: see chainer/_graph/lifting.py.
+py::object Lift(py::handle variable, py::handle raw) {
+  if (!variable || framework().variable.requires_grad(variable).ptr() != Py_True) return Wrap(ImportArray(raw));
+  const auto lifted = py::reinterpret_borrow<py::dict>(Lifted());
+  const py::int_ key(reinterpret_cast<uintptr_t>(variable.ptr()));
+  if (lifted.contains(key)) {
+    const py::tuple entry = lifted[key];
+    if (raw.is(entry[1])) return entry[2];
+    lifted[py::int_(reinterpret_cast<uintptr_t>(entry.ptr()))] = entry;  // The Variable has been given another array.
+  }
+  const Array leaf = ImportArray(raw);
+  if (!IsFloat(leaf.dtype())) return Wrap(leaf);
+  MakeLeaf(leaf, kDefaultGraph);
+  lifted[key] = py::make_tuple(variable, raw, leaf);
+  return Wrap(leaf);
+}
+
 class Application;
 thread_local Application* current = nullptr;
 
@@ -78,7 +97,8 @@ class Application {
     py::object result = MapNested(CallBody(body), [&](py::handle item) { return ToVariable(item); });
     if (links) Link();
     if (!settings_.observed) return result;
-    if (settings_.backprop && (kind_ == Kind::kCore ? !in_other_graphs_ : replaced_)) Expose();
+    if (settings_.backprop && (kind_ == Kind::kCore ? !in_other_graphs_ && (replaced_ || !Lifted()) : replaced_))
+      Expose();
     node_.attr("_after_forward_")(RawInputs(), outputs_);
     return result;
   }
@@ -147,7 +167,12 @@ class Application {
   py::object Take(py::handle item) {
     Input input{.variable = {}, .raw = py::reinterpret_borrow<py::object>(item), .array = {}};
     if (framework().variable.Has(item)) input.variable = std::exchange(input.raw, RawArrayOf(item));
-    const Kind kind = KindOf(input.raw);
+    Kind kind = KindOf(input.raw);
+    if (kind == Kind::kNumpy && !DtypeOfNumpyArray(input.raw)) throw ForeignDtype{};
+    if ((kind == Kind::kNumpy || kind == Kind::kCupy) && Lifted()) {
+      input.raw = Lift(std::exchange(input.variable, {}), input.raw);
+      kind = Kind::kCore;
+    }
     if (kind == Kind::kUnknown && !input.variable) return input.raw;
     if (kind == Kind::kUnknown) throw py::value_error(Text(Name(), ": an input Variable has no array yet"));
     if (kind_ != Kind::kUnknown && kind != kind_) {
@@ -156,7 +181,6 @@ class Application {
                                 "; send the inputs and the model to one device"));
     }
     kind_ = kind;
-    if (kind == Kind::kNumpy && !DtypeOfNumpyArray(input.raw)) throw ForeignDtype{};
 
     input.array = kind == Kind::kCore ? Unwrap(input.raw) : ImportArray(input.raw);
     if (settings_.observed && settings_.backprop && kind == Kind::kCore && input.array.body()->vertex) {
@@ -178,13 +202,15 @@ class Application {
     } else if (kind_ != Kind::kCore) {
       mode.emplace(BackpropMode{.enabled = true, .first = kTape});
     }
-    const py::object traced = IsTracing() ? py::object(node_type_.attr("_spec_").attr("traced")) : py::object();
+    const py::object traced = ProgramTracer() ? py::object(node_type_.attr("_spec_").attr("traced")) : py::object();
     if (traced) body = traced;
     SmallVector<PyObject*, 8> args;
     for (const py::object& arg : args_) args.push_back(arg.ptr());
     if (PyObject* result = PyObject_VectorcallDict(body.ptr(), args.data(), args.size(), kwargs_.ptr()))
       return Steal(result);
     py::error_already_set error;
+    if (const py::handle batcher = RefusingBatcher(error))
+      return batcher.attr("loop_function")(Name(), body, args_, kwargs_ ? kwargs_ : py::dict());
     framework().explain_error(node_type_, error.value(), RawInputs());
     throw error;
   }
@@ -331,6 +357,12 @@ bool HasOwnBackward(PyTypeObject* node_type) {
 
 void BindApply(py::module_& m) {
   if (PyModule_AddFunctions(m.ptr(), functions) != 0) throw py::error_already_set();
+  m.def("lift", [](py::handle item) {
+    if (!Lifted()) throw ChainerxError("arrays are lifted only inside a transform");
+    const bool is_variable = framework().variable.Has(item);
+    const py::object raw = is_variable ? RawArrayOf(item) : py::reinterpret_borrow<py::object>(item);
+    return IsArray(raw) ? raw : Lift(is_variable ? item : py::handle(), raw);
+  });
 }
 
 }  // namespace chainerx

@@ -6,6 +6,7 @@ from typing import Any
 
 from chainer._graph.strategies import CORE_GRAPH, PYTHON_GRAPH, PythonGraph
 from chainer.variable import Variable, _check_gradient, as_variable
+from chainerx import _core
 
 _Gradients = Sequence[Any] | None
 
@@ -77,6 +78,10 @@ def grad(
     """
     _check_list("outputs", outputs)
     _check_list("inputs", inputs)
+    if (scope := _core.lifted()) is not None:
+        if set_grad:
+            raise RuntimeError("grad cannot store gradients inside a transform: use its results instead of set_grad")
+        inputs, outputs, grad_outputs, grad_inputs = scope.lift_for_grad(inputs, outputs, grad_outputs, grad_inputs)
     graph = _graph_of([*inputs, *outputs])
     on_core = graph is CORE_GRAPH
     gys = _gradients_for("outputs", grad_outputs, outputs)

@@ -120,6 +120,8 @@ def join_core_graph(node: "FunctionNode", arrays: Sequence[Any], results: Sequen
             # The core's own modes decide whether the pass is recorded.
             with using_config("enable_backprop", True):
                 gxs = dict(zip(indexes, node._observed_backward_(indexes, _variables(gys), totals)))
+            if (scope := _core.lifted()) is not None:
+                gxs = {i: scope.lift_gradient(node, gys, gx) for i, gx in gxs.items()}
         finally:
             node._core_retained_ = None
         return [_checked(node, info, gxs.get(i)) for i, info in enumerate(infos)] + [None] * len(own_graph)

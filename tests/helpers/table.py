@@ -18,7 +18,8 @@ Each record is one pytest item, which checks that
   contiguous, reversed and transposed inputs, on every device of ``DEVICES`` (routines: on the core's only);
 - the gradients in all those cases agree with the float64 ones, and those with finite differences, up to ``order``;
 - the inputs are left as they were;
-- its trace, made on other arrays, gives the same outputs and gradients, or is refused for working on the host.
+- its trace, made on other arrays, gives the same outputs and gradients, or is refused for working on the host;
+- its ``jvp`` agrees with finite differences, and its ``vmap``, and that of its gradient, with a loop.
 
 ``numpy.random`` is seeded before every call, so noise repeats.
 """
@@ -27,6 +28,7 @@ import dataclasses
 import itertools
 import os
 import re
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,6 +37,7 @@ import numpy as np
 import pytest
 
 import chainerx as cx
+from chainerx._tracing import random_state
 
 DEVICES = os.environ.get("TABLE_DEVICES", "@numpy native:0").split()
 FLOATS = tuple(os.environ.get("TABLE_FLOATS", "float16 float32 float64").split())  # The narrowest first.
@@ -173,6 +176,9 @@ class CoreArrays:
     def holding(self, array):
         return array
 
+    def unwrapped(self, variable):
+        return variable.chx_array
+
     def read(self, value):
         assert isinstance(value, cx.ndarray)
         assert value.device.name == self.device
@@ -198,6 +204,9 @@ class Variables(CoreArrays):
         import chainer
 
         return chainer.as_variable(array)
+
+    def unwrapped(self, variable):
+        return variable
 
     def read(self, value):
         import chainer
@@ -269,6 +278,11 @@ def _is_float(array):
 def _cast(array, dtype):
     with np.errstate(over="ignore"):
         return array.astype(dtype) if _is_float(array) else array
+
+
+def _another(a):
+    """A positive definite matrix, say, stays one when it is scaled. Labels are moved."""
+    return np.asarray(a * 0.75, a.dtype) if _is_float(a) else np.roll(a, 1, 0) if a.ndim else a
 
 
 def _assert_close(actual, expected, tolerance, what, elementwise=False):
@@ -343,6 +357,89 @@ class _Case:
             _noting(f"{dtype} edges", self.check_edges, kind, dtype)
         if kind.device.startswith("native"):
             _noting("its trace", self.check_trace, kind, seeds)
+        if seeds is not None and not kind.on_gpu:
+            _noting("its jvp", self.check_jvp, kind)
+        if self.arrays and not kind.on_gpu:
+            _noting("its vmap", self.check_vmap, kind, seeds)
+
+    def transformable(self, kind, arrays, places):
+        """The operation as a function of the Variables that a transform gives it for some of its arrays."""
+
+        def function(*variables):
+            values = [
+                kind.holding(kind.constant(a)) if i in self.leaves else kind.constant(a) for i, a in enumerate(arrays)
+            ]
+            for i, variable in zip(places, variables):
+                values[i] = kind.unwrapped(variable) if i in self.leaves else variable.array
+            return self.call(self.function, values, seed=False)
+
+        return function
+
+    def check_jvp(self, kind):
+        from chainer import transforms
+
+        points = [self.arrays[i] for i in self.leaves]
+        direction = [self.noise(point) for point in points]
+        np.random.seed(0)
+        given = ([kind.constant(a.copy()) for a in arrays] for arrays in (points, direction))
+        ys, slopes = transforms.jvp(self.transformable(kind, [a.copy() for a in self.arrays], self.leaves), *given)
+        up, down = (
+            self.derivative(kind, [np.asarray(p + step * d) for p, d in zip(points, direction)], [])
+            for step in (STEP, -STEP)
+        )
+        for i, (slope, high, low) in enumerate(
+            zip([s for s, y in zip(slopes, ys) if _is_float(y)], up, down, strict=True)
+        ):
+            tolerance = DIFFERENCE_TOLERANCE * self.op.condition * max(1, abs(high).max(initial=0))
+            _assert_close(_on_host(slope), (high - low) / (2 * STEP), tolerance, f"the tangent of output {i}")
+
+    def check_vmap(self, kind, seeds):
+        """Maps all the arrays; on the core also the first alone, and all but the first."""
+        from chainer import transforms
+
+        dtype = max(self.op.dtypes, key=FLOATS.index)
+        arrays = [_cast(a, dtype) for a in self.arrays]
+        everything = list(range(len(arrays)))
+        several = len(arrays) > 1 and kind.device.startswith("native")
+        for places in [everything, [0], everything[1:]] if several else [everything]:
+            outputs = self.transformable(kind, arrays, places)
+            moving = [k for k, i in enumerate(places) if i in self.leaves]
+
+            def with_gradients(*xs, outputs=outputs, moving=moving):
+                def of_leaves(*given):
+                    return [
+                        y
+                        for y in outputs(*({**dict(enumerate(xs)), **dict(zip(moving, given))}.values()))
+                        if _is_float(y)
+                    ]
+
+                ys, pullback = transforms.vjp(of_leaves, *(xs[k] for k in moving))
+                return [*ys, *pullback([kind.constant(seed.astype(y.dtype)) for seed, y in zip(seeds, ys)])]
+
+            examples = [[_another(arrays[i]) for i in places], [arrays[i] for i in places]]
+            for function in (outputs, with_gradients) if seeds and moving else (outputs,):
+                _noting(f"arrays {places}", self.compare_with_loop, kind, function, examples)
+
+    def compare_with_loop(self, kind, function, examples):
+        from chainer import as_variable, transforms
+
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "vmap: .* has no batching rule")
+                stacked = transforms.vmap(function)(*(kind.constant(np.stack(pair)) for pair in zip(*examples)))
+        except cx.TraceError as error:
+            # A record's own Python code may be the culprit; one of the library's must be named, or draw with NumPy.
+            cause = r"vmap: (?!the function)\w+ uses a value on the host|.* noise"
+            assert not isinstance(self.op.function, str) or re.match(cause, str(error))
+            return
+        for k, example in enumerate(examples):
+            before = random_state()
+            expected = function(*(as_variable(kind.constant(a.copy())) for a in example))
+            for i, (y, wanted) in enumerate(zip(map(_on_host, stacked), map(_on_host, expected), strict=True)):
+                assert (y.dtype, y.shape[1:]) == (wanted.dtype, wanted.shape)
+                if random_state() == before:  # Noise differs from the loop's.
+                    tolerance = TOLERANCE.get(y.dtype.name, 0) * GRADIENT_FACTOR * self.op.condition
+                    _assert_close(y[k, ...], wanted, tolerance, f"{function.__name__}[{i}] of example {k}")
 
     def check_trace(self, kind, seeds):
         def outputs(*arrays):
@@ -357,8 +454,7 @@ class _Case:
 
         core, dtype = CoreArrays(kind.device), max(self.op.dtypes, key=FLOATS.index)
         arrays = [_cast(a, dtype) for a in self.arrays]
-        # A positive definite matrix, say, stays one when it is scaled. The labels are moved.
-        others = [a * 0.75 if _is_float(a) else np.roll(a, 1, 0) if a.ndim else a for a in arrays]
+        others = list(map(_another, arrays))
         for function in (outputs, with_gradients) if seeds else (outputs,):
             try:
                 program = cx.trace(function, *(core.constant(np.asarray(a)) for a in others))

@@ -1,8 +1,11 @@
 """Runs a function once and writes down its operations."""
 
+import ctypes
 import functools
 import inspect
+import random
 import threading
+import types
 from collections.abc import Callable, Sequence
 from typing import NoReturn, ParamSpec, TypeVar
 
@@ -17,6 +20,7 @@ from chainerx._scopes import is_backprop_required
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_TRACERS = ("chainerx._tracing", "chainerx._batching")
 
 
 def trace(f: Callable[..., object], *arrays: ndarray) -> Program:
@@ -36,7 +40,7 @@ def trace(f: Callable[..., object], *arrays: ndarray) -> Program:
         finally:
             _listener.recordings.pop()
 
-    return run() if _core.is_tracing() else _core.listen(_listener, run)
+    return run() if _core.is_listening() else _core.listen(_listener, run)
 
 
 class _Function:
@@ -46,6 +50,15 @@ class _Function:
         self.name, self.tags, self._function = name, frozenset(tags), function
         self.signature = inspect.signature(function)
         self.parameters = tuple(self.signature.parameters)
+        self._is_plain = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in self.signature.parameters.values())
+
+    def bind(self, args: Sequence[object], kwargs: dict[str, object]) -> list[object]:
+        """The arguments of a call, one for each parameter."""
+        if len(args) == len(self.parameters) and not kwargs and self._is_plain:
+            return list(args)
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return list(bound.arguments.values())
 
     def __call__(self, *arguments: object) -> list[ndarray | None]:
         bound = inspect.BoundArguments(self.signature, dict(zip(self.parameters, arguments)))  # type: ignore[arg-type]
@@ -64,7 +77,12 @@ def operation(name: str, *tags: str, primitive: bool = False) -> Callable[[Calla
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
             if not _core.is_tracing():
                 return function(*args, **kwargs)
-            return _listener.call(descriptor(), primitive, function, args, kwargs)
+            run = functools.partial(function, *args, **kwargs)
+            if _core.is_listening():
+                run = functools.partial(_listener.call, descriptor(), primitive, run, descriptor().bind(args, kwargs))
+            if primitive and (batchers := _core.batchers()):
+                return batchers[0].primitive(descriptor(), descriptor().bind(args, kwargs), run)
+            return run()
 
         descriptor = functools.cache(lambda: _Function(name, call, tags))
         return call
@@ -80,17 +98,21 @@ def _layout(a: ndarray) -> object:
     return a.data_ptr + a.offset, a.shape, a.strides, a.dtype
 
 
-def _random_state() -> object:
-    state = leaves([numpy.random.get_state(legacy=False)])
-    return [part.tobytes() if isinstance(part, numpy.ndarray) else part for part in state]
+def random_state() -> list[bytes]:
+    """Something that changes when the global generator of ``numpy.random`` or of ``random`` is drawn from."""
+    # The generators' own memory. Their methods take longer to copy the state out than a small vmap takes in all.
+    generators = numpy.random.mtrand._rand, numpy.random.get_bit_generator(), random._inst  # type: ignore[attr-defined]
+    header = object.__basicsize__
+    return [ctypes.string_at(id(each) + header, type(each).__basicsize__ - header) for each in generators]
 
 
-def _culprit() -> str:
-    """The outermost function of the library that the traced code is in."""
+def culprit(tracer: types.CodeType) -> str:
+    """The outermost function of the library that the code which ``tracer`` has called is in."""
     name, frame = "the function", inspect.currentframe()
-    while frame is not None and frame.f_code is not _Recording.run.__code__:
+    while frame is not None and frame.f_code is not tracer:
         module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-        if module.startswith(("chainerx.", "chainer.functions.")) and module != __name__ and function.isidentifier():
+        is_library = module.startswith(("chainerx.", "chainer.functions.")) and module not in _TRACERS
+        if is_library and function.isidentifier():
             name = function.strip("_")
         frame = frame.f_back
     return name
@@ -109,7 +131,7 @@ class _Recording:
         self._allocated: dict[int, ndarray] = {}
         self._dependent: dict[int, ndarray] = {}
         self._backprop = is_backprop_required()
-        self._random_state = _random_state()
+        self._random_state = random_state()
         self._error: TraceError | None = None
 
     def run(self, f: Callable[..., object], arrays: Sequence[ndarray]) -> Program:
@@ -125,11 +147,12 @@ class _Recording:
 
     def _refuse(self, problem: str) -> NoReturn:
         functions = [operation.name for operation, _ in self._open if operation.is_function]
-        self._error = TraceError(f"trace: {functions[0] if functions else _culprit()} {problem}")
+        name = functions[0] if functions else culprit(_Recording.run.__code__)
+        self._error = TraceError(f"trace: {name} {problem}")
         raise self._error
 
     def _check_random_state(self) -> None:
-        if _random_state() != self._random_state:
+        if random_state() != self._random_state:
             self._refuse("draws from numpy.random on the host, and a program would repeat that draw for ever")
 
     def _output(self, item: object) -> object:
@@ -205,7 +228,7 @@ class _Recording:
                     self._dependent[result.data_ptr] = result
             operation.results.append(None if result is None else self._result(result))
         if is_random:
-            self._random_state = _random_state()
+            self._random_state = random_state()
         operation.inner = made.difference(operation.results)
         if not is_function:
             is_made = bool(operation.parts) and made.issuperset(filter(None, operation.results))
@@ -260,16 +283,12 @@ class _Listener(threading.local):
         for recording in self.recordings:
             recording.custom_gradient(name)
 
-    def call(
-        self, op: _Function, primitive: bool, function: Callable[..., _T], args: tuple, kwargs: dict[str, object]
-    ) -> _T:
-        bound = op.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
+    def call(self, op: _Function, primitive: bool, run: Callable[[], _T], arguments: list[object]) -> _T:
         results = None
         for recording in self.recordings:
-            recording.enter(op, list(bound.arguments.values()), not primitive, not primitive)
+            recording.enter(op, arguments, not primitive, not primitive)
         try:
-            result = function(*args, **kwargs)
+            result = run()
             results = _arrays_in(result)
             for array in results if primitive else ():
                 _core.relabel(array)
