@@ -17,6 +17,7 @@ FOLDERS = {
     "chainer.links": "links",
     "chainerx": "chainerx_cc/python/chainerx",
     "chainermn": "chainermn",
+    "onnx_chainer": "onnx_chainer",
 }
 
 

@@ -19,6 +19,7 @@ FOLDERS = {
     "functions": "chainer.functions",
     "links": "chainer.links",
     "chainermn": "chainermn",
+    "onnx_chainer": "onnx_chainer",
 }
 # Modules that share the layer of one that the manual names. The rest of chainer is with Variable.
 BESIDE = {
@@ -36,7 +37,7 @@ LAYERS |= {name: LAYERS[named] for named, names in BESIDE.items() for name in na
 def layer(module):
     package, *parts = module.split(".")
     if package != "chainer":
-        return LAYERS.get(package, -1) if package.startswith("chainer") else -1
+        return LAYERS.get(package, -1) if "chainer" in package else -1
     return LAYERS.get(".".join(parts[:2]), LAYERS.get(parts[0] if parts else "", LAYERS["variable"]))
 
 

@@ -16,6 +16,7 @@ def main() -> None:
     wanted[TREE / "chainer" / "links"] = ROOT / "links"
     wanted[TREE / "chainerx"] = ROOT / "chainerx_cc" / "python" / "chainerx"
     wanted[TREE / "chainermn"] = ROOT / "chainermn"
+    wanted[TREE / "onnx_chainer"] = ROOT / "onnx_chainer"
 
     (TREE / "chainer").mkdir(parents=True, exist_ok=True)
     for link in (TREE / "chainer").iterdir():

@@ -11,7 +11,7 @@ from types import ModuleType
 import pdoc.doc
 import pdoc.render
 
-PACKAGES = ("chainer", "chainerx", "chainermn")
+PACKAGES = ("chainer", "chainerx", "chainermn", "onnx_chainer")
 OUT = Path(__file__).resolve().parent.parent / "build" / "reference"
 
 

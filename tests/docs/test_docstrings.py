@@ -45,7 +45,7 @@ def is_documented(value):
     return bool(text and text.strip())
 
 
-@pytest.mark.parametrize("package", ["chainer", "chainerx", "chainermn"])
+@pytest.mark.parametrize("package", ["chainer", "chainerx", "chainermn", "onnx_chainer"])
 def test_public_names_have_docstrings(package):
     objects = {name: value for module in public_modules(package) for name, value in public_objects(module)}
     assert len(objects) > 50

@@ -1,0 +1,113 @@
+"""Reading and writing at indices."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TypeAlias
+
+from onnx_chainer import _sequences
+from onnx_chainer._converters.table import Call, converts
+from onnx_chainer._graph import (
+    Shape,
+    Tensor,
+    arange,
+    cast,
+    expand,
+    full,
+    gather,
+    moveaxis,
+    op,
+    pad,
+    require_opset,
+    reshape,
+    sliced,
+    widened,
+)
+
+Key: TypeAlias = Sequence[int | slice | EllipsisType | None]
+
+
+def _spelled_out(key: Key, ndim: int) -> list[int | slice | None]:
+    """With an item for every axis."""
+    rest = [slice(None)] * (ndim - sum(item is not None and item is not ... for item in key))
+    items: list[int | slice | None] = []
+    for item in key if ... in key else [*key, ...]:
+        items += rest if isinstance(item, EllipsisType) else [item]
+    return items
+
+
+def getitem(a: Tensor, key: Key) -> Tensor:
+    items = _spelled_out(key, a.ndim)
+    along = [item for item in items if item is not None]
+    if any(isinstance(item, slice) and item != slice(None) for item in along):
+        a = sliced(a, [item if isinstance(item, slice) else slice(None) for item in along])
+    for axis, item in reversed(list(enumerate(along))):
+        if isinstance(item, int):
+            a = _sequences.row(a, axis, item)
+    sizes = iter(a.shape)
+    shape = [1 if item is None else next(sizes) for item in items if not isinstance(item, int)]
+    return reshape(a, shape) if None in items else a
+
+
+@converts("get_item")
+def _getitem(call: Call, a: Tensor, key: Key) -> Tensor:
+    y = getitem(a, key)
+    return y if y is a else _sequences.lift(y, a, f"item {key}", lambda rows: getitem(rows, (slice(None), *key)))
+
+
+def replace(a: Tensor, key: Key, b: Tensor) -> Tensor:
+    places = getitem(reshape(arange(a.size), a.shape), key)
+    if places.size == 0:
+        return a
+    updates = reshape(expand(cast(b, a.dtype), places.shape), (places.size,))
+    return reshape(op("ScatterElements", reshape(a, (a.size,)), reshape(places, (places.size,)), updates), a.shape)
+
+
+@converts("replace")
+def _replace(call: Call, a: Tensor, key: Key, b: Tensor) -> Tensor:
+    return replace(a, key, b)
+
+
+@converts("embed")
+def _embed(call: Call, b: Tensor, shape: Shape, key: Key) -> Tensor:
+    items = _spelled_out(key, len(shape))
+    slices = [item for item in items if isinstance(item, slice) and item.step in (None, 1)]
+    if len(slices) < len(items) or b.size == 0 or not shape:
+        return replace(full(shape, 0, b.dtype), key, b)
+    spans = [range(size)[item] for size, item in zip(shape, slices)]
+    b = expand(b, [len(span) for span in spans])
+    return pad(b, [span.start for span in spans], [size - span.stop for size, span in zip(shape, spans)])
+
+
+@converts("take")
+def _take(call: Call, a: Tensor, indices: Tensor, axis: int) -> Tensor:
+    axis %= a.ndim
+    y, name = gather(a, indices, axis), f"take from {a.serial} along {axis}"
+    return _sequences.lift(y, indices, name, lambda rows: moveaxis(gather(a, rows, axis), axis, 0))
+
+
+@converts("add_at")
+def _add_at(call: Call, a: Tensor, indices: Tensor, axis: int, b: Tensor) -> Tensor:
+    require_opset(16)
+    axis %= a.ndim
+    before, after = a.shape[:axis], a.shape[axis + 1 :]
+    b = expand(widened(cast(b, a.dtype)), (*before, *indices.shape, *after))
+    if b.size == 0:
+        return a
+    updates = moveaxis(reshape(b, (*before, indices.size, *after)), axis, 0)
+    places = reshape(cast(indices, "int64"), (indices.size, 1))
+    target = moveaxis(widened(a), axis, 0)
+    return moveaxis(op("ScatterND", target, places, updates, shape=target.shape, reduction="add"), 0, axis)
+
+
+@converts("scatter_add")
+def _scatter_add(call: Call, b: Tensor, indices: Tensor, axis: int, shape: Shape) -> Tensor:
+    return _add_at(call, full(shape, 0, b.dtype), indices, axis, b)
+
+
+@converts("diagonal")
+def _diagonal(call: Call, a: Tensor, offset: int, axis1: int, axis2: int) -> Tensor:
+    first, second = axis1 % a.ndim, axis2 % a.ndim
+    a = moveaxis(moveaxis(a, first, -1), second - (second > first), -1)
+    *batch, rows, columns = a.shape
+    start = offset if offset >= 0 else -offset * columns
+    return gather(reshape(a, (*batch, rows * columns)), arange(call.shape[-1]) * (columns + 1) + start, len(batch))
