@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chainer import functions as F
+from chainer._graph.spec import trace_options
 from chainer.link import ChainList, Link
 from chainer.links._parameters import bias, weights
 from chainer.links._removed import refuse_removed
@@ -104,6 +105,10 @@ class NStepRNNBase(ChainList):
     def _run_(self, states: list[Any], xs: Sequence[Any]) -> tuple[Any, ...]:
         if not isinstance(xs, list | tuple) or not xs:
             raise TypeError(f"xs must be a list with an array for each sequence, not {type(xs)} of length {len(xs)}")
+        if trace_options.sequences_apart and len(xs) > 1:
+            runs = [self._run_([s if s is None else s[:, i : i + 1] for s in states], [x]) for i, x in enumerate(xs)]
+            *lasts, ys = zip(*runs)
+            return *(F.concat(parts) for parts in lasts), [y for (y,) in ys]
         ws, order = self.ws, LongestFirst(xs)
         if isinstance(ws[0][0], Parameter) and not ws[0][0].is_initialized:
             for w in (w for layer in ws for w in layer if not w.is_initialized):

@@ -17,12 +17,15 @@ from chainer._support import atomic
 from chainer._support.model_trace import ModelTrace, arrays_in, trace_model, with_arrays
 from chainerx._nesting import leaves, map_leaves
 from onnx_chainer import _external, _probes, _writing
+from onnx_chainer._converters import ON_HOST
 from onnx_chainer._graph import ExportError, Tensor, using
 from onnx_chainer._lowering import Lowering, weight_name, weight_names
 from onnx_chainer._merging import Merger
 
 MINIMUM_OPSET_VERSION = 13
 MAXIMUM_OPSET_VERSION = 23
+# ONNX Runtime runs the operators of these only up to opset 21.
+_WITHOUT_LATER_KERNELS = ("random_uniform", "roi_average_align_2d")
 
 _Names: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 _Converters: TypeAlias = Mapping[str, Callable[[_external.FunctionConverterParams], Iterable[onnx.NodeProto]]]
@@ -43,7 +46,9 @@ def _one_for_each(option: str, given: Any, values: object, is_one: Callable[[obj
     """An option's item for each array in ``values``. It is one item, a list, or a dict with keys of ``values``."""
 
     def flat(item: Any) -> list[Any]:
-        return [item] if is_one(item) or not isinstance(item, list | tuple) else [x for part in item for x in flat(part)]
+        return (
+            [item] if is_one(item) or not isinstance(item, list | tuple) else [x for part in item for x in flat(part)]
+        )
 
     count = len(arrays_in(values))
     if isinstance(given, Mapping):
@@ -70,8 +75,11 @@ def _is_shape(item: object) -> bool:
 class _Tracer:
     """Traces the model on arrays that take the place of the example's."""
 
-    def __init__(self, model: Callable[..., object], args: object, train: bool, whole_nodes: Iterable[str]) -> None:
-        self._trace = functools.partial(trace_model, model, train=train, whole_nodes=set(whole_nodes))
+    def __init__(self, model: Callable[..., object], args: object, train: bool, external: Iterable[str]) -> None:
+        functions = {*ON_HOST, *(name.removeprefix("F.") for name in external if name.startswith("F."))}
+        self._trace = functools.partial(
+            trace_model, model, train=train, whole_nodes=set(external), whole_functions=functions, check_labels=False
+        )
         self.arguments = _call_arguments(args)
         self.arrays = [_HOST.send(array) for array in arrays_in(self.arguments)]
 
@@ -85,8 +93,8 @@ class _Tracer:
             self.arguments = given
         return self(self.arrays)
 
-    def __call__(self, arrays: Sequence[numpy.ndarray]) -> ModelTrace:
-        return self._trace(*with_arrays(self.arguments, arrays))
+    def __call__(self, arrays: Sequence[numpy.ndarray], sequences_apart: bool = False) -> ModelTrace:
+        return self._trace(*with_arrays(self.arguments, arrays), sequences_apart=sequences_apart)
 
 
 def _dimensions(shapes: Sequence[tuple[int, ...]], sizes: Sequence[_probes.Sizes], name: str) -> list[int | str | None]:
@@ -111,7 +119,9 @@ def _checked_opset(version: int | None) -> int:
     if version is None:
         return MAXIMUM_OPSET_VERSION
     if not isinstance(version, numbers.Integral) or not MINIMUM_OPSET_VERSION <= version <= MAXIMUM_OPSET_VERSION:
-        raise ValueError(f"opset_version must be from {MINIMUM_OPSET_VERSION} to {MAXIMUM_OPSET_VERSION}, not {version!r}")
+        raise ValueError(
+            f"opset_version must be from {MINIMUM_OPSET_VERSION} to {MAXIMUM_OPSET_VERSION}, not {version!r}"
+        )
     return int(version)
 
 
@@ -137,20 +147,21 @@ def export(
     What the graph could not do as the model does raises ``chainerx.TraceError``, or its subclass ``ExportError``.
 
     Args:
-        model: A link or any callable, on any device. It returns Variables or arrays, alone or in lists, tuples and dicts.
+        model: A link or any callable, on any device. It returns Variables or arrays, which may be nested.
         args: An example: one array or Variable, a list or tuple of positional arguments, or a dict of keyword
             arguments. Every array in them is an input of the graph, and other values are fixed.
         filename: A path or a binary file to write to. Weights of over 2 GB go to a second file, ``filename + ".data"``.
         export_params: If False, parameters and persistent values are inputs of the graph, and are not stored.
         graph_name: The graph's name.
         save_text: Also writes the model as text, to ``filename + ".txt"``.
-        opset_version: From ``MINIMUM_OPSET_VERSION`` to ``MAXIMUM_OPSET_VERSION``, which is the default.
+        opset_version: From ``MINIMUM_OPSET_VERSION`` to ``MAXIMUM_OPSET_VERSION``. The default is the latter, or
+            21 for a model that aligns regions or draws noise other than dropout's.
         input_names: A name, a list with one for each input, or a dict with the keys of ``args``. By default they are
             ``Input_0`` and so on.
         output_names: The same for the outputs, by default ``Output_0`` and so on.
         train: Exports the forward pass of training, with dropout and the statistics of each batch.
         return_named_inout: Returns ``(model, inputs, outputs)``, with dicts of the example's Variables by name.
-        external_converters: By the name of a FunctionNode's class, a function from ``FunctionConverterParams`` to nodes.
+        external_converters: By the name of a node's class, a function from ``FunctionConverterParams`` to nodes.
         external_opset_imports: The version of each domain, other than ONNX's own, that those nodes are in.
         input_shapes: A shape for each input, arranged as ``input_names``. A string in place of a size makes that
             axis dynamic, and axes of one name have one size. The model is then traced at several sizes.
@@ -180,16 +191,32 @@ def export(
         raise ExportError(f"export: the model must return Variables or arrays, but returned {traced.results!r}")
     weights = list(weight_names(traced).values())
     if repeated := {name for name in inputs + outputs if (inputs + outputs + weights).count(name) > 1}:
-        raise ValueError(f"inputs, outputs and weights need names of their own, but share {', '.join(sorted(repeated))}")
+        raise ValueError(
+            f"inputs, outputs and weights need names of their own, but share {', '.join(sorted(repeated))}"
+        )
 
-    with using(opset=opset):
-        example = sizes, Lowering(traced, inputs, external)
-        probes = _probes.Probes(lambda arrays: Lowering(tracer(arrays), inputs, external), tracer.arrays, shapes, example)
-        probes.vary_nearby()
+    if opset_version is None and any(each.name in _WITHOUT_LATER_KERNELS for each in traced.program.operations):
+        opset = 21
+
+    def convert(traced: ModelTrace, sequences_apart: bool) -> tuple[_probes.Probes, list[Tensor]]:
+        def lower(arrays: Sequence[numpy.ndarray]) -> Lowering:
+            return Lowering(tracer(arrays, sequences_apart), inputs, external)
+
+        probes = _probes.Probes(lower, tracer.arrays, shapes, (sizes, Lowering(traced, inputs, external)))
         if sizes:
+            probes.vary_nearby()
             _merge(probes.found)  # What fails is best known before the large sizes are tried.
             probes.vary_widely()
-        results = _merge(probes.found)
+        return probes, _merge(probes.found)
+
+    with using(opset=opset):
+        try:
+            probes, results = convert(traced, False)
+        except ExportError:
+            if not sizes or all(each.name != "recurrence" for each in traced.program.operations):
+                raise
+            # Sequences whose lengths vary apart are sorted differently at each size.
+            probes, results = convert(tracer(tracer.arrays, True), True)
     writer = _writing.Writer(dict(zip(outputs, results)), inputs + weights)
 
     declared = [_writing.describe(name, a.dtype, shape) for name, a, shape in zip(inputs, tracer.arrays, shapes)]

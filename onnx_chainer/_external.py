@@ -66,7 +66,7 @@ def by_operation(converters: Mapping[str, _Convert]) -> dict[str, Converter]:
 
 
 def find(operation: Operation, converters: Mapping[str, Converter]) -> Converter | None:
-    if operation.is_function:
+    if "function" in operation.op.tags:
         return converters.get(f"F.{operation.name}")
     return converters.get(operation.name) if "node" in operation.op.tags else None
 

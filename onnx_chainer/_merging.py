@@ -3,13 +3,14 @@
 They must agree in their operators and attributes. Where their constants differ, the graph gets a formula.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NoReturn, TypeAlias
 
 import numpy
 
 from onnx_chainer import _sizes
-from onnx_chainer._graph import END, ExportError, Node, Tensor, ints, op, using
+from onnx_chainer._graph import ExportError, Node, Tensor, ints, op, using
 
 _Group: TypeAlias = tuple[Tensor, ...]  # What stands in one place of each graph.
 _RESHAPING = ("Reshape", "Expand")
@@ -39,6 +40,12 @@ def _first_choice(x: Tensor) -> Tensor:
     while _is_choice(x):
         x = _operand(x)
     return x
+
+
+def _unchanged(kind: str, x: Tensor) -> Tensor:
+    y = op(kind, x, ints(x.shape), shape=x.shape)
+    y.serial = x.serial  # It comes before whatever uses x.
+    return y
 
 
 def _is_alike(group: _Group) -> bool:
@@ -104,7 +111,7 @@ class Merger:
         # Code may skip a reshape at a size where that changes nothing.
         for kind in _RESHAPING:
             if kind in map(_op_type, group) and None not in _shapes(group):
-                return tuple(x if _op_type(x) == kind else op(kind, x, ints(x.shape), shape=x.shape) for x in group)
+                return tuple(x if _op_type(x) == kind else _unchanged(kind, x) for x in group)
         steps = [x.name or "a constant" if x.node is None else f"{x.node.origin} ({x.node.op_type})" for x in group]
         if len(set(steps)) == 1 and (nodes := [x.node for x in group if x.node is not None]):
             details = [f"{len(node.inputs)} inputs, {node.attributes}" for node in nodes]
@@ -147,12 +154,16 @@ class Merger:
                 operand and self._tensor(operand, template.origin, near, kind == "Reshape" and index == 1)
                 for index, operand in enumerate(operands)
             ]
-            self._nodes[key] = Node(template.op_type, inputs, template.attributes, template.count, template.domain)
+            self._nodes[key] = dataclasses.replace(template, inputs=inputs)
         return Tensor(group[0].dtype, group[0].known_shape, self._nodes[key], group[0].index)
 
 
 def _changes_nothing(kind: str | None, group: _Group, operands: Sequence[_Group | None]) -> bool:
-    if kind not in (*_RESHAPING, "Pad", "Concat") or None in _shapes(group) or _shapes(group) != _shapes(operands[0] or ()):
+    if (
+        kind not in (*_RESHAPING, "Pad", "Concat")
+        or None in _shapes(group)
+        or _shapes(group) != _shapes(operands[0] or ())
+    ):
         return False
     if kind == "Pad":
         return all(x.array is not None and not x.array.any() for x in operands[1] or ())

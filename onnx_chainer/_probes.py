@@ -57,7 +57,7 @@ class Probes:
         shapes: Sequence[Declared],
         example: tuple[Sizes, Lowering],
     ) -> None:
-        self._lower, self._arrays, self._shapes, self._example = lower, arrays, shapes, example[0]
+        self._lower, self._arrays, self._shapes, self._centre = lower, arrays, shapes, example[0]
         self.found = [example]
         self._failures: list[tuple[Sizes, Exception]] = []
 
@@ -78,33 +78,43 @@ class Probes:
     def _seen(self, name: str) -> list[int]:
         return sorted({sizes[name] for sizes, _ in self.found})
 
+    def _shrink(self) -> None:
+        """Moves from a costly example, such as a whole batch, to a cheaper one."""
+        cost = self.found[0][1].cost
+        for name in self._centre:
+            if cost > _BUDGET and (graph := self._try(self._centre | {name: 2})):
+                self._centre, cost = self._centre | {name: 2}, graph.cost
+
     def vary_nearby(self) -> None:
         """Each axis alone, at sizes with various remainders, and then all together."""
-        for name, size in self._example.items():
+        self._shrink()
+        for name, size in self._centre.items():
             steps = [size + step for step in (1, 2, 3, 5, 7, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128)]
             for other in [1, 2, size - 1, size // 2, *steps, 2 * size, 3 * size, 4 * size]:
                 if other > 0 and len(self._seen(name)) < _ENOUGH:
-                    self._try(self._example | {name: other})
+                    self._try(self._centre | {name: other})
             if len(self._seen(name)) < _LEAST:
                 sizes, error = next(failure for failure in self._failures if failure[0][name] > size)
                 raise ExportError(
                     f"export: the axis {name} cannot be dynamic, because the model runs only where it is "
                     f"{' or '.join(map(str, self._seen(name)))}. At {describe(sizes)}: {type(error).__name__}: {error}"
                 ) from error
-        seen = {name: self._seen(name) for name in self._example}
+        seen = {name: self._seen(name) for name in self._centre}
         for turn in range(1, 4) if len(seen) > 1 else ():
             self._try({name: seen[name][(2 * turn + turn * i + i) % len(seen[name])] for i, name in enumerate(seen)})
 
     def vary_widely(self) -> None:
         """Ever larger sizes, while they are cheap, to find a branch or a limit that lies far from the example."""
-        least = {name: self._seen(name)[0] for name in self._example}
-        for name in self._example:
+        least = {name: self._seen(name)[0] for name in self._centre}
+        for name in self._centre:
             seen = self._seen(name)
-            others = least if self._try(least | {name: seen[-1]}) else self._example
+            others = least if self._try(least | {name: seen[-1]}) else self._centre
             size, cost = seen[-1], min(graph.cost for sizes, graph in self.found if sizes[name] == seen[-1])
             step = math.gcd(*(other - size for other in seen))
-            while size < _LARGEST and 3 * cost < _BUDGET:
-                size += (2 * size // step + 1) * step
-                if (graph := self._try(others | {name: size})) is None:
-                    break
-                cost = graph.cost * max(graph.cost // (3 * cost + 1), 1)
+            limit = math.inf  # The least size at which the model has failed.
+            while size < _LARGEST and 3 * cost < _BUDGET and limit - size > step:
+                larger = size + int(min(2 * size + step, (limit - size) / 2) // step) * step
+                if larger == size or (graph := self._try(others | {name: larger})) is None:
+                    limit = larger
+                else:
+                    size, cost = larger, graph.cost * max(graph.cost // (3 * cost + 1), 1)

@@ -5,7 +5,6 @@ Every array here has a first axis with an item for each trace. A formula is acce
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -152,14 +151,16 @@ def _positions(arrays: Sequence[numpy.ndarray], axis: int, sizes: Sequence[Size]
 
 def _ramp(arrays: Sequence[numpy.ndarray], axes: Sequence[int], sizes: Sequence[Size]) -> Tensor:
     """Items that rise by a fixed whole step along each axis, as those of ``arange`` do."""
-    if arrays[0].dtype.kind == "b":
+    if arrays[0].dtype.kind == "b" or not all(numpy.isfinite(a).all() for a in arrays):
         raise CannotFollow
     wide = [a.astype("float64") for a in arrays]
     largest = max(wide, key=lambda a: (min(a.shape[axis] for axis in axes), a.size))
     steps = [numpy.diff(largest, axis=axis).flat[0] if largest.shape[axis] > 1 else 0 for axis in axes]
     for a, given in zip(wide, arrays):
         indices = numpy.indices(a.shape, sparse=True)
-        if not ((a.flat[0] + sum(indices[axis] * step for axis, step in zip(axes, steps))).astype(given.dtype) == given).all():
+        if not (
+            (a.flat[0] + sum(indices[axis] * step for axis, step in zip(axes, steps))).astype(given.dtype) == given
+        ).all():
             raise CannotFollow
     y = cast(number(numpy.array([a.flat[0] for a in arrays]), sizes), "float64")
     for axis, step in zip(axes, steps):

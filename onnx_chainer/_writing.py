@@ -76,12 +76,17 @@ class Writer:
             inputs.pop()
         proto = helper.make_node(node.op_type, inputs, outputs, name, domain=node.domain or None)
         for key, value in node.attributes.items():
-            proto.attribute.append(value if isinstance(value, onnx.AttributeProto) else helper.make_attribute(key, value))
+            proto.attribute.append(
+                value if isinstance(value, onnx.AttributeProto) else helper.make_attribute(key, value)
+            )
         self.nodes.append(proto)
 
 
 def finish(
-    model: onnx.ModelProto, arrays: Mapping[str, numpy.ndarray], file: atomic.FilePath | IO[bytes] | None, save_text: bool
+    model: onnx.ModelProto,
+    arrays: Mapping[str, numpy.ndarray],
+    file: atomic.FilePath | IO[bytes] | None,
+    save_text: bool,
 ) -> None:
     """Gives the model its initializers, checks it, and saves it if there is a file."""
     path = os.fsdecode(file) if isinstance(file, atomic.PATH_TYPES) else None
@@ -89,7 +94,9 @@ def finish(
     outside = {name: a for name, a in arrays.items() if total > EXTERNAL_DATA_THRESHOLD and a.nbytes >= _SMALL}
     if outside and path is None:
         raise ValueError(f"the weights take {total:,} bytes, more than one ONNX file holds: give export a filename")
-    model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in arrays.items() if name not in outside)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(a, name) for name, a in arrays.items() if name not in outside
+    )
     # The checker would look for external data in the working directory, so it is shown inputs in their place.
     count = len(model.graph.input)
     model.graph.input.extend(describe(name, a.dtype, a.shape) for name, a in outside.items())
@@ -115,6 +122,10 @@ def _write_outside(model: onnx.ModelProto, arrays: Mapping[str, numpy.ndarray], 
             stream.write(bytes(-stream.tell() % _PAGE))  # So that a runtime can map it.
             tensor = model.graph.initializer.add(name=name, data_type=code_of(array.dtype), dims=array.shape)
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in {"location": os.path.basename(path), "offset": stream.tell(), "length": array.nbytes}.items():
+            for key, value in {
+                "location": os.path.basename(path),
+                "offset": stream.tell(),
+                "length": array.nbytes,
+            }.items():
                 tensor.external_data.add(key=key, value=str(value))
             stream.write(numpy.ascontiguousarray(array).reshape(-1).view("uint8").data)

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,17 @@ TAGS = {
     "positions": "Its results are indices, whatever the dtype of its inputs.",
     "indexes": "Chainer raised an IndexError for its wrong shapes, so the error here is one too.",
 }
+
+
+class _TraceOptions(threading.local):
+    """The arguments of ``trace_model``, while this thread is in it."""
+
+    whole_functions: Collection[str] = ()
+    check_labels = True
+    sequences_apart = False
+
+
+trace_options = _TraceOptions()
 
 
 @dataclass(frozen=True)
@@ -46,9 +58,15 @@ class Spec:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.body)
 
-    @functools.cached_property
+    @property
     def traced(self) -> Callable[..., Any]:
         """The body, as an operation of traces."""
+        if self.name in trace_options.whole_functions:
+            return operation(self.name, "function", primitive=True)(self.body)
+        return self._composite
+
+    @functools.cached_property
+    def _composite(self) -> Callable[..., Any]:
         return operation(self.name)(self.body)
 
     @functools.cached_property

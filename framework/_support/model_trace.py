@@ -12,6 +12,7 @@ import numpy
 import chainerx
 from chainer import backend
 from chainer._graph import core_nodes
+from chainer._graph.spec import trace_options
 from chainer._support.core_twin import CoreTwin, is_array, on_core
 from chainer.configuration import using_config
 from chainer.function_node import FunctionNode
@@ -81,6 +82,9 @@ def trace_model(
     *,
     train: bool = False,
     whole_nodes: Collection[str] = (),
+    whole_functions: Collection[str] = (),
+    check_labels: bool = True,
+    sequences_apart: bool = False,
 ) -> ModelTrace:
     """Traces ``model(*args, **kwargs)``, where the model is a link or any callable.
 
@@ -89,7 +93,10 @@ def trace_model(
     Only lazy parameters change: the model gets them, as from a first call.
 
     A FunctionNode that computes outside the core raises TraceError, unless its class is named in ``whole_nodes``. Then
-    it is a primitive of that name, with the tag "node" and the arguments ``node`` and ``inputs``.
+    it is a primitive of that name, with the tag "node" and the arguments ``node`` and ``inputs``. Likewise a built-in
+    function in ``whole_functions`` is a primitive with the tag "function", and so may work on the host. Without
+    ``check_labels``, losses do not read their labels to see that they are in range. With ``sequences_apart``,
+    recurrent links run one sequence at a time, so that their operations do not depend on which is the longest.
     """
     arguments = tuple(args), dict(kwargs or {})
     for index, array in enumerate(arrays := arrays_in(arguments)):
@@ -109,7 +116,10 @@ def trace_model(
             args, kwargs = with_arrays(arguments, inputs)
             return (results := map_leaves(_output, function(*args, **kwargs)))
 
-        with using_config("train", train), chainerx.using_device("native:0"), _diverted(whole_nodes):
+        diverted = _diverted(
+            whole_nodes, whole_functions=whole_functions, check_labels=check_labels, sequences_apart=sequences_apart
+        )
+        with using_config("train", train), chainerx.using_device("native:0"), diverted:
             return ModelTrace(chainerx.trace(run, *map(on_core, arrays)), parameters, persistents, results)
 
 
@@ -171,7 +181,7 @@ def _weights(links: Sequence[Link]) -> tuple[dict[str, chainerx.ndarray], dict[s
 
 
 @contextlib.contextmanager
-def _diverted(whole_nodes: Collection[str]) -> Iterator[None]:
+def _diverted(whole_nodes: Collection[str], **options: object) -> Iterator[None]:
     """Has this thread take its noise from a stream of its own, and name the nodes that a trace cannot hold."""
     stream = numpy.random.default_rng(0)
 
@@ -184,13 +194,15 @@ def _diverted(whole_nodes: Collection[str]) -> Iterator[None]:
             "write it with chainer.functions, or give it a forward_chainerx"
         )
 
-    outer = _host.keys.source, core_nodes.tracing.fall_back
-    _host.keys.source = lambda device: chainerx.array(stream.integers(2**63), device=device)
-    core_nodes.tracing.fall_back = fall_back
-    try:
+    with contextlib.ExitStack() as restore:
+        for owner, name, value in [
+            (_host.keys, "source", lambda device: chainerx.array(stream.integers(2**63), device=device)),
+            (core_nodes.tracing, "fall_back", fall_back),
+            *((trace_options, name, value) for name, value in options.items()),
+        ]:
+            restore.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         yield
-    finally:
-        _host.keys.source, core_nodes.tracing.fall_back = outer
 
 
 def _run_node(node: FunctionNode, inputs: list[chainerx.ndarray]) -> list[Any]:

@@ -85,18 +85,19 @@ def _take(call: Call, a: Tensor, indices: Tensor, axis: int) -> Tensor:
     return _sequences.lift(y, indices, name, lambda rows: moveaxis(gather(a, rows, axis), axis, 0))
 
 
+def scatter(target: Tensor, indices: Tensor, updates: Tensor, reduction: str = "add") -> Tensor:
+    """Combines each row of ``updates`` with the row of ``target`` that its index names."""
+    require_opset(16 if reduction == "add" else 18)
+    places = reshape(cast(indices, "int64"), (indices.size, 1))
+    return op("ScatterND", target, places, updates, shape=target.shape, reduction=reduction) if updates.size else target
+
+
 @converts("add_at")
 def _add_at(call: Call, a: Tensor, indices: Tensor, axis: int, b: Tensor) -> Tensor:
-    require_opset(16)
     axis %= a.ndim
     before, after = a.shape[:axis], a.shape[axis + 1 :]
-    b = expand(widened(cast(b, a.dtype)), (*before, *indices.shape, *after))
-    if b.size == 0:
-        return a
-    updates = moveaxis(reshape(b, (*before, indices.size, *after)), axis, 0)
-    places = reshape(cast(indices, "int64"), (indices.size, 1))
-    target = moveaxis(widened(a), axis, 0)
-    return moveaxis(op("ScatterND", target, places, updates, shape=target.shape, reduction="add"), 0, axis)
+    b = reshape(expand(widened(cast(b, a.dtype)), (*before, *indices.shape, *after)), (*before, indices.size, *after))
+    return moveaxis(scatter(moveaxis(widened(a), axis, 0), indices, moveaxis(b, axis, 0)), 0, axis)
 
 
 @converts("scatter_add")

@@ -6,15 +6,20 @@ from collections.abc import Sequence
 import numpy
 
 import chainerx
+from chainer.functions.positions import _rates as rotation_rates
+from chainerx._program import Value
 from onnx_chainer._converters.reductions import any_of
+from onnx_chainer._converters.shapes import dropout
 from onnx_chainer._converters.table import Call, converts
 from onnx_chainer._graph import (
     Tensor,
     arange,
     cast,
+    constant,
     each,
     expand,
     full,
+    gather,
     moveaxis,
     op,
     pad,
@@ -66,15 +71,17 @@ def _fixed_batch_norm(
 
 @converts("layer_norm")
 def _layer_norm(
-    call: Call, x: Tensor, gamma: Tensor, beta: Tensor | None, axis: int, groups: int, eps: float, centred: bool
+    call: Call, x: Tensor, gamma: Tensor | None, beta: Tensor | None, axis: int, groups: int, eps: float, centred: bool
 ) -> Tensor:
-    x, gamma, beta, eps = cast(x, call.dtype), cast(gamma, call.dtype), beta and cast(beta, call.dtype), float(eps)
+    x, beta, eps = cast(x, call.dtype), beta and cast(beta, call.dtype), float(eps)
+    gamma = full((x.shape[axis],), 1, x.dtype) if gamma is None else cast(gamma, x.dtype)
     if axis == x.ndim - 1 and groups == 1:
         if centred and settings.opset >= 17:
             return op("LayerNormalization", x, gamma, beta, axis=-1, epsilon=eps)
         if not centred and beta is None and settings.opset >= 23:
             return op("RMSNormalization", x, gamma, axis=-1, epsilon=eps)
-    if axis == 1 and centred and beta is not None and settings.opset >= 21 and x.ndim > 2:
+    if axis == 1 and centred and settings.opset >= 21 and x.ndim > 2:
+        beta = beta or full(gamma.shape, 0, x.dtype)
         return op("GroupNormalization", x, gamma, beta, num_groups=groups, epsilon=eps)
     grouped = reshape(x, (math.prod(x.shape[:axis]), groups, math.prod(x.shape[axis:]) // groups))
     if centred:
@@ -109,47 +116,58 @@ def _hiding(allowed: Tensor, mask: Tensor | None) -> Tensor:
     return allowed & mask if mask.dtype == bool else where(allowed, mask, -math.inf)
 
 
-@converts("F.scaled_dot_product_attention")
+def _fused_attention(call: Call, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **attributes: object) -> Tensor:
+    """ONNX's operator takes four axes, which do not broadcast, though there too heads may share keys and values."""
+    *outer, heads = call.shape[:-2] or (1,)
+    shared = max(x.shape[-3] if x.ndim > 2 else 1 for x in (k, v))
+
+    def with_four_axes(x: Tensor, heads: int) -> Tensor:
+        return reshape(expand(x, (*outer, heads, *x.shape[-2:])), (math.prod(outer), heads, *x.shape[-2:]))
+
+    if mask is not None:
+        mask = with_four_axes(mask, heads) if len(outer) > 1 else reshape(mask, (1,) * (4 - mask.ndim) + mask.shape)
+    operands = with_four_axes(q, heads), with_four_axes(k, shared), with_four_axes(v, shared), mask
+    return reshape(op("Attention", *operands, **attributes), call.shape)
+
+
+@converts("attention")
 def _attention(
-    call: Call, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool | str, scale: float | None
+    call: Call,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: str | None,
+    scale: float,
+    ratio: float,
+    key: Tensor | None,
 ) -> Tensor:
     *batch, queries, _ = call.shape
-    keys, scale = k.shape[-2], 1 / math.sqrt(max(q.shape[-1], 1)) if scale is None else float(scale)
-    if q.size == 0 or v.size == 0:
+    keys, scale, may_see_nothing = k.shape[-2], float(scale), mask is not None or causal == "end"
+    if v.size == 0 or 0 in call.shape:
         return full(call.shape, 0, call.dtype)
-    is_native = settings.opset >= 23 and scale > 0 and q.dtype != "float64"
-    is_plain_causal = is_native and bool(causal) and causal != "end" and mask is None
-    may_see_nothing = mask is not None or causal == "end"
+    is_fused = settings.opset >= 23 and scale > 0 and not ratio and q.dtype != "float64" and q.size > 0
+    needs_no_mask = is_fused and not may_see_nothing
     if mask is not None and mask.dtype != bool:
         mask = cast(mask, q.dtype)
-    if causal and not is_plain_causal:
+    if causal and not needs_no_mask:
         last = reshape(arange(queries), (queries, 1))
         mask = _hiding(~(arange(keys) > (last + (keys - queries) if causal == "end" else last)), mask)
     if mask is not None:
         mask = expand(mask, (*mask.shape[:-2], queries, keys))
-    if mask is not None and may_see_nothing:
-        # Such a query gives zeros, and runtimes do not agree on that.
-        sees = any_of(mask if mask.dtype == bool else ~test("Equal", mask, -math.inf), (-1,), True)
-    k, v = (_for_each_head(x, batch) for x in (k, v))
 
-    if is_native:
-        heads = batch[-1] if batch else 1
-
-        def with_four_axes(x: Tensor) -> Tensor:
-            return reshape(expand(x, (*batch, *x.shape[-2:])), (math.prod(batch[:-1]), heads, *x.shape[-2:]))
-
-        if mask is not None and len(batch) > 2:
-            mask = with_four_axes(mask)
-        elif mask is not None:
-            mask = reshape(mask, (1,) * (4 - mask.ndim) + mask.shape)
-        operands = map(with_four_axes, (q, k, v))
-        y = reshape(op("Attention", *operands, mask, scale=scale, is_causal=int(is_plain_causal)), call.shape)
+    if is_fused:
+        y = _fused_attention(call, q, k, v, mask, scale=scale, is_causal=int(needs_no_mask and bool(causal)))
     else:
-        scores = op("MatMul", q * scale, moveaxis(k, -1, -2))
+        scores = op("MatMul", q * scale, moveaxis(_for_each_head(k, batch), -1, -2))
         if mask is not None:
             scores = where(mask, scores, -math.inf) if mask.dtype == bool else scores + mask
-        y = op("MatMul", each("Softmax", scores, axis=-1), v, shape=call.shape)
-    return where(sees, y, 0) if may_see_nothing else y
+        weights = each("Softmax", scores, axis=-1)
+        y = op("MatMul", dropout(weights, ratio) if ratio else weights, _for_each_head(v, batch), shape=call.shape)
+    if mask is None or not may_see_nothing:
+        return y
+    # A query that sees no key gives zeros, on which runtimes do not agree.
+    return where(any_of(mask if mask.dtype == bool else ~test("Equal", mask, -math.inf), (-1,), True), y, 0)
 
 
 def _for_each_head(x: Tensor, batch: Sequence[int]) -> Tensor:
@@ -161,3 +179,17 @@ def _for_each_head(x: Tensor, batch: Sequence[int]) -> Tensor:
         reshape(x, (*outer, groups, 1, length, width)), (*outer, groups, batch[-1] // groups, length, width)
     )
     return reshape(repeated, (*outer, batch[-1], length, width))
+
+
+@converts("F.rotary_embedding", when=lambda given: not isinstance(given["positions"], Value))
+def _rotary_embedding(call: Call, x: Tensor, start: int | None, base: float, interleaved: bool) -> Tensor:
+    """The function keeps its angles in a table for one length. The graph calculates them, to suit any."""
+    *leading, length, features = x.shape
+    halves = (features // 2, 2) if interleaved else (2, features // 2)
+    positions = reshape(cast(arange(length) + (start or 0), "float64"), (length, 1, 1))
+    angles, pairs = (
+        positions * constant(rotation_rates(features, base, interleaved)),
+        reshape(x, (*leading, length, *halves)),
+    )
+    partners = gather(pairs, [1, 0], pairs.ndim - (1 if interleaved else 2))
+    return reshape(pairs * each("Cos", angles) + partners * each("Sin", angles), x.shape)

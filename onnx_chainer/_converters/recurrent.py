@@ -5,7 +5,19 @@ from collections.abc import Sequence
 import numpy
 
 from onnx_chainer._converters.table import Call, converts
-from onnx_chainer._graph import ExportError, Node, Tensor, cast, concat, constant, each, full, gather, reshape, sliced
+from onnx_chainer._graph import (
+    Node,
+    Tensor,
+    cast,
+    concat,
+    constant,
+    each,
+    full,
+    gather,
+    reshape,
+    sliced,
+    where,
+)
 from onnx_chainer._sequences import rows
 
 # The operator, its attributes, and which of our gates come first, second and so on in it.
@@ -55,18 +67,22 @@ def _recurrence(
         gates = reshape(weights, (len(order), units, *weights.shape[1:]))
         return reshape(gather(gates, order, 0), (1, *weights.shape))
 
-    # The rows of x are those of one step after another. Where sequences have ended, ONNX wants padding.
-    present = None if min(sizes) == batch else numpy.arange(batch) < numpy.array(sizes)[:, None]
-    if present is None:
-        x, lengths = reshape(x, (steps, batch, x.shape[1])), None
-    elif list(sizes) == sorted(sizes, reverse=True) and sizes[0] == batch:
-        x, lengths = gather(x, (present.cumsum() - 1).reshape(steps, batch), 0), constant(present.sum(0), "int32")
-    else:
-        raise ExportError(f"export: ONNX's {op_type} needs sequences that all begin at the first step, longest first")
+    # The rows of x are those of one step after another. ONNX wants each sequence's steps first, and padding after.
+    lengths = None
+    if min(sizes) < batch:
+        present = numpy.arange(batch) < numpy.array(sizes)[:, None]
+        places = ((present.cumsum(0) - 1) * batch + numpy.arange(batch))[present]
+        sources = numpy.zeros(steps * batch, "int64")
+        sources[places] = range(len(places))
+        x, lengths = gather(x, sources, 0), constant(present.sum(0), "int32")
+    x = reshape(x, (steps, batch, x.shape[1]))
     inputs = [x, reordered(w), reordered(u), concat([reordered(b), reordered(d)], 1), lengths]
     inputs += [reshape(state, (1, batch, units)) for state in states]
     attributes = attributes | {"hidden_size": units, "direction": "reverse" if reverse else "forward"}
     node = Node(op_type, inputs, attributes, 1 + len(states))
     y = reshape(Tensor(x.dtype, (steps, 1, batch, units), node), (steps * batch, units))
     lasts = [reshape(Tensor(x.dtype, (1, batch, units), node, i), (batch, units)) for i in range(1, node.count)]
-    return [y if present is None else gather(y, numpy.flatnonzero(present), 0), *lasts]
+    if lengths is None:
+        return [y, *lasts]
+    has_run = reshape(lengths, (batch, 1)) > 0
+    return [gather(y, places, 0), *(where(has_run, last, first) for last, first in zip(lasts, states))]

@@ -34,6 +34,11 @@ def _reduction(call: Call, a: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
     return reduce(_REDUCTIONS[call.operation.name], _operand(call, a), axes, keepdims)
 
 
+@converts("F.prod")
+def _prod(call: Call, x: Tensor, axis: int | Sequence[int] | None, keepdims: bool) -> Tensor:
+    return reduce("ReduceProd", x, None if axis is None or x.ndim == 0 else numpy.ravel(axis).tolist(), keepdims)
+
+
 @converts("var")
 def _var(call: Call, a: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
     a = _operand(call, a)
@@ -56,19 +61,19 @@ def _sum_to(call: Call, a: Tensor, shape: Shape) -> Tensor:
     return reshape(reduce("ReduceSum", _operand(call, a), [i for i, size in enumerate(aligned) if size == 1]), shape)
 
 
-def _along(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
+def along(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return (reshape(a, (a.size,)), 0) if axis is None or a.ndim == 0 else (a, axis)
 
 
 @converts("argmax", "argmin")
 def _position(call: Call, a: Tensor, axis: int | None) -> Tensor:
-    a, axis = _along(widened(a), axis)
+    a, axis = along(widened(a), axis)
     return op("ArgMax" if call.operation.name == "argmax" else "ArgMin", a, dtype="int64", axis=axis, keepdims=0)
 
 
 @converts("cumsum")
 def _cumsum(call: Call, a: Tensor, axis: int | None) -> Tensor:
-    a, axis = _along(_operand(call, a), axis)
+    a, axis = along(_operand(call, a), axis)
     return op("CumSum", a, ints(axis))
 
 

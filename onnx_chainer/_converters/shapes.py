@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
+import numpy
+
 from onnx_chainer import _sequences
 from onnx_chainer._converters.table import Call, converts
 from onnx_chainer._graph import (
@@ -13,6 +15,7 @@ from onnx_chainer._graph import (
     constant,
     expand,
     full,
+    ints,
     op,
     reshape,
     sliced,
@@ -39,6 +42,16 @@ def _transpose(call: Call, a: Tensor, axes: Sequence[int] | None) -> Tensor:
 @converts("broadcast_to")
 def _broadcast_to(call: Call, a: Tensor, shape: Shape) -> Tensor:
     return expand(a, shape)
+
+
+@converts("F.tile")
+def _tile(call: Call, x: Tensor, reps: int | Sequence[int]) -> Tensor:
+    counts, ndim = numpy.ravel(reps).tolist(), len(call.shape)
+    return (
+        op("Tile", reshape(x, (1,) * (ndim - x.ndim) + x.shape), ints([1] * (ndim - len(counts)) + counts))
+        if ndim
+        else x
+    )
 
 
 @converts("concatenate")
@@ -88,11 +101,15 @@ def _random_uniform(call: Call, key: Tensor, shape: Shape, dtype: object) -> Ten
     return op("RandomUniformLike", full(shape, 0, "float32"), shape=shape, dtype="float32")
 
 
+def dropout(x: Tensor, ratio: float) -> Tensor:
+    return op("Dropout", x, constant(ratio, "float32"), constant(True), shape=x.known_shape)
+
+
 @converts("dropout_mask")
 def _dropout_mask(call: Call, key: Tensor, shape: Shape, dtype: object, ratio: float) -> Tensor:
-    return cast(~(_random_uniform(call, key, shape, dtype) < ratio), call.dtype) / (1 - ratio)
+    return dropout(full(shape, 1, call.dtype), ratio)
 
 
 @converts("F.dropout", when=lambda given: given["mask"] is None and not given["return_mask"])
 def _dropout(call: Call, x: Tensor, ratio: float, *_: object) -> Tensor:
-    return op("Dropout", x, constant(ratio, "float32"), constant(True))
+    return dropout(x, ratio)

@@ -9,12 +9,14 @@ import numpy
 from chainerx._program import Operation, Value
 from onnx_chainer._graph import Shape
 
-# It takes a Call and then the operation's arguments, with Tensors for arrays. Its results are cast to the traced dtypes.
+# It takes a Call and then the operation's arguments, with Tensors for arrays. Results get the traced dtypes.
 Converter: TypeAlias = Callable[..., Any]
 Condition: TypeAlias = Callable[[dict[str, Any]], bool]
 _C = TypeVar("_C", bound=Converter)
 
 _CONVERTERS: dict[str, tuple[Converter, Condition | None]] = {}
+# Built-in functions that have converters, but whose own parts work on the host and cannot be traced.
+ON_HOST = ("fft", "roi_average_align_2d")
 
 
 @dataclass
@@ -49,5 +51,6 @@ def converts(*names: str, when: Condition | None = None) -> Callable[[_C], _C]:
 
 
 def converter_for(operation: Operation) -> Converter | None:
-    converter, when = _CONVERTERS.get(f"F.{operation.name}" if operation.is_function else operation.name, (None, None))
+    is_function = operation.is_function or "function" in operation.op.tags
+    converter, when = _CONVERTERS.get(f"F.{operation.name}" if is_function else operation.name, (None, None))
     return converter if when is None or when(operation.arguments) else None

@@ -34,27 +34,43 @@ def _overhang(window: Window) -> list[int]:
 
 
 def _end_padding(call: Call, window: Window) -> list[int]:
-    """Padding with which ONNX, which rounds down, finds the window's grid: for images of any size, where there is such."""
+    """Padding with which ONNX, which rounds down, finds the window's grid: if possible, at any size."""
     slack = call.options.get("cover_all") in (True, 1)
     usual = [p + (stride - 1) * slack for p, stride in zip(window.pad, window.stride)]
     return [p if 0 <= p - least < s else max(least, 0) for p, least, s in zip(usual, _overhang(window), window.stride)]
 
 
+def _fits_inside(call: Call, window: Window) -> bool:
+    """ONNX Runtime refuses to pool a window that might hold nothing but padding."""
+    return all(max(pair) < k for k, *pair in zip(window.ksize, window.pad, _end_padding(call, window)))
+
+
+def _pads_by_size(call: Call, window: Window) -> bool:
+    """Whether the padding changes with the size of the image, in a way that ONNX Runtime can work out."""
+    is_same = isinstance(pad := call.options.get("pad"), str) and pad == "same" and max(window.stride) > 1
+    return is_same and max(window.dilate) == 1 and all(k >= s for k, s in zip(window.ksize, window.stride))
+
+
+def _sliding(call: Call, op_type: str, window: Window, *operands: Tensor | None, **attributes: Any) -> Tensor:
+    sizes: dict[str, object] = {"kernel_shape": list(window.ksize), "strides": list(window.stride)}
+    if "pads" not in attributes:
+        sizes |= (
+            {"auto_pad": "SAME_UPPER"}
+            if _pads_by_size(call, window)
+            else {"pads": [*window.pad, *_end_padding(call, window)]}
+        )
+    return op(op_type, *operands, shape=call.shape, **sizes, **attributes)
+
+
 def _slide(
-    call: Call, op_type: str, x: Tensor, window: Window, value: float, *others: Tensor | None, **more: Any
+    call: Call, op_type: str, x: Tensor, window: Window, value: float, *others: Tensor | None, **attributes: Any
 ) -> Tensor:
     """An operator over windows, whose padding holds ``value``."""
-    after = _end_padding(call, window)
-
-    def apply(x: Tensor, pads: list[int]) -> Tensor:
-        sizes = {"kernel_shape": list(window.ksize), "strides": list(window.stride), "pads": pads}
-        return op(op_type, x, *others, shape=call.shape, **sizes, **more)
-
-    padded_first = apply(pad(x, window.pad, after, value), [0] * 2 * len(after))
-    # ONNX Runtime refuses to pool a window that might hold nothing but padding.
-    if op_type != "Conv" and any(max(pair) >= k for k, *pair in zip(window.ksize, window.pad, after)):
+    padded = pad(x, window.pad, _end_padding(call, window), value)
+    padded_first = _sliding(call, op_type, window, padded, *others, pads=[0] * 2 * len(window.pad), **attributes)
+    if op_type != "Conv" and not _fits_inside(call, window):
         return padded_first
-    return either(apply(x, [*window.pad, *after]), padded_first)
+    return either(_sliding(call, op_type, window, x, *others, **attributes), padded_first)
 
 
 def _or_global(y: Tensor, op_type: str, x: Tensor, window: Window) -> Tensor:
@@ -66,6 +82,9 @@ def _or_global(y: Tensor, op_type: str, x: Tensor, window: Window) -> Tensor:
 @converts("conv")
 def _conv(call: Call, x: Tensor, w: Tensor, b: Tensor | None, window: Window, groups: int) -> Tensor:
     x, w, b = cast(x, call.dtype), cast(w, call.dtype), b and cast(b, call.dtype)
+    if not window.ksize:
+        rows = reshape(x, (*x.shape, 1)), reshape(w, (*w.shape, 1))
+        return reshape(op("Conv", *rows, b, group=groups), call.shape)
     return _slide(call, "Conv", x, window, 0, w, b, group=groups, dilations=list(window.dilate))
 
 
@@ -127,10 +146,10 @@ def _max_unpool(call: Call, y: Tensor, indices: Tensor, window: Window) -> Tenso
 @converts("average_pool")
 def _average_pool(call: Call, x: Tensor, window: Window, count_padding: bool) -> Tensor:
     y = _slide(call, "AveragePool", x, window, 0, count_include_pad=1)
-    if not count_padding and max(*window.pad, *_overhang(window)) > 0:
-        share = _slide(call, "AveragePool", full(x.shape, 1, x.dtype), window, 0, count_include_pad=1)
-        whole = _slide(call, "AveragePool", x, window, 0, count_include_pad=0)
-        y = y / share if whole.alternative is None else either(whole.node.inputs[0], y / share)
+    if not count_padding:
+        y = y / _slide(call, "AveragePool", full(x.shape, 1, x.dtype), window, 0, count_include_pad=1)
+        if _fits_inside(call, window):
+            y = either(_sliding(call, "AveragePool", window, x, count_include_pad=0), y)
     return _or_global(y, "GlobalAveragePool", x, window)
 
 
@@ -158,3 +177,21 @@ def _resize_images(call: Call, x: Tensor, output_shape: Sequence[int], mode: str
 @converts("F.spatial_transformer_sampler", when=lambda _: settings.opset >= 16)
 def _sample(call: Call, x: Tensor, grid: Tensor, _: object) -> Tensor:
     return op("GridSample", x, transpose(grid, (0, 2, 3, 1)), align_corners=1)
+
+
+@converts("F.roi_average_align_2d", when=lambda given: len(set(numpy.ravel(given["sampling_ratio"]))) == 1)
+def _roi_align(
+    call: Call, x: Tensor, rois: Tensor, images: Tensor, outsize: object, scale: float, ratio: int | None
+) -> Tensor:
+    how = {"coordinate_transformation_mode": "output_half_pixel"} if settings.opset >= 16 else {}
+    return op(
+        "RoiAlign",
+        x,
+        gather(cast(rois, x.dtype), [1, 0, 3, 2], 1),
+        cast(images, "int64"),
+        output_height=call.shape[2],
+        output_width=call.shape[3],
+        spatial_scale=float(scale),
+        sampling_ratio=int(numpy.ravel(ratio)[0] or 0),
+        **how,
+    )
