@@ -84,5 +84,5 @@ $(VENV)/cupy/.installed: $(VENV)/.created
 $(VENV)/.installed: $(VENV)/.created setup.py CMakeLists.txt $(CXX_SOURCES)
 	@echo "Compiling the core; the first time takes a few minutes."
 	$(BIN)/python -m pip install -q --no-build-isolation -e .
-	$(BIN)/python -m compileall -q framework functions links chainermn chainerx_cc/python
+	$(BIN)/python -m compileall -q framework functions links chainermn onnx_chainer chainerx_cc/python
 	touch $@

@@ -287,7 +287,9 @@ def _core_view(array: Any) -> chainerx.ndarray:
 
 def _traced_constant(value: Any) -> Any:
     array = value._stored_array_ if isinstance(value, Variable) else value
-    return backend.get_device("native:0").send(array) if isinstance(array, numpy.ndarray | cuda.ndarray) else value
+    if not isinstance(array, numpy.ndarray | cuda.ndarray):
+        return value
+    return backend.get_device("native:0").send(array.copy())  # The model may fill the same array again.
 
 
 def constant(value: Any, like: chainerx.ndarray) -> chainerx.ndarray:

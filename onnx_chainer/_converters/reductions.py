@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy
+
 from onnx_chainer._converters.table import Call, converts
 from onnx_chainer._graph import (
     Shape,

@@ -8,7 +8,7 @@ import pytest
 
 
 def is_ours(value):
-    return str(getattr(value, "__module__", None)).startswith("chainer")
+    return str(getattr(value, "__module__", None)).startswith(("chainer", "onnx_chainer"))
 
 
 def public_modules(name):
@@ -48,6 +48,6 @@ def is_documented(value):
 @pytest.mark.parametrize("package", ["chainer", "chainerx", "chainermn", "onnx_chainer"])
 def test_public_names_have_docstrings(package):
     objects = {name: value for module in public_modules(package) for name, value in public_objects(module)}
-    assert len(objects) > 50
+    assert len(objects) > (5 if package == "onnx_chainer" else 50)
     missing = sorted(name for name, value in objects.items() if not is_documented(value))
     assert not missing, "\n".join(missing)

@@ -103,6 +103,17 @@ def test_numpy_inside_forward():
     np.testing.assert_allclose(run(traced, -X), expected(Masked(), chainer.Variable(-X)), rtol=1e-6)
 
 
+def test_a_numpy_buffer_that_is_filled_again():
+    def f(x):
+        buffer = np.empty(3, "float32")
+        for step in range(3):
+            buffer[:] = step
+            x = x + buffer
+        return x
+
+    np.testing.assert_allclose(run(trace_model(f, [chainer.Variable(X)]), X), X + 3, rtol=1e-6)
+
+
 def test_nested_inputs_and_outputs():
     def f(pair, scale, *, named):
         return {"sum": (pair[0] + pair[1]) * scale, "rest": [F.relu(named["x"]), None]}

@@ -176,7 +176,7 @@ REFUSED = {
     "branch": (lambda x: F.relu(x) if x.shape[1] > 100 else x, "other steps"),
     "one": (lambda x: x if len(x) > 1 else -x, "other steps"),
     "limit": (lambda x: x * min(x.shape[1], 50), "multiply_constant is given"),
-    "limit-of-table": (lambda x: (x + Positions()(x)) * min(x.shape[1], 47), "multiply_constant is given"),
+    "limit-of-table": (lambda x: FOLLOWED["table"](x) * min(x.shape[1], 47), "multiply_constant is given"),
     "sine": (lambda x: x + np.sin(np.arange(x.shape[1]))[:, None], "add is given"),
     "fixed": (lambda x: x.reshape(2, -1, 2) + x.reshape(2, x.shape[1] * 2, 2), "N cannot be dynamic"),
     "weights": (lambda x: F.linear(x, np.ones((3, 16), "float32")), "T cannot be dynamic"),
