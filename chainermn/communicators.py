@@ -190,7 +190,9 @@ class Communicator:
     def allreduce(self, data: Any) -> Any:
         """The sum of every rank's array."""
         self._agreement.check("sums an array", [("an array", data.shape, data.dtype)])
-        total = backend.from_chx(data).copy(order="C")
+        raw = backend.from_chx(data)
+        with cuda.get_device_from_array(raw):
+            total = raw.copy(order="C")
         self._transport.start_sum(total.reshape(-1))()
         return backend.to_chx(total) if isinstance(data, chainerx.ndarray) else total
 

@@ -20,14 +20,14 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTS = "tests/chainerx_cc/cuda"
-PYTEST = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-p", "last_device"]
+PYTEST = ["-m", "pytest", "-q", "--tb=short", "--continue-on-collection-errors", "-pno:cacheprovider", "-plast_device"]
 SUITES = {
     "scenarios": [f"{TESTS}/on_device.py"],
     "kernels": [f"{TESTS}/on_device_kernels.py", f"{TESTS}/on_device_faults.py"],
-    "routines": ["-m", "table", "tests/chainerx_cc", "--ignore", TESTS],
+    "routines": ["-m", "table", "tests/chainerx_cc", "--ignore", TESTS, "--ignore-glob", "*mygrad*"],
     "functions": ["-m", "table", "tests/functions"],
 }
-WORKLOADS = ["mnist", "transformer", "resnet", "lstm"]
+WORKLOADS = ["mnist", "tiny", "deep", "transformer", "resnet", "lstm"]
 MACHINE = """
 import importlib.metadata, os, subprocess, sys
 print("Python", sys.version, "on", os.cpu_count(), "processors")

@@ -194,6 +194,37 @@ def test_every_optimizer(rule, device):
     assert_steps_as_on_the_cpu(Net, rule, device, 2)
 
 
+class Block(chainer.Chain):
+    def __init__(self):
+        super().__init__()
+        with self.init_scope():
+            self.conv = L.Convolution2D(1, 8, 3)
+            self.group, self.batch = L.GroupNormalization(2, 8), L.BatchNormalization(8)
+            self.lstm = L.NStepLSTM(1, 8, 8, 0.0)
+            self.out = L.Linear(8, 4)
+
+    def forward(self, x):
+        h = F.max_pooling_2d(self.batch(F.gelu(self.group(self.conv(x)))), 2)
+        h = F.rms_normalization(F.stack(self.lstm(None, None, list(h.reshape(-1, 8, 9).transpose(0, 2, 1)))[2]))
+        h = F.scaled_dot_product_attention(h, h, h, causal=True)
+        return self.out(F.mean(h, 1))
+
+
+@each_kind
+def test_a_model_in_bfloat16(device):
+    def losses(device):
+        np.random.seed(0)
+        model = L.Classifier(Block()).astype("bfloat16").to_device(device)
+        optimizer, (x, t) = optimizers.Adam(0.01).setup(model), images(8)
+        for _ in range(3):
+            optimizer.update(model, *device.send((x.astype("bfloat16"), t)))
+            assert model.y.dtype == cx.bfloat16
+            yield float(host(model.loss))
+
+    actual, expected = list(losses(device)), list(losses(chainer.get_device("native:0")))
+    assert actual == pytest.approx(expected, abs=0.03) and actual[2] < actual[0] - 0.1
+
+
 def hooks():
     return [
         optimizer_hooks.WeightDecay(0.01),

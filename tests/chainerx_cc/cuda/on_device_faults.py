@@ -16,13 +16,17 @@ import chainerx as cx
 from chainer import gradient_check, training
 from chainerx.cuda import _memory
 
-pytestmark = pytest.mark.usefixtures("first_gpu_stays_current")
+if IS_STAND_IN:
+    from cupy import machine
 
 
-@pytest.fixture
-def first_gpu_stays_current():
+@pytest.fixture(autouse=True)
+def first_gpu_is_current_but_unused():
+    if IS_STAND_IN:
+        machine.contexts.clear()
     yield
     assert cupy.cuda.Device().id == 0
+    assert not IS_STAND_IN or 0 not in machine.contexts
 
 
 def test_a_minimum():
@@ -94,7 +98,7 @@ def test_links_that_copy_their_state(make, device):
         np.random.seed(0)
         link = make().to_device(device)
         x = chainer.Variable(device.send(np.random.randn(4, 3).astype("f")))
-        for _ in range(3):
+        for _ in range(5):
             link.cleargrads()
             loss = F.sum(link(x) ** 3)
             if isinstance(link, Static):
@@ -160,7 +164,6 @@ def test_mpi_is_not_given_a_gpu_buffer_to_sum_in_the_background(monkeypatch):
 
 
 if IS_STAND_IN:
-    from cupy import machine
 
     def test_an_upload_delivers_the_batch_that_it_was_given():
         batch = np.frombuffer(cupy.cuda.alloc_pinned_memory(32), "float64")

@@ -1,5 +1,6 @@
 """Runs the cuda backend in processes of its own, since chainer looks for CuPy when it is imported."""
 
+import importlib.util
 import json
 import os
 import runpy
@@ -111,3 +112,12 @@ def test_the_first_run_goes_on_after_a_failure(tmp_path):
     assert [result.outcome for result in report.results] == ["out of time", "failed (1)", "passed"]
     text = report.path.read_text()
     assert "| broken | failed (1) |" in text and "    no luck" in text and "    ``` 6 * 7 = 42" in text
+
+
+def test_the_first_run_can_do_without_scipy_openblas32(tmp_path, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "scipy_openblas32" else find(name))
+    CHECK["borrow_openblas"](tmp_path)
+    script = "import chainerx as x; a = x.ones((99, 99), float); print(x._blas.library_path(), (a @ a).max().item())"
+    path, largest = python("-c", script, path=[tmp_path]).split()
+    assert path.startswith(str(tmp_path)) and largest == "99.0"
