@@ -1,4 +1,4 @@
-// Kernels over all of a model's parameters at once. Hyperparameters come as doubles, in which 1 - beta keeps its digits.
+// Kernels over all of a model's parameters. Hyperparameters come as doubles, in which 1 - beta keeps its digits.
 
 // A parameter, with as much state as its rule has.
 struct Tensor {
@@ -52,7 +52,8 @@ KERNEL(rmsprop, Tensors all, double lr, double alpha, double eps) {
   });
 }
 
-KERNEL(adam, Tensors all, double alpha_t, double beta1, double beta2, double eps, double eta, double weight_decay_rate) {
+KERNEL(adam, Tensors all, double alpha_t, double beta1, double beta2, double eps, double eta,
+       double weight_decay_rate) {
   const T rate1 = 1 - beta1, rate2 = 1 - beta2, step = eta * alpha_t, decay = eta * weight_decay_rate;
   all.ForEach([&](const Tensor& t, int64 i) {
     const T g = Squarable(t.grad[i]), p = t.param[i];

@@ -61,8 +61,8 @@ struct Place {
 };
 
 // On entry `gates` holds the state times its weights.
-KERNEL(step, int64 n, int64 first_row, int64 units, Cell cell, Flat input, Flat bias, Flat y, Flat h, Flat c, Flat gates,
-       Flat h_before, Flat memory) {
+KERNEL(step, int64 n, int64 first_row, int64 units, Cell cell, Flat input, Flat bias, Flat y, Flat h, Flat c,
+       Flat gates, Flat h_before, Flat memory) {
   FOR_ITEMS(i, n) {
     const Place at(i, first_row, units, cell);
     const auto hidden = [&](int k) { return gates[at.Gate(k)] + bias[k * units + i % units]; };

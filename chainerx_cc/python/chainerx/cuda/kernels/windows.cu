@@ -67,7 +67,9 @@ KERNEL(im2col, int64 n, int64 unfolded, Array columns, Array images, Array paddi
 KERNEL(col2im, int64 n, Array images, Array columns, Array bias, const Window& window) {
   FOR_ITEMS(i, n) {
     const int64 plane = i / window.pixels;
-    const auto term = [&](int64 tap, int64 point) { return columns[(plane * window.taps + tap) * window.points + point]; };
+    const auto term = [&](int64 tap, int64 point) {
+      return columns[(plane * window.taps + tap) * window.points + point];
+    };
     images.Set(i, window.SumOnPixel(i % window.pixels, term) + bias[i]);
   }
 }
@@ -114,7 +116,9 @@ KERNEL(max_pool, int64 n, Array y, Array indices, Array x, Array padding, const 
 KERNEL(max_unpool, int64 n, Array x, Array y, Array indices, const Window& window) {
   FOR_ITEMS(i, n) {
     const int64 start = i / window.pixels * window.points;
-    const auto term = [&](int64 tap, int64 point) { return indices.Integer(start + point) == tap ? y[start + point] : 0; };
+    const auto term = [&](int64 tap, int64 point) {
+      return indices.Integer(start + point) == tap ? y[start + point] : 0;
+    };
     x.Set(i, window.SumOnPixel(i % window.pixels, term));
   }
 }
