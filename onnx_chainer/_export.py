@@ -199,10 +199,9 @@ def export(
         opset = 21
 
     def convert(traced: ModelTrace, sequences_apart: bool) -> tuple[_probes.Probes, list[Tensor]]:
-        def lower(arrays: Sequence[numpy.ndarray]) -> Lowering:
-            return Lowering(tracer(arrays, sequences_apart), inputs, external)
-
-        probes = _probes.Probes(lower, tracer.arrays, shapes, (sizes, Lowering(traced, inputs, external)))
+        lower = functools.partial(Lowering, names=inputs, external=external)
+        trace = functools.partial(tracer, sequences_apart=sequences_apart)
+        probes = _probes.Probes(trace, lower, tracer.arrays, shapes, (sizes, lower(traced)))
         if sizes:
             probes.vary_nearby()
             _merge(probes.found)  # What fails is best known before the large sizes are tried.
@@ -285,7 +284,8 @@ def export_testcase(
     """
     folder = Path(os.fsdecode(out_dir)) / "test_data_set_0"
     folder.mkdir(parents=True, exist_ok=True)
-    _, inputs, outputs = export(model, args, folder.parent / "model.onnx", **kwargs | {"return_named_inout": True})
+    kwargs["return_named_inout"] = True
+    _, inputs, outputs = export(model, args, folder.parent / "model.onnx", **kwargs)
     gradients = _gradients(model, args, kwargs.get("train", False)) if output_grad else {}
     for stem, arrays in {"input": inputs, "output": outputs, "gradient": gradients}.items():
         for old in folder.glob(f"{stem}_[0-9]*.pb"):

@@ -270,8 +270,8 @@ def reduce(op_type: str, x: Tensor, axes: Sequence[int] | None, keepdims: bool =
     return op(op_type, x, shape=shape, axes=list(axes), keepdims=int(keepdims))
 
 
-def either(first: Tensor, second: Tensor) -> Tensor:
-    """The first of two equal tensors, unless only the second is made in the same way at every size."""
-    result = op("Identity", first, shape=first.known_shape)
+def either(first: Tensor, second: Tensor, given: object = None) -> Tensor:
+    """The first of two equal tensors, if it is made in the same way at every size and ``given`` never changes."""
+    result = op("Identity", first, shape=first.known_shape, given=given)
     result.alternative = second
     return result

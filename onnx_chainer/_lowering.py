@@ -102,7 +102,8 @@ class Lowering:
             if view.name not in _WRITABLE_VIEWS:
                 raise ExportError(f"export: {self._origin(operation)} writes to an array through {view.name}")
             target = view.inputs[0]
-            new = replace(self._tensor(target), view.arguments["key"], new) if view.name == "get_item" else new
+            if view.name == "get_item":
+                new = replace(self._tensor(target), self._arguments(view)["key"], new)
         for value, root in self._roots.items():
             if root is target:
                 self._tensors.pop(value, None)

@@ -103,7 +103,7 @@ class Merger:
 
     def _alike(self, group: _Group) -> _Group:
         while any(map(_is_choice, group)):
-            if all(map(_is_choice, group)) and _is_alike(tuple(map(_first_choice, group))):
+            if all(map(_is_choice, group)) and _is_alike(group) and _is_alike(tuple(map(_first_choice, group))):
                 return tuple(map(_first_choice, group))
             group = tuple(x.alternative or x for x in group)
         if _is_alike(group):
@@ -151,7 +151,7 @@ class Merger:
             if operands and operands[0] and _changes_nothing(kind, group, operands):
                 return self._tensor(operands[0], template.origin)
             inputs = [
-                operand and self._tensor(operand, template.origin, near, kind == "Reshape" and index == 1)
+                self._tensor(operand, template.origin, near, kind == "Reshape" and index == 1) if operand else None
                 for index, operand in enumerate(operands)
             ]
             self._nodes[key] = dataclasses.replace(template, inputs=inputs)

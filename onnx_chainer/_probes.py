@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy
 
+from chainer._support.model_trace import ModelTrace
 from chainerx import TraceError
 from onnx_chainer._graph import ExportError
 from onnx_chainer._lowering import Lowering
@@ -52,12 +53,14 @@ class Probes:
 
     def __init__(
         self,
-        lower: Callable[[Sequence[numpy.ndarray]], Lowering],
+        trace: Callable[[Sequence[numpy.ndarray]], ModelTrace],
+        lower: Callable[[ModelTrace], Lowering],
         arrays: Sequence[numpy.ndarray],
         shapes: Sequence[Declared],
         example: tuple[Sizes, Lowering],
     ) -> None:
-        self._lower, self._arrays, self._shapes, self._centre = lower, arrays, shapes, example[0]
+        self._trace, self._lower = trace, lower
+        self._arrays, self._shapes, self._centre = arrays, shapes, example[0]
         self.found = [example]
         self._failures: list[tuple[Sizes, Exception]] = []
 
@@ -65,18 +68,23 @@ class Probes:
         if any(sizes == tried for tried, _ in (*self.found, *self._failures)):
             return next((graph for tried, graph in self.found if tried == sizes), None)
         try:
-            graph = self._lower([_resized(array, shape, sizes) for array, shape in zip(self._arrays, self._shapes)])
+            traced = self._trace([_resized(array, shape, sizes) for array, shape in zip(self._arrays, self._shapes)])
         except TraceError as error:
             error.add_note(f"This was with {describe(sizes)}.")
             raise
         except Exception as error:  # The graph need not work where the model does not.
             self._failures.append((sizes, error))
             return None
-        self.found.append((sizes, graph))
+        self.found.append((sizes, graph := self._lower(traced)))
         return graph
 
     def _seen(self, name: str) -> list[int]:
         return sorted({sizes[name] for sizes, _ in self.found})
+
+    def _has_enough(self, name: str) -> bool:
+        """Sizes must lie far enough apart to change those behind a stride, too."""
+        seen, is_costly = self._seen(name), 2 * self.found[-1][1].cost > _BUDGET
+        return len(seen) >= (_LEAST + 1 if is_costly else _ENOUGH) and seen[-1] >= 2 * seen[0]
 
     def _shrink(self) -> None:
         """Moves from a costly example, such as a whole batch, to a cheaper one."""
@@ -89,9 +97,9 @@ class Probes:
         """Each axis alone, at sizes with various remainders, and then all together."""
         self._shrink()
         for name, size in self._centre.items():
-            steps = [size + step for step in (1, 2, 3, 5, 7, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128)]
+            steps = [size + step for step in (1, 2, 3, 4, 5, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128)]
             for other in [1, 2, size - 1, size // 2, *steps, 2 * size, 3 * size, 4 * size]:
-                if other > 0 and len(self._seen(name)) < _ENOUGH:
+                if other > 0 and not self._has_enough(name):
                     self._try(self._centre | {name: other})
             if len(self._seen(name)) < _LEAST:
                 sizes, error = next(failure for failure in self._failures if failure[0][name] > size)

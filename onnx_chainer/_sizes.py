@@ -8,7 +8,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -38,7 +38,7 @@ def size_of(x: Tensor, axis: int, values: Sequence[int]) -> Size:
     return Size(numpy.array(values, object), functools.cache(make))
 
 
-def _combined(how: Callable[..., object], *sizes: Size) -> Size:
+def _combined(how: Callable[[Any, Any], Any], *sizes: Size) -> Size:
     values = functools.reduce(how, (size.values for size in sizes))
     return Size(values, lambda: functools.reduce(how, (size.make() for size in sizes)))
 
@@ -174,10 +174,10 @@ def _triangle(arrays: Sequence[numpy.ndarray], axes: Sequence[int], sizes: Seque
     if len(axes) != 2 or len(values := numpy.unique(largest)) != 2:
         raise CannotFollow
     indices = [numpy.indices(a.shape, sparse=True) for a in arrays]
-    offsets = [each[axes[1]] - each[axes[0]] for each in indices]
+    offsets: list[numpy.ndarray] = [each[axes[1]] - each[axes[0]] for each in indices]
     tests = {"Equal": operator.eq, "GreaterOrEqual": operator.ge}
     for (inside, outside), name in itertools.product((values, values[::-1]), tests):
-        first = min(offset[a == inside].min(initial=2**62) for a, offset in zip(arrays, offsets))
+        first = int(numpy.concatenate([o[a == inside] for a, o in zip(arrays, offsets)]).min())
         if all((numpy.where(tests[name](o, first), inside, outside) == a).all() for a, o in zip(arrays, offsets)):
             offset = _positions(arrays, axes[1], sizes) - _positions(arrays, axes[0], sizes)
             return where(test(name, offset, first), constant(inside), constant(outside))

@@ -121,6 +121,8 @@ def _leaky_relu(x: Tensor, slope: Tensor) -> Tensor:
 
 
 def _softplus(x: Tensor, beta: Tensor) -> Tensor:
+    if x.dtype == "float64":  # ONNX Runtime has no such kernel.
+        return (each("Relu", x * beta) + _log1p(each("Exp", -abs(x * beta)))) / beta
     is_plain = beta.array is not None and beta.ndim == 0 and beta.array == 1
     return each("Softplus", x) if is_plain else each("Softplus", x * beta) / beta
 
@@ -191,11 +193,11 @@ def _where(call: Call, condition: Operand, x: Operand, y: Operand) -> Tensor:
     return where(as_tensor(condition, bool), as_tensor(x, call.dtype), as_tensor(y, call.dtype))
 
 
-@converts("F.elu")
+@converts("F.elu", when=lambda given: given["x"].dtype != "float64")
 def _elu(call: Call, x: Tensor, alpha: float) -> Tensor:
     return each("Elu", x, alpha=float(alpha))
 
 
-@converts("F.hard_sigmoid")
+@converts("F.hard_sigmoid", when=lambda given: given["x"].dtype != "float64")
 def _hard_sigmoid(call: Call, x: Tensor) -> Tensor:
     return each("HardSigmoid", x, alpha=0.2, beta=0.5)

@@ -1,8 +1,11 @@
 """Reading and writing at indices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import TypeAlias
+
+import numpy
+from numpy.typing import ArrayLike
 
 from onnx_chainer import _sequences
 from onnx_chainer._converters.table import Call, converts
@@ -11,9 +14,11 @@ from onnx_chainer._graph import (
     Tensor,
     arange,
     cast,
+    each,
     expand,
     full,
     gather,
+    ints,
     moveaxis,
     op,
     pad,
@@ -76,6 +81,28 @@ def _embed(call: Call, b: Tensor, shape: Shape, key: Key) -> Tensor:
     spans = [range(size)[item] for size, item in zip(shape, slices)]
     b = expand(b, [len(span) for span in spans])
     return pad(b, [span.start for span in spans], [size - span.stop for size, span in zip(shape, spans)])
+
+
+_REPEATING: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "edge": lambda i, n: each("Min", each("Max", i, 0), n - 1),
+    "wrap": lambda i, n: each("Mod", i, n),
+    "reflect": lambda i, n: _mirrored(i, each("Max", ints(2 * n - 2), 1), 2 * n - 2),
+    "symmetric": lambda i, n: _mirrored(i, ints(2 * n), 2 * n - 1),
+}
+
+
+def _mirrored(positions: Tensor, period: Tensor, last: int) -> Tensor:
+    positions = each("Mod", positions, period)
+    return each("Min", positions, last - positions)
+
+
+@converts("F.pad", when=lambda given: given["mode"] in _REPEATING and not given["keywords"])
+def _pad(call: Call, x: Tensor, widths: ArrayLike, mode: str, _: object) -> Tensor:
+    """Unlike Pad, this allows any width."""
+    for axis, (before, after) in enumerate(numpy.broadcast_to(widths, (x.ndim, 2)).tolist()):
+        if before or after:
+            x = gather(x, _REPEATING[mode](arange(call.shape[axis]) - before, x.shape[axis]), axis)
+    return x
 
 
 @converts("take")

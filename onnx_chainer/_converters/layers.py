@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy
 
@@ -116,7 +117,7 @@ def _hiding(allowed: Tensor, mask: Tensor | None) -> Tensor:
     return allowed & mask if mask.dtype == bool else where(allowed, mask, -math.inf)
 
 
-def _fused_attention(call: Call, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **attributes: object) -> Tensor:
+def _fused_attention(call: Call, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **attributes: Any) -> Tensor:
     """ONNX's operator takes four axes, which do not broadcast, though there too heads may share keys and values."""
     *outer, heads = call.shape[:-2] or (1,)
     shared = max(x.shape[-3] if x.ndim > 2 else 1 for x in (k, v))

@@ -48,6 +48,14 @@ def _var(call: Call, a: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
     return reduce("ReduceMean", centred * centred, axes, keepdims)
 
 
+@converts("F.var", "F.std", when=lambda given: given["ddof"] != 0)
+def _unbiased(call: Call, x: Tensor, axis: int | Sequence[int] | None, ddof: int, keepdims: bool) -> Tensor:
+    y = _var(call, x, None if axis is None else numpy.ravel(axis).tolist(), keepdims)
+    count = cast(ints(x.size // max(y.size, 1)), "float64")
+    y = y * (count / (count - ddof))
+    return y if call.operation.name == "var" else each("Sqrt", y)
+
+
 def any_of(a: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
     return reduce("ReduceSum", cast(cast(a, bool), "int32"), axes, keepdims) > 0
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from chainer.functions._pixels import pair
 from chainerx._core import Window
 from onnx_chainer._converters.table import Call, converts
 from onnx_chainer._graph import (
@@ -42,7 +43,7 @@ def _end_padding(call: Call, window: Window) -> list[int]:
 
 def _fits_inside(call: Call, window: Window) -> bool:
     """ONNX Runtime refuses to pool a window that might hold nothing but padding."""
-    return all(max(pair) < k for k, *pair in zip(window.ksize, window.pad, _end_padding(call, window)))
+    return all(max(pads) < k for k, *pads in zip(window.ksize, window.pad, _end_padding(call, window)))
 
 
 def _pads_by_size(call: Call, window: Window) -> bool:
@@ -51,15 +52,15 @@ def _pads_by_size(call: Call, window: Window) -> bool:
     return is_same and max(window.dilate) == 1 and all(k >= s for k, s in zip(window.ksize, window.stride))
 
 
-def _sliding(call: Call, op_type: str, window: Window, *operands: Tensor | None, **attributes: Any) -> Tensor:
-    sizes: dict[str, object] = {"kernel_shape": list(window.ksize), "strides": list(window.stride)}
+def _sliding(call: Call, op_type: str, window: Window, x: Tensor, *others: Tensor | None, **attributes: Any) -> Tensor:
+    sizes: dict[str, Any] = {"kernel_shape": list(window.ksize), "strides": list(window.stride)}
     if "pads" not in attributes:
         sizes |= (
             {"auto_pad": "SAME_UPPER"}
             if _pads_by_size(call, window)
             else {"pads": [*window.pad, *_end_padding(call, window)]}
         )
-    return op(op_type, *operands, shape=call.shape, **sizes, **attributes)
+    return op(op_type, x, *others, shape=call.shape, **sizes, **attributes)
 
 
 def _slide(
@@ -165,13 +166,27 @@ def _sum_unpool(call: Call, y: Tensor, window: Window) -> Tensor:
     return pad(repeated, [-p for p in window.pad], [-p for p in _overhang(window)])
 
 
+def _resize_nearest(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Resize finds its pixels in float32, so it serves only at sizes where they are the ones that we find."""
+    y, is_exact = x, True
+    for axis in (2, 3):
+        old, new = x.shape[axis], shape[axis]
+        steps, ratio = numpy.arange(new), cast(ints(old), "float64") / cast(ints(new), "float64")
+        theirs = steps.astype("float32") / (numpy.float32(new) / numpy.float32(old))
+        is_exact &= numpy.array_equal(theirs.astype("int64"), (steps * (old / new)).astype("int64"))
+        y = gather(y, cast(cast(arange(new), "float64") * ratio, "int64"), axis)
+    how: dict[str, Any] = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+    is_whole = all(new % old == 0 for old, new in zip(x.shape[2:], shape[2:]))
+    resized = op("Resize", x, None, None, ints(shape), shape=shape, **how)
+    return either(resized, y, None if is_whole else (x.shape[2:], shape[2:])) if is_exact else y
+
+
 @converts("F.resize_images")
 def _resize_images(call: Call, x: Tensor, output_shape: Sequence[int], mode: str, align_corners: bool) -> Tensor:
     if mode == "nearest":
-        how = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
-    else:
-        how = {"mode": "linear", "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel"}
-    return op("Resize", x, None, None, ints(call.shape), **how)
+        return _resize_nearest(x, call.shape)
+    grid = "align_corners" if align_corners else "half_pixel"
+    return op("Resize", x, None, None, ints(call.shape), mode="linear", coordinate_transformation_mode=grid)
 
 
 @converts("F.spatial_transformer_sampler", when=lambda _: settings.opset >= 16)
@@ -179,11 +194,11 @@ def _sample(call: Call, x: Tensor, grid: Tensor, _: object) -> Tensor:
     return op("GridSample", x, transpose(grid, (0, 2, 3, 1)), align_corners=1)
 
 
-@converts("F.roi_average_align_2d", when=lambda given: len(set(numpy.ravel(given["sampling_ratio"]))) == 1)
+@converts("F.roi_average_align_2d", when=lambda given: len(set(pair(given["sampling_ratio"]))) == 1)
 def _roi_align(
     call: Call, x: Tensor, rois: Tensor, images: Tensor, outsize: object, scale: float, ratio: int | None
 ) -> Tensor:
-    how = {"coordinate_transformation_mode": "output_half_pixel"} if settings.opset >= 16 else {}
+    how: dict[str, Any] = {"coordinate_transformation_mode": "output_half_pixel"} if settings.opset >= 16 else {}
     return op(
         "RoiAlign",
         x,
@@ -192,6 +207,6 @@ def _roi_align(
         output_height=call.shape[2],
         output_width=call.shape[3],
         spatial_scale=float(scale),
-        sampling_ratio=int(numpy.ravel(ratio)[0] or 0),
+        sampling_ratio=int(pair(ratio)[0] or 0),
         **how,
     )

@@ -132,10 +132,12 @@ FOLLOWED = {
     "mask": lambda x: F.softmax(x @ F.swapaxes(x, 1, 2) + np.triu(np.full((x.shape[1],) * 2, -np.inf), 1), 2),
     "eye": lambda x: F.tril(x @ F.swapaxes(x, 1, 2)) + np.eye(x.shape[1]),
     "pad": lambda x: F.pad(x, [(0, 0), (1, -x.shape[1] % 4), (0, 0)], "constant"),
+    "mirror": lambda x: [F.pad(x, [(0, 1), (3, 2), (0, 0)], mode) for mode in ("reflect", "symmetric", "edge", "wrap")],
     "table": Positions(),
     "broadcast": lambda x: F.broadcast_to(x[:1], x.shape) + F.tile(x[:, :1], (1, x.shape[1], 1)),
     "select": lambda x: F.select_item(x[:, 0], F.argmax(x[:, 0], 1)),
     "prod": lambda x: F.prod(F.tanh(x) + 1, 1),
+    "unbiased": lambda x: F.std(x, (0, 2), ddof=1),
     "sort": lambda x: F.sort(x, 1),
     "cached": lambda x: F.scaled_dot_product_attention(x[:, -1:], x, x, causal="end"),
     "rotary": F.rotary_embedding,
@@ -167,6 +169,15 @@ WINDOWS = {
 @pytest.mark.parametrize("name", WINDOWS)
 def test_images_of_other_sizes(name, opset):
     follows(WINDOWS[name], ("N", 2, "H", "W"), (1, 2, 8, 8), (2, 2, 21, 6), (1, 2, 18, 27), opset_version=opset)
+
+
+def test_nearest_pixels_are_ours_at_every_size():
+    def model(x):
+        return F.resize_images(x, (1, 42), mode="nearest")
+
+    follows(model, (1, 1, 1, "W"), (1, 1, 1, 8), *((1, 1, 1, width) for width in range(1, 99)))
+    fixed = [follows(model, None, (1, 1, 1, width)) for width in range(1, 60)]
+    assert {"Resize" in operators(proto) for proto in fixed} == {False, True}
 
 
 REFUSED = {
