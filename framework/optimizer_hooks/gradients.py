@@ -187,7 +187,7 @@ class GradientClipping:
         self.threshold = threshold
 
     def __call__(self, opt: Any) -> None:
-        params = {id(param): param for param in opt.target.params(False) if param.grad is not None}.values()
+        params = {id(p): p for p in opt.target.params(False) if p.requires_grad and p.grad is not None}.values()
         grads = [param.grad for param in params]
         scales = [param._loss_scale or 1 for param in params]
         if gpu := _gpu_of(grads):

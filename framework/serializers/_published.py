@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy
 
@@ -51,7 +52,7 @@ class Member:
         return (id(self.link), self.name) if self.param is None else id(self.param._data)
 
     @property
-    def dtype(self) -> numpy.dtype[numpy.generic]:
+    def dtype(self) -> numpy.dtype[Any]:
         if self.is_number:
             return numpy.asarray(self.value).dtype
         if self.value is not None:

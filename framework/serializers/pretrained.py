@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import errno
+import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -83,9 +84,8 @@ def _check_fit(member: Member, keys: list[str], entries: Entries) -> None:
         raise TypeError(f"{key!r} has dtype {dtype}, but {ours} has {member.dtype}")
     if member.value is not None and not member.is_number and not _is_writable(member):
         raise ValueError(f"the model's {member.key!r} is read-only")
-    if member.dtype in ("float16", "float32") and _FLOAT_LIMITS[dtype] > (
-        limit := float(numpy.finfo(member.dtype).max)
-    ):
+    limit = float(numpy.finfo(member.dtype).max) if member.dtype in ("float16", "float32") else math.inf
+    if _FLOAT_LIMITS.get(dtype, 0) > limit:
         values = entries[key]
         if (numpy.isfinite(values) & (abs(values) > limit)).any():
             raise ValueError(f"{key!r} holds numbers that are too large for {member.dtype}")
