@@ -121,10 +121,10 @@ class Packet:
         for (device, wire), members in groups.items():
             with device.create_context():
                 rest = device.xp.empty(sum(arrays[i].size for i in members), wire)
-            self.buffers.append(rest)
-            for i in members:
-                size = arrays[i].size
-                self._slots[i], rest = (device, rest[:size].reshape(arrays[i].shape)), rest[size:]
+                self.buffers.append(rest)
+                for i in members:
+                    size = arrays[i].size
+                    self._slots[i], rest = (device, rest[:size].reshape(arrays[i].shape)), rest[size:]
 
     def fits(self, arrays: Sequence[Any]) -> bool:
         """Whether the arrays are like those that it was made for."""
