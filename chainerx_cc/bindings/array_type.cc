@@ -58,6 +58,11 @@ PyObject* WithOperands(PyObject* left, PyObject* right, F f) {
   return Guarded([&] {
     const std::optional<Operand> a = py::detail::cx::LoadOperand(left), b = py::detail::cx::LoadOperand(right);
     if (a && b) return Wrap(f(*a, *b));
+    // A NumPy model is traced on core arrays, and may still make its constants with NumPy.
+    if (IsTracing() && (a || b) && IsNumpyArray(a ? right : left) && (a ? a : b)->array) {
+      const Operand other = FromNumpy(py::handle(a ? right : left).attr("copy")(), (a ? a : b)->array.device());
+      return Wrap(f(a.value_or(other), b.value_or(other)));
+    }
     if (IsNumpyArray(left) || IsNumpyArray(right)) {
       throw py::type_error(
           "a chainerx.ndarray and a numpy.ndarray cannot be combined: convert one with chainerx.asarray or "

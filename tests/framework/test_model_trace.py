@@ -96,6 +96,7 @@ def test_numpy_inside_forward():
         def forward(self, x):
             mask = self.xp.triu(self.xp.ones((4, 3))) > 0
             best = self.xp.where(x.array > 0, x.array, self.xp.zeros_like(x.array, dtype=self.xp.float32))
+            best = np.float32([1, 2, 3]) - best * (np.arange(3) < x.array)
             y = F.where(np.broadcast_to(mask, x.shape), x, best) * np.float32([1, 2, 3])
             return F.concat([y - chainer.Variable(np.ones(3, "float32")), F.tanh(np.ones_like(X))])
 
