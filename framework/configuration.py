@@ -9,6 +9,8 @@ from typing import IO, Any
 
 import numpy
 
+from chainerx import _core
+
 
 class _Mixed16:
     """The ``dtype`` setting that means float16 for most arrays and float32 where precision matters."""
@@ -45,6 +47,7 @@ def _show(owner: object, names: set[str], file: IO[str] | None) -> None:
 class GlobalConfig:
     """The settings that every thread starts from. Any attribute may be added."""
 
+    autocast: Any = None
     autotune: Any = None
     compute_mode: Any = None
     cudnn_deterministic: Any = None
@@ -103,6 +106,7 @@ for _name in GlobalConfig.__annotations__:
 
 global_config = GlobalConfig()
 vars(global_config).update(
+    autocast=None,
     autotune=False,
     compute_mode=None,
     cudnn_deterministic=False,
@@ -123,6 +127,7 @@ vars(global_config).update(
     warn_nondeterministic=False,
 )
 config: Any = LocalConfig(global_config)
+_core.set_autocast_setting(lambda: bool(config.autocast))
 
 _UNSET = object()
 
@@ -151,6 +156,25 @@ class _Override(contextlib.ContextDecorator):
 def using_config(name: str, value: Any, config: Any = config) -> _Override:
     """Changes a setting for this thread inside a ``with`` block or a decorated function."""
     return _Override(name, value, config)
+
+
+def autocast(dtype: Any = "bfloat16", enabled: bool = True) -> _Override:
+    """Lets products and convolutions round their float32 operands to bfloat16, in a block or a decorated function.
+
+    Sums, results, parameters and everything else stay float32. A gradient is as precise as its forward pass was,
+    wherever ``backward`` is called. Blocks nest and belong to one thread; ``enabled=False``, or a dtype of None or
+    float32, turns it off again. The setting is ``config.autocast``. On a processor without bfloat16 instructions
+    nothing would be gained, so nothing is rounded: ``chainerx.get_bfloat16_mode()`` is then ``"off"``.
+
+    >>> with chainer.autocast("bfloat16"):
+    ...     y = F.linear(np.ones((64, 64), "float32"), np.ones((64, 64), "float32"))
+    >>> y.dtype
+    dtype('float32')
+    """
+    name = None if dtype is None else numpy.dtype(dtype).name
+    if name not in ("bfloat16", "float32", None):
+        raise ValueError(f"autocast narrows to bfloat16 only, not to {name}")
+    return _Override("autocast", name if enabled and name == "bfloat16" else None, config)
 
 
 def is_debug() -> bool:

@@ -10,14 +10,14 @@ from typing import Any
 
 import chainerx as cx
 from chainer.builtin import function
-from chainer.functions._checks import fail, require_float, require_ndim
-from chainer.functions._precision import require_bias_dtype
+from chainer.functions._checks import fail, require_float, require_ndim, require_same_dtype
+from chainer.functions._precision import narrow, require_bias_dtype
 from chainer.functions._windows import SETTINGS_BY_AXIS, Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
 from chainer.utils.argument import parse_kwargs
 from chainer.utils.conv import get_deconv_outsize
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable
-from chainerx import is_float
+from chainerx import _core, is_float
 from chainerx import ndarray as Array
 
 __all__ = [
@@ -31,6 +31,8 @@ __all__ = [
     "deconvolution_nd",
     "depthwise_convolution_2d",
     "dilated_convolution_2d",
+    "fused_convolution",
+    "fused_deconvolution",
     "im2col",
 ]
 
@@ -229,6 +231,53 @@ def deconvolution_3d(
     """``deconvolution_nd`` of volumes (N, C, D, H, W)."""
     require_spatial_ndim(3, x)
     return deconvolution_nd(x, W, b, stride, pad, outsize, dilate, groups)
+
+
+@function("FusedConvolution", "x", "W", "b", "residual")
+def fused_convolution(
+    x: Array,
+    W: Array,
+    b: Array | None = None,
+    residual: Array | None = None,
+    activation: str | None = None,
+    stride: PerAxis = 1,
+    pad: Pad = 0,
+    dilate: PerAxis = 1,
+    groups: int = 1,
+) -> Array:
+    """``activation(convolution_nd(x, W, b, ...) + residual)``, finishing each block while it is in the cache.
+
+    ``residual`` and ``activation`` are as in ``fused_linear``, and the other arguments as in ``convolution_2d``.
+
+    >>> x, W = np.array([[[1.0, 4.0, 2.0]]]), np.array([[[-1.0, 1.0]]])
+    >>> F.fused_convolution(x, W, activation="relu")
+    variable([[[3., 0.]]])
+    """
+    _check_nd(x, W, b, groups)
+    require_same_dtype(x=x, residual=residual)
+    return narrow(_core.fused_conv(x, W, b, residual, activation, stride, pad, dilate, groups), x)
+
+
+@function("FusedDeconvolution", "x", "W", "b", "residual")
+def fused_deconvolution(
+    x: Array,
+    W: Array,
+    b: Array | None = None,
+    residual: Array | None = None,
+    activation: str | None = None,
+    stride: PerAxis = 1,
+    pad: Pad = 0,
+    outsize: Sequence[int] | None = None,
+    dilate: PerAxis = 1,
+    groups: int = 1,
+) -> Array:
+    """``activation(deconvolution_nd(x, W, b, ...) + residual)``, finishing each block while it is in the cache.
+
+    ``residual`` and ``activation`` are as in ``fused_linear``, and the other arguments as in ``deconvolution_2d``.
+    """
+    _check_nd(x, W, b, groups)
+    require_same_dtype(x=x, residual=residual)
+    return narrow(_core.fused_conv_transpose(x, W, b, residual, activation, stride, pad, outsize, dilate, groups), x)
 
 
 @function("Im2Col", "x", members=SETTINGS_BY_AXIS)

@@ -17,8 +17,9 @@ from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, require_bias_dtype, widen
 from chainerx import _core, is_float
 from chainerx import ndarray as Array
+from chainerx._dtypes import COMPUTE_TYPE
 
-__all__ = ["bilinear", "embed_id", "linear"]
+__all__ = ["bilinear", "embed_id", "fused_linear", "linear"]
 
 
 def require_linear_operands(x: Array, W: Array, b: Array | None) -> None:
@@ -32,15 +33,45 @@ def require_linear_operands(x: Array, W: Array, b: Array | None) -> None:
 
 @function("LinearFunction", "x", "W", "b")
 def linear(x: Array, W: Array, b: Array | None = None, n_batch_axes: int = 1) -> Array:
-    """``x @ W.T + b``, where the axes of x after the first ``n_batch_axes`` count as one."""
-    dtype = x.dtype
-    if n_batch_axes == 1 and x.ndim > 1 and is_float(dtype) and W.dtype is dtype and (b is None or b.dtype is dtype):
-        return _core.linear(x, W, b)
+    """``x @ W.T + b``, where the axes of x after the first ``n_batch_axes`` count as one.
+
+    W has the shape (outputs, features) and b (outputs,). The result has the dtype of x. Weights in float16 or bfloat16
+    are read as they are, whatever that dtype, and summed in float32.
+    """
+    dtype, weights = x.dtype, W.dtype
+    usual = is_float(dtype) and (weights is dtype or COMPUTE_TYPE[weights] is dtype)
+    if usual and 0 < n_batch_axes < x.ndim and (b is None or b.dtype is weights):
+        return _core.linear(x, W, b, n_batch_axes)
     if n_batch_axes <= 0:
         raise ValueError(f"n_batch_axes must be positive, not {n_batch_axes}")
     require_linear_operands(x, W, b)
     features = x[..., None] if x.ndim == n_batch_axes else x
     return narrow(_core.linear(features, W, b, n_batch_axes), x)
+
+
+@function("FusedLinear", "x", "W", "b", "residual")
+def fused_linear(
+    x: Array,
+    W: Array,
+    b: Array | None = None,
+    residual: Array | None = None,
+    activation: str | None = None,
+    n_batch_axes: int = 1,
+) -> Array:
+    """``activation(linear(x, W, b, n_batch_axes) + residual)``, finishing each block while it is in the cache.
+
+    ``residual`` has the shape and dtype of the result. ``activation`` is "relu", "sigmoid", "tanh", "silu", "gelu",
+    "gelu_tanh" (the tanh approximation) or None.
+
+    >>> x, W = np.array([[1.0, 2.0]]), np.array([[1.0, 1.0], [-1.0, -2.0]])
+    >>> F.fused_linear(x, W, residual=x, activation="relu")
+    variable([[4., 0.]])
+    """
+    if n_batch_axes <= 0:
+        raise ValueError(f"n_batch_axes must be positive, not {n_batch_axes}")
+    require_linear_operands(x, W, b)
+    require_same_dtype(x=x, residual=residual)
+    return narrow(_core.fused_linear(x, W, b, residual, activation, n_batch_axes), x)
 
 
 @function("BilinearFunction", "e1", "e2", "W", "V1", "V2", "b")
@@ -61,11 +92,11 @@ def bilinear(
         fail(f"e1 of shape {e1.shape} and e2 of shape {e2.shape} do not fit W of shape {W.shape}")
     rows, (j, k, l) = len(e1), W.shape
     left, right = widen(e1).reshape(rows, j), widen(e2).reshape(rows, k)
-    y = ((left @ widen(W).reshape(j, k * l)).reshape(rows, k, l) * right[:, :, None]).sum(1)
+    y = ((left @ W.reshape(j, k * l)).reshape(rows, k, l) * right[:, :, None]).sum(1)
     if V1 is not None and V2 is not None and b is not None:
         if (V1.shape, V2.shape, b.shape) != ((j, l), (k, l), (l,)):
             fail(f"V1, V2 and b must have shapes {(j, l), (k, l), (l,)}, but have {V1.shape, V2.shape, b.shape}")
-        y = y + left @ widen(V1) + right @ widen(V2) + b
+        y = y + left @ V1 + right @ V2 + b
     return narrow(y, e1)
 
 

@@ -4,6 +4,8 @@
 #include "bindings/bindings.h"
 #include "kernels/gemm.h"
 #include "kernels/isa.h"
+#include "kernels/pairs.h"
+#include "ops/autocast.h"
 
 namespace chainerx {
 namespace {
@@ -12,6 +14,24 @@ template <class T>
 using Immortal = py::class_<T, std::unique_ptr<T, py::nodelete>>;
 
 constexpr auto kReference = py::return_value_policy::reference;
+
+void BindAutocast(py::module_& m) {
+  static py::handle setting;  // Never released, since a product may run while the interpreter shuts down.
+  m.def("set_autocast_setting", [](py::function getter) {
+    setting = getter.release();
+    autocast_setting = [] {
+      const py::gil_scoped_acquire lock;
+      return setting().cast<bool>();
+    };
+  });
+  warn_of_instruction = [](const char* message) {
+    const py::gil_scoped_acquire lock;
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, message, 1) != 0) throw py::error_already_set();
+  };
+  m.def("get_bfloat16_mode", BFloat16Mode, "How products in bfloat16 are made: 'native', 'emulated' or 'off'.");
+  m.def("set_bfloat16_mode", SetBFloat16Mode, "name"_a,
+        "Has products in bfloat16 use AVX512-BF16 ('native') or its slow twin ('emulated'), or stay float32 ('off').");
+}
 
 }  // namespace
 
@@ -88,6 +108,7 @@ void BindDevices(py::module_& m) {
   m.def("instruction_sets", SupportedIsas, "The kernel variants that this processor can run, best first.");
   m.def("get_instruction_set", ActiveIsa, "The kernel variant in use.");
   m.def("set_instruction_set", SetActiveIsa, "name"_a, "Chooses a kernel variant. No kernel may be running.");
+  BindAutocast(m);
   m.def("load_blas", LoadBlas, "path"_a);
 }
 

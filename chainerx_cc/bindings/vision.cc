@@ -1,10 +1,12 @@
-// Convolution, pooling and batch normalization.
+// Convolution, epilogues, pooling and batch normalization.
 
 #include "bindings/bindings.h"
 #include "kernels/convolution.h"
 #include "ops/batch_norm.h"
 #include "ops/convolution.h"
+#include "ops/epilogue.h"
 #include "ops/pooling.h"
+#include "ops/products.h"
 
 namespace chainerx {
 namespace {
@@ -33,25 +35,55 @@ Sliding Pool(const Array& x, handle ksize, handle stride, handle pad) {
   return Filter(PerAxis("ksize", ksize, ndim), ndim, stride.is_none() ? ksize : stride, pad, py::int_(1));
 }
 
+Window FilterWindow(const Array& x, const Array& w, handle stride, handle pad, bool cover_all, handle dilate) {
+  const Ints image = SpatialShape(x);
+  return WindowOver(image, Filter(SpatialShape(w), image.size(), stride, pad, dilate), cover_all);
+}
+
+Window TransposedWindow(const Array& x, const Array& w, handle stride, handle pad, handle outsize, handle dilate) {
+  const Ints grid = SpatialShape(x);
+  const Sliding sliding = Filter(SpatialShape(w), grid.size(), stride, pad, dilate);
+  const auto image = outsize.is_none() ? std::nullopt : std::optional(PerAxis("outsize", outsize, grid.size()));
+  return WindowOnto(grid, sliding, image);
+}
+
+Activation ToActivation(handle name) {
+  if (name.is_none()) return std::nullopt;
+  if (!py::isinstance<py::str>(name)) {
+    throw py::type_error(Text("activation must be a name or None, not ", std::string(py::repr(name))));
+  }
+  return ActivationNamed(name.cast<std::string>());
+}
+
+void BindEpilogues(py::module_& m) {
+  m.def("fused_linear",
+        [](const Array& x, const Array& w, const MaybeArray& b, const MaybeArray& residual, handle activation,
+           int64_t n_batch_axes) { return FusedLinear(x, w, b, residual, ToActivation(activation), n_batch_axes); });
+  m.def("fused_conv", [](const Array& x, const Array& w, const MaybeArray& b, const MaybeArray& residual,
+                         handle activation, handle stride, handle pad, handle dilate, int64_t groups) {
+    return FusedConv(false, x, w, b, residual, ToActivation(activation), FilterWindow(x, w, stride, pad, false, dilate),
+                     groups);
+  });
+  m.def("fused_conv_transpose",
+        [](const Array& x, const Array& w, const MaybeArray& b, const MaybeArray& residual, handle activation,
+           handle stride, handle pad, handle outsize, handle dilate, int64_t groups) {
+          return FusedConv(true, x, w, b, residual, ToActivation(activation),
+                           TransposedWindow(x, w, stride, pad, outsize, dilate), groups);
+        });
+}
+
 void BindConvolution(py::module_& m) {
   m.def(
       "conv",
       [](const Array& x, const Array& w, const MaybeArray& b, handle stride, handle pad, bool cover_all, handle dilate,
-         int64_t groups) {
-        const Ints image = SpatialShape(x);
-        const Sliding sliding = Filter(SpatialShape(w), image.size(), stride, pad, dilate);
-        return Conv(x, w, b, WindowOver(image, sliding, cover_all), groups);
-      },
+         int64_t groups) { return Conv(x, w, b, FilterWindow(x, w, stride, pad, cover_all, dilate), groups); },
       "x"_a, "w"_a, "b"_a = py::none(), "stride"_a = 1, "pad"_a = 0, "cover_all"_a = false, "dilate"_a = 1,
       "groups"_a = 1, "Correlates x (N, C, ...) with filters w (O, C / groups, ...) and adds a bias b (O,).");
   m.def(
       "conv_transpose",
       [](const Array& x, const Array& w, const MaybeArray& b, handle stride, handle pad, handle outsize, handle dilate,
          int64_t groups) {
-        const Ints grid = SpatialShape(x);
-        const Sliding sliding = Filter(SpatialShape(w), grid.size(), stride, pad, dilate);
-        const auto image = outsize.is_none() ? std::nullopt : std::optional(PerAxis("outsize", outsize, grid.size()));
-        return ConvTranspose(x, w, b, WindowOnto(grid, sliding, image), groups);
+        return ConvTranspose(x, w, b, TransposedWindow(x, w, stride, pad, outsize, dilate), groups);
       },
       "x"_a, "w"_a, "b"_a = py::none(), "stride"_a = 1, "pad"_a = 0, "outsize"_a = py::none(), "dilate"_a = 1,
       "groups"_a = 1, "The transpose of conv, with filters w (C, O / groups, ...). conv takes outsize to x's size.");
@@ -135,6 +167,7 @@ void BindBatchNorm(py::module_& m) {
 
 void BindVision(py::module_& m) {
   BindConvolution(m);
+  BindEpilogues(m);
   BindPooling(m);
   BindBatchNorm(m);
 }

@@ -1,6 +1,7 @@
 // Convolution as a matrix product that reads its windows in place, through tables of offsets.
 
 #include <optional>
+#include <utility>
 
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
@@ -38,29 +39,35 @@ class Windows {
   int64_t block_count() const { return CeilDiv(conv_.batch * points_, kBlockPoints); }
   const float* OfGroup(int64_t group) const { return data_ + group * conv_.inputs * frame.size; }
 
-  // Calls visit(image, first point, first row of the block, count) for each image's part of a block.
+  // Calls visit(image, first point, first row, count) for each image's part of some points of the batch.
   template <class Visit>
-  void ForEachRun(int64_t block, Visit visit) const {
-    const int64_t begin = block * kBlockPoints, end = std::min(begin + kBlockPoints, conv_.batch * points_);
+  void ForEachRun(int64_t begin, int64_t end, Visit visit) const {
     for (int64_t i = begin, count; i < end; i += count) {
       count = std::min(points_ - i % points_, end - i);
       visit(i / points_, i % points_, i - begin, count);
     }
   }
+  template <class Visit>
+  void ForEachRun(int64_t block, Visit visit) const {
+    ForEachRun(block * kBlockPoints, EndOf(block), visit);
+  }
 
-  OffsetList Corners(int64_t block, int64_t (&corners)[kBlockPoints]) const {
+  OffsetList Corners(int64_t begin, int64_t end, int64_t* corners) const {
     const int64_t image_size = conv_.groups * conv_.inputs * frame.size;
-    OffsetList list{corners, 0};
-    ForEachRun(block, [&](int64_t image, int64_t point, int64_t row, int64_t count) {
+    ForEachRun(begin, end, [&](int64_t image, int64_t point, int64_t row, int64_t count) {
       for (int64_t i = 0; i < count; ++i) corners[row + i] = image * image_size + frame.corners[point + i];
-      list.count += count;
     });
-    return list;
+    return {corners, end - begin};
+  }
+  OffsetList Corners(int64_t block, int64_t (&corners)[kBlockPoints]) const {
+    return Corners(block * kBlockPoints, EndOf(block), corners);
   }
 
   const PaddedImage frame;
 
  private:
+  int64_t EndOf(int64_t block) const { return std::min((block + 1) * kBlockPoints, conv_.batch * points_); }
+
   const Convolution& conv_;
   int64_t points_;
   const float* data_;
@@ -104,15 +111,15 @@ void ForwardToFew(const Convolution& conv, const float* x, const float* w, const
       // The last panel overlaps the one before, lest it read beyond the image.
       const int64_t own = i % panels * width, start = std::min(own, places - width);
       for (int64_t tap = 0; tap < taps; ++tap) {
-        loops.multiply({w + channel * conv.depth() + tap,
-                        outputs,
-                        inputs,
-                        windows.OfGroup(unit) + start + frame.taps[tap],
-                        frame.size,
-                        width,
-                        {sums.data(), width},
-                        tap > 0,
-                        bias && tap == 0 ? bias + channel : nullptr});
+        conv.Multiply({w + channel * conv.depth() + tap,
+                       outputs,
+                       inputs,
+                       windows.OfGroup(unit) + start + frame.taps[tap],
+                       frame.size,
+                       width,
+                       {sums.data(), width},
+                       tap > 0,
+                       bias && tap == 0 ? bias + channel : nullptr});
       }
       const int64_t* from = std::lower_bound(first_corner, end_corner, own);
       const int64_t* to = std::lower_bound(from, end_corner, own + width);
@@ -120,15 +127,17 @@ void ForwardToFew(const Convolution& conv, const float* x, const float* w, const
         float* out = y + (unit * conv.outputs + o) * points + (from - first_corner);
         for (const int64_t* corner = from; corner < to; ++corner) *out++ = sums[o * width + *corner - start];
       }
+      conv.Finish({y + unit * conv.outputs * points + (from - first_corner), points, conv.outputs, to - from});
     }
   });
 }
 
 // y (points by outputs) = windows (points by taps) filters (taps by outputs)
-void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
-  if (HasFewOutputs(conv)) return ForwardToFew(conv, x, w, bias, y);
+void Forward(const Convolution& conv, const float* x, Filters w, const float* bias, float* y) {
+  if (HasFewOutputs(conv)) return ForwardToFew(conv, x, WideFilters(conv, w).data(), bias, y);
   // From one channel, with few taps, transposing the sums would cost nearly as much as making them.
-  if (conv.depth() <= 9 && HasWidePlanes(conv)) return ConvolvePlanes(conv, {1, 1}, x, w, bias, y);
+  if (conv.depth() <= 9 && HasWidePlanes(conv))
+    return ConvolvePlanes(conv, {1, 1}, x, WideFilters(conv, w).data(), bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));
@@ -143,17 +152,18 @@ void Forward(const Convolution& conv, const float* x, const float* w, const floa
       const int64_t block = i % blocks, panel = i / blocks % panels.count(), group = i / blocks / panels.count();
       const int64_t channel = group * conv.outputs + panels.begin(panel);
       filters.Load(i / blocks, {0, conv.inputs});
-      loops.multiply({windows.OfGroup(group),
-                      windows.Corners(block, corners),
-                      windows.frame.taps,
-                      filters.data(),
-                      stride,
-                      panels.padded_width(panel),
-                      {sums.data(), stride}});
+      conv.Multiply({windows.OfGroup(group),
+                     windows.Corners(block, corners),
+                     windows.frame.taps,
+                     filters.data(),
+                     stride,
+                     panels.padded_width(panel),
+                     {sums.data(), stride}});
       windows.ForEachRun(block, [&](int64_t image, int64_t point, int64_t row, int64_t count) {
         float* first = y + (image * conv.groups * conv.outputs + channel) * points + point;
-        loops.from_lanes({&sums[row * stride], stride}, bias ? bias + channel : nullptr,
-                         {first, points, panels.width(panel), count});
+        const Planes<float> planes{first, points, panels.width(panel), count};
+        loops.from_lanes({&sums[row * stride], stride}, bias ? bias + channel : nullptr, planes);
+        conv.Finish(planes);
       });
     }
   });
@@ -183,32 +193,141 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
           const float* first = y + (image * conv.groups * conv.outputs + channel) * points + point;
           loops.to_lanes({first, points, panels.width(panel), count}, {&rows[row * stride], stride});
         });
-        loops.multiply({windows.OfGroup(group),
-                        windows.frame.taps,
-                        windows.Corners(block, corners),
-                        rows.data(),
-                        stride,
-                        panels.padded_width(panel),
-                        {sums, stride},
-                        block > blocks.begin});
+        conv.Multiply({windows.OfGroup(group),
+                       windows.frame.taps,
+                       windows.Corners(block, corners),
+                       rows.data(),
+                       stride,
+                       panels.padded_width(panel),
+                       {sums, stride},
+                       block > blocks.begin});
       }
     }
   });
 }
 
-// Whether the transpose is better computed as the forward pass of the reversed problem.
-bool SuitsReversal(const Convolution& conv) {
+int64_t FloorDiv(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+
+// In a transpose, the image falls into cells as large as the stride. Pixels at the same place in their cells, a phase,
+// are reached by the same taps. This is the window that slides over the grid, once for each cell, and covers them all.
+Window CellsOf(const Window& window) {
+  const Ints ones(window.ndim(), 1);
+  Window cells{window.grid, ones, ones, ones, ones, ones};
+  for (int axis = 0; axis < window.ndim(); ++axis) {
+    const int64_t stride = window.stride[axis];
+    cells.grid[axis] = CeilDiv(window.image[axis], stride);
+    cells.pad[axis] = FloorDiv(window.span(axis) - 1 - window.pad[axis], stride);
+    cells.ksize[axis] = cells.pad[axis] - FloorDiv(-window.pad[axis], stride) + 1;
+  }
+  return cells;
+}
+
+// The taps of a transpose, sorted by the phase that they reach.
+struct Phases {
+  Phases(const Convolution& conv, const Window& cells, const PaddedImage& frame)
+      : count(Product(conv.window.stride)), order(conv.window.taps()), depth(count) {
+    const Window& window = conv.window;
+    const Strides steps = ContiguousStrides(frame.shape, 1);
+    std::vector<std::vector<std::pair<int64_t, int64_t>>> taps(count);  // Each one's number, and where it reads.
+    for (int64_t tap = 0; tap < window.taps(); ++tap) {
+      int64_t phase = 0, offset = 0;
+      for (int axis = 0; axis < window.ndim(); ++axis) {
+        const int64_t index = tap / Product(window.ksize, axis + 1, window.ndim()) % window.ksize[axis];
+        const int64_t pixel = index * window.dilate[axis] - window.pad[axis],
+                      cell = FloorDiv(pixel, window.stride[axis]);
+        phase = phase * window.stride[axis] + pixel - cell * window.stride[axis];
+        offset += (cells.pad[axis] - cell) * steps[axis];
+      }
+      taps[phase].emplace_back(tap, offset);
+    }
+    for (int64_t phase = 0, row = 0; phase < count; ++phase) {
+      const int64_t size = std::ssize(taps[phase]);
+      for (int64_t i = 0; i < size; ++i) order[taps[phase][i].first] = {row + i, size};
+      for (int64_t channel = 0; channel < conv.outputs; ++channel) {
+        for (const auto& [tap, offset] : taps[phase]) depth[phase].push_back(channel * frame.size + offset);
+      }
+      row += conv.outputs * size;
+    }
+  }
+
+  int64_t count;
+  std::vector<TapRows> order;               // The filters' rows are those of one phase after another.
+  std::vector<std::vector<int64_t>> depth;  // For each phase, where each of its rows reads.
+};
+
+// Where each pixel of the first few layers of cells lies, if the phases of a cell are adjacent.
+std::vector<int64_t> PlacesInCells(const Window& window, const Window& cells, int64_t layers) {
+  std::vector<int64_t> places{0};
+  for (int axis = 0; axis < window.ndim(); ++axis) {
+    const int64_t stride = window.stride[axis], size = axis == 0 ? layers * stride : window.image[axis];
+    const int64_t cell_step = Product(cells.grid, axis + 1, window.ndim()) * Product(window.stride);
+    const int64_t phase_step = Product(window.stride, axis + 1, window.ndim());
+    std::vector<int64_t> along(size), outer = std::exchange(places, {});
+    for (int64_t i = 0; i < size; ++i) along[i] = i / stride * cell_step + i % stride * phase_step;
+    places.reserve(outer.size() * size);
+    for (const int64_t start : outer) {
+      for (const int64_t step : along) places.push_back(start + step);
+    }
+  }
+  return places;
+}
+
+// For each phase, x (cells by inputs) = windows of y (cells by that phase's taps) filters (those taps by inputs)
+void GatherByPhase(const Convolution& conv, const Window& cells, const float* y, Filters w, const float* bias,
+                   float* x) {
   const Window& window = conv.window;
-  if (!IsReversible(window)) return false;
-  if (HasFewOutputs(conv) || HasFewOutputs(conv.Reversed())) return true;
-  // Going tap by tap makes short sums if there are few outputs. The reverse has long ones, but covers every pixel.
-  return conv.outputs <= 64 && conv.batch * window.pixels() >= 1024 && 10 * window.points() >= 9 * window.pixels();
+  const Convolution exchanged = conv.Reversed(), gathering{cells, conv.batch, conv.groups, conv.outputs, conv.inputs};
+  const Windows windows(gathering, y);
+  const Phases phases(conv, cells, windows.frame);
+  // A block is some layers of cells along the first axis, so that its pixels are consecutive in each image.
+  const int64_t layers = cells.grid[0], layer = cells.points() / layers, pixels = window.pixels();
+  const int64_t layer_pixels = pixels / window.image[0] * window.stride[0];
+  const int64_t together = std::clamp<int64_t>(kBlockPoints / layer, 1, conv.batch * layers);
+  const int64_t blocks = CeilDiv(conv.batch * layers, together);
+  const std::vector<int64_t> places = PlacesInCells(window, cells, std::min(together, layers));
+  const Panels panels(conv.inputs, CeilDiv(ThreadCount(), blocks * conv.groups));
+  const int64_t stride = panels.stride(), cell_size = phases.count * stride;
+
+  const int64_t grain = GrainForProducts(together * layer * exchanged.depth() * stride);
+  ParallelFor(conv.groups * panels.count() * blocks, grain, [&](int64_t begin, int64_t end) {
+    FilterPanel filters(exchanged, panels, w, true, conv.outputs);
+    const Scratch<float> sums(together * layer * cell_size);
+    std::fill_n(sums.data(), together * layer * cell_size, 0.0f);  // for a phase that no tap reaches
+    std::vector<int64_t> corners(together * layer);
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = i % blocks * together, last = std::min(first + together, conv.batch * layers);
+      const int64_t panel = i / blocks % panels.count(), group = i / blocks / panels.count();
+      const int64_t channel = group * conv.inputs + panels.begin(panel);
+      filters.Load(i / blocks, {0, conv.outputs}, phases.order);
+      const OffsetList rows = windows.Corners(first * layer, last * layer, corners.data());
+      const float* taps = filters.data();
+      for (int64_t phase = 0; phase < phases.count; ++phase) {
+        const OffsetList depth{phases.depth[phase].data(), std::ssize(phases.depth[phase])};
+        conv.Multiply({windows.OfGroup(group),
+                       rows,
+                       depth,
+                       taps,
+                       stride,
+                       panels.padded_width(panel),
+                       {&sums[phase * stride], cell_size}});
+        taps += depth.count * stride;
+      }
+      for (int64_t j = first, count; j < last; j += count) {
+        count = std::min(layers - j % layers, last - j);
+        const int64_t pixel = j % layers * layer_pixels;
+        const Planes<float> planes{x + (j / layers * conv.groups * conv.inputs + channel) * pixels + pixel, pixels,
+                                   panels.width(panel), std::min(count * layer_pixels, pixels - pixel)};
+        Loops<LaneLoops>().from_lanes({&sums[(j - first) * layer * cell_size], stride, places.data()},
+                                      bias ? bias + channel : nullptr, planes);
+        conv.Finish(planes);
+      }
+    }
+  });
 }
 
 // For each tap, x at that tap (points by inputs) += y (points by outputs) filters (outputs by inputs)
-void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
+void ScatterByTap(const Convolution& conv, const float* y, Filters w, const float* bias, float* x) {
   const Convolution exchanged = conv.Reversed();
-  if (SuitsReversal(conv)) return Forward(exchanged, y, ReversedFilters(conv, w).data(), bias, x);
   const LaneLoops& loops = Loops<LaneLoops>();
   const PaddedImage frame(conv.window);
   const int64_t points = conv.window.points(), pixels = conv.window.pixels(), taps = conv.window.taps();
@@ -234,14 +353,14 @@ void Transpose(const Convolution& conv, const float* y, const float* w, const fl
       for (int64_t row = 0; row < images * points; row += kBlockPoints) {
         const OffsetList rows = sources.Part(row, std::min(kBlockPoints, images * points - row));
         for (int64_t tap = 0; tap < taps; ++tap) {
-          loops.multiply({y + first * y_size + group * conv.outputs * points,
-                          rows,
-                          channels,
-                          filters.data() + tap * stride,
-                          taps * stride,
-                          panels.padded_width(panel),
-                          {&boxes[frame.taps[tap] * stride], stride, &corners[row]},
-                          true});
+          conv.Multiply({y + first * y_size + group * conv.outputs * points,
+                         rows,
+                         channels,
+                         filters.data() + tap * stride,
+                         taps * stride,
+                         panels.padded_width(panel),
+                         {&boxes[frame.taps[tap] * stride], stride, &corners[row]},
+                         true});
         }
       }
       const int64_t channel = group * conv.inputs + panels.begin(panel);
@@ -249,54 +368,26 @@ void Transpose(const Convolution& conv, const float* y, const float* w, const fl
         float* planes = x + ((first + image) * conv.groups * conv.inputs + channel) * pixels;
         loops.from_lanes({&boxes[image * frame.size * stride], stride, frame.pixels.data()},
                          bias ? bias + channel : nullptr, {planes, pixels, panels.width(panel), pixels});
+        conv.Finish({planes, pixels, panels.width(panel), pixels});
       }
     }
   });
 }
 
-// y (outputs by pixels) = w (outputs by inputs) x (inputs by pixels), which needs nothing transposed.
-void MultiplyPlanes(const Convolution& conv, const float* x, const float* w, int64_t output_step, int64_t input_step,
-                    const float* bias, float* y) {
-  constexpr int64_t kBlockOutputs = 24;
-  const LaneLoops& loops = Loops<LaneLoops>();
-  const int64_t pixels = conv.window.pixels(), blocks = CeilDiv(conv.outputs, kBlockOutputs);
-  const Panels panels(pixels);
-  const Offsets outputs = Offsets().Then(conv.outputs, output_step), inputs = Offsets().Then(conv.inputs, input_step);
-  const int64_t stride = panels.stride(), grain = GrainForProducts(kBlockOutputs * conv.inputs * stride);
-
-  ParallelFor(conv.batch * conv.groups * panels.count() * blocks, grain, [&](int64_t begin, int64_t end) {
-    const Scratch<float> packed(conv.inputs * stride);
-    std::fill_n(packed.data(), conv.inputs * stride, 0.0f);
-    for (int64_t i = begin, count; i < end; i += count) {
-      count = std::min(blocks - i % blocks, end - i);
-      const int64_t unit = i / blocks / panels.count(), group = unit % conv.groups, panel = i / blocks % panels.count();
-      const int64_t first = i % blocks * kBlockOutputs, rows = std::min(count * kBlockOutputs, conv.outputs - first);
-      const int64_t pixel = panels.begin(panel), width = panels.width(panel);
-      loops.copy({x + unit * conv.inputs * pixels + pixel, pixels, conv.inputs, width}, packed.data(), stride);
-      loops.multiply({w + group * conv.outputs * conv.inputs,
-                      outputs.Part(first, rows),
-                      inputs,
-                      packed.data(),
-                      stride,
-                      width,
-                      {y + (unit * conv.outputs + first) * pixels + pixel, pixels},
-                      false,
-                      bias ? bias + group * conv.outputs + first : nullptr});
-    }
-  });
-}
-
-void PointwiseForward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
-  MultiplyPlanes(conv, x, w, conv.inputs, 1, bias, y);
-}
-
-void PointwiseTranspose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
-  MultiplyPlanes(conv.Reversed(), y, w, 1, conv.inputs, bias, x);
+void Transpose(const Convolution& conv, const float* y, Filters w, const float* bias, float* x) {
+  const Convolution reversed = conv.Reversed();
+  if (IsReversible(conv.window) && (HasFewOutputs(conv) || HasFewOutputs(reversed))) {
+    return Forward(reversed, y, ReversedFilters(conv, w).data(), bias, x);
+  }
+  // Gathering makes longer sums, but at every cell, while scattering works only at the points.
+  const Window cells = CellsOf(conv.window);
+  const bool gathers = 10 * conv.window.points() >= 9 * cells.points() && Product(conv.window.stride) <= 16 &&
+                       cells.taps() <= 16 * conv.window.points();
+  gathers ? GatherByPhase(conv, cells, y, w, bias, x) : ScatterByTap(conv, y, w, bias, x);
 }
 
 }  // namespace
 
 const ConvMethod kDirectConv{Forward, Transpose, FilterGrad};
-const ConvMethod kPointwiseConv{PointwiseForward, PointwiseTranspose, FilterGrad};
 
 }  // namespace chainerx

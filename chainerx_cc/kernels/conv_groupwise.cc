@@ -66,7 +66,9 @@ struct Units {
   int64_t first = 0, count = 0;
 };
 
-void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
+void Forward(const Convolution& conv, const float* x, Filters filters, const float* bias, float* y) {
+  const WideFilters wide(conv, filters);
+  const float* w = wide.data();
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth();
   // Narrow vectors transpose cheaply, so there many small planes are better off in the lanes.
@@ -86,12 +88,15 @@ void Forward(const Convolution& conv, const float* x, const float* w, const floa
         loops.multiply_lanes({units.box.data(), band.frame.corners, band.frame.taps, &units.filters[o * depth * lanes],
                               lanes, lanes, sums});
         loops.from_lanes(sums, bias ? &units.biases[o * lanes] : nullptr, units.OutputPlanes(y, o));
+        conv.Finish(units.OutputPlanes(y, o));
       }
     }
   });
 }
 
-void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
+void Transpose(const Convolution& conv, const float* y, Filters filters, const float* bias, float* x) {
+  const WideFilters wide(conv, filters);
+  const float* w = wide.data();
   // Gathering is faster than scattering, unless most of what it gathers is zeros.
   const Convolution reversed = conv.Reversed();
   if (conv.window.has_unit_stride() && conv.window.pixels() < 2 * conv.window.points()) {
@@ -121,6 +126,7 @@ void Transpose(const Convolution& conv, const float* y, const float* w, const fl
       }
       for (int64_t c = 0; c < conv.inputs; ++c) {
         loops.from_lanes(units.BoxRows(c), bias ? &units.biases[c * lanes] : nullptr, units.InputPlanes(x, c));
+        conv.Finish(units.InputPlanes(x, c));
       }
     }
   });

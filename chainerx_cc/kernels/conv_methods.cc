@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "kernels/isa.h"
+#include "kernels/pairs_loops.h"
 
 namespace chainerx {
 
@@ -14,38 +15,78 @@ Panels::Panels(int64_t columns, int64_t wanted)
       vectors_(CeilDiv(columns, lanes_)),
       count_(std::max(CeilDiv(columns, Loops<LaneLoops>().panel_width), std::min(wanted, vectors_))) {}
 
-std::vector<float> ReversedFilters(const Convolution& conv, const float* w) {
+void Convolution::Multiply(const GatherProduct& product) const {
+  if (arithmetic == Arithmetic::kFloats) return Loops<LaneLoops>().multiply(product);
+  Loops<PairLoops>().multiply(product, arithmetic);
+}
+
+void Convolution::Finish(Planes<float> part) const {
+  if (epilogue == nullptr) return;
+  if (part.length == part.stride) part.length *= std::exchange(part.count, 1);
+  for (int64_t i = 0; i < part.count; ++i, part.data += part.stride) {
+    epilogue->Apply(part.data, part.data - result, part.length);
+  }
+}
+
+WideFilters::WideFilters(const Convolution& conv, Filters w) : data_(static_cast<const float*>(w.data)) {
+  if (w.dtype == Dtype::kFloat32) return;
+  copy_.resize(conv.filter_size());
+  Loops<CastLoops>().Cast(conv.filter_size(), w.dtype, w.data, Dtype::kFloat32, copy_.data());
+  data_ = copy_.data();
+}
+
+std::vector<float> ReversedFilters(const Convolution& conv, Filters w) {
+  const WideFilters wide(conv, w);
   const int64_t taps = conv.window.taps(), pairs = conv.outputs * conv.inputs;
-  std::vector<float> reversed(conv.groups * pairs * taps);
-  const float* filter = w;
-  for (int64_t group = 0; group < conv.groups; ++group) {
-    for (int64_t o = 0; o < conv.outputs; ++o) {
-      for (int64_t c = 0; c < conv.inputs; ++c, filter += taps) {
-        std::reverse_copy(filter, filter + taps, &reversed[(group * pairs + c * conv.outputs + o) * taps]);
+  std::vector<float> reversed(conv.filter_size());
+  // Outputs are taken a cache line at a time.
+  const int64_t blocks = CeilDiv(conv.outputs, 16);
+  ParallelFor(conv.groups * blocks, GrainFor(32 * conv.depth()), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t group = i / blocks * pairs, first = i % blocks * 16, last = std::min(first + 16, conv.outputs);
+      for (int64_t c = 0; c < conv.inputs; ++c) {
+        for (int64_t o = first; o < last; ++o) {
+          const float* filter = wide.data() + (group + o * conv.inputs + c) * taps;
+          std::reverse_copy(filter, filter + taps, &reversed[(group + c * conv.outputs + o) * taps]);
+        }
       }
     }
-  }
+  });
   return reversed;
 }
 
-bool FilterPanel::Load(int64_t number, Interval inputs) {
+Planes<const float> FilterPanel::Runs(int64_t first, int64_t stride, int64_t count, int64_t length) {
+  if (w_.dtype == Dtype::kFloat32) return {static_cast<const float*>(w_.data) + first, stride, count, length};
+  widened_.resize(count * length);
+  const int64_t together = stride == length ? count : 1;
+  for (int64_t i = 0; i < count; i += together) {
+    const uint16_t* run = static_cast<const uint16_t*>(w_.data) + first + i * stride;
+    Loops<CastLoops>().Cast(together * length, w_.dtype, run, Dtype::kFloat32, &widened_[i * length]);
+  }
+  return {widened_.data(), length, count, length};
+}
+
+bool FilterPanel::Load(int64_t number, Interval inputs, List<TapRows> order) {
   if (const int64_t part = number * conv_.inputs + inputs.begin; std::exchange(loaded_, part) == part) return false;
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t taps = conv_.window.taps(), depth = conv_.depth(), stride = panels_.stride();
   const int64_t panel = number % panels_.count(), first = panels_.begin(panel), width = panels_.width(panel);
-  const float* group = w_ + number / panels_.count() * conv_.outputs * depth;
+  const int64_t group = number / panels_.count() * conv_.outputs * depth;
   if (!exchanged_) {
-    loops.to_lanes({group + first * depth + inputs.begin * taps, depth, width, (inputs.end - inputs.begin) * taps},
+    loops.to_lanes(Runs(group + first * depth + inputs.begin * taps, depth, width, (inputs.end - inputs.begin) * taps),
                    {data(), stride});
     return true;
   }
-  for (int64_t c = inputs.begin; c < inputs.end; ++c) {
-    const float* from = group + (c * conv_.outputs + first) * taps;
-    float* to = data() + (c - inputs.begin) * taps * stride;
+  Ints rows(order.size(), 0);
+  for (int64_t c = 0; c < inputs.end - inputs.begin; ++c) {
+    const Planes<const float> from =
+        Runs(group + ((inputs.begin + c) * conv_.outputs + first) * taps, taps, width, taps);
+    float* to = data() + c * taps * stride;
     if (taps == 1) {
-      std::fill(std::copy_n(from, width, to), to + stride, 0.0f);
+      std::fill(std::copy_n(from.data, width, to), to + stride, 0.0f);
     } else {
-      loops.to_lanes({from, taps, width, taps}, {to, stride});
+      for (int tap = 0; tap < order.size(); ++tap) rows[tap] = c * order[tap].step + order[tap].first;
+      loops.to_lanes(from, order.empty() ? LaneRows{to, stride} : LaneRows{data(), stride, rows.data()});
     }
   }
   return true;

@@ -2,6 +2,8 @@
 
 #include "base/allocator.h"
 #include "base/function_ref.h"
+#include "kernels/epilogue.h"
+#include "kernels/matrix.h"
 #include "kernels/window.h"
 
 // The ways to compute a convolution of dense float32 arrays, none of them empty.
@@ -13,25 +15,58 @@ namespace chainerx {
 struct Convolution {
   Window window;
   int64_t batch, groups, inputs, outputs;
+  // Only the direct method and lines take pairs, which then count as one channel or one image.
+  Arithmetic arithmetic = Arithmetic::kFloats;
+  const EpiloguePass* epilogue = nullptr;
+  const float* result = nullptr;  // Where the array that the epilogue is for starts.
 
   int64_t depth() const { return inputs * window.taps(); }
-  Convolution Reversed() const { return {window.Reversed(), batch, groups, outputs, inputs}; }
+  int64_t filter_size() const { return groups * outputs * depth(); }
+  Convolution Reversed() const {
+    return {window.Reversed(), batch, groups, outputs, inputs, arithmetic, epilogue, result};
+  }
+
+  void Multiply(const GatherProduct& product) const;
+  // Applies the epilogue. A method calls it once for each part of the result, as soon as that is complete.
+  void Finish(Planes<float> part) const;
+};
+
+// Dense filters of float32, float16 or bfloat16.
+struct Filters {
+  Filters(const void* data, Dtype dtype) : data(data), dtype(dtype) {}
+  Filters(const float* data) : Filters(data, Dtype::kFloat32) {}
+
+  const void* data;
+  Dtype dtype;
+};
+
+// All the filters as float32, for the methods that have few. Others widen them as they load a FilterPanel.
+class WideFilters {
+ public:
+  WideFilters(const Convolution& conv, Filters w);
+  const float* data() const { return data_; }
+
+ private:
+  std::vector<float> copy_;
+  const float* data_;
 };
 
 // The filters of conv.Reversed(): each group's inputs and outputs are exchanged, and the taps reversed.
-std::vector<float> ReversedFilters(const Convolution& conv, const float* w);
+std::vector<float> ReversedFilters(const Convolution& conv, Filters w);
 
 // Each function finds one of x, w and y from the other two. A bias may be null.
 struct ConvMethod {
-  void (*forward)(const Convolution& conv, const float* x, const float* w, const float* bias, float* y);
-  void (*transpose)(const Convolution& conv, const float* y, const float* w, const float* bias, float* x);
+  void (*forward)(const Convolution& conv, const float* x, Filters w, const float* bias, float* y);
+  void (*transpose)(const Convolution& conv, const float* y, Filters w, const float* bias, float* x);
   void (*filter_grad)(const Convolution& conv, const float* x, const float* y, float* w);
 };
 
 extern const ConvMethod kDirectConv;     // Any shape. Channels fill the lanes.
-extern const ConvMethod kPointwiseConv;  // One tap on every pixel. Pixels fill the lanes.
+extern const ConvMethod kLineConv;       // One axis with no stride. Pixels fill the lanes.
 extern const ConvMethod kGroupwiseConv;  // Any shape. Groups and images fill the lanes.
-extern const ConvMethod kWinogradConv;   // 3x3 with no stride or dilation.
+extern const ConvMethod kWinogradConv;   // Two axes, with 2 or 3 taps for each step of the stride.
+
+bool WinogradIsFaster(const Convolution& conv);
 
 // Whether each output plane comes from one input plane, in rows that fill their vectors. Then ConvolvePlanes is the
 // faster way forward, as it transposes nothing.
@@ -63,11 +98,15 @@ struct Interval {
   int64_t begin, end;
 };
 
+struct TapRows {
+  int64_t first, step;
+};
+
 // Some filters as the right-hand side of a product: a panel of outputs, in one row for each input channel and tap.
 class FilterPanel {
  public:
   // If `exchanged`, w has the inputs before the outputs.
-  FilterPanel(const Convolution& conv, const Panels& panels, const float* w, bool exchanged, int64_t most_inputs)
+  FilterPanel(const Convolution& conv, const Panels& panels, Filters w, bool exchanged, int64_t most_inputs)
       : conv_(conv),
         panels_(panels),
         w_(w),
@@ -75,16 +114,22 @@ class FilterPanel {
         rows_(most_inputs * conv.window.taps() * panels.stride()) {}
 
   // Panels are numbered through all the groups. Returns false if these filters were there already.
-  bool Load(int64_t panel, Interval inputs);
+  // If w is exchanged, `order` may say where each tap goes: that of input c, to row c * order[tap].step +
+  // order[tap].first.
+  bool Load(int64_t panel, Interval inputs, List<TapRows> order = {});
   float* data() const { return rows_.data(); }
 
  private:
+  // Some runs of the filters as floats, from item `first` on.
+  Planes<const float> Runs(int64_t first, int64_t stride, int64_t count, int64_t length);
+
   const Convolution& conv_;
   const Panels& panels_;
-  const float* w_;
+  Filters w_;
   bool exchanged_;
   Scratch<float> rows_;
   int64_t loaded_ = -1;
+  std::vector<float> widened_;
 };
 
 // Shares out a gradient that is a sum over blocks of the batch. The body writes the sum over some blocks for some

@@ -49,6 +49,7 @@ void ConvolvePlanes(const Convolution& conv, const Ints& spacing, const float* x
         slide({box, row_stride, offsets, w + filter * taps, bias ? bias[filter] : 0, rows.data + height * width},
               {y + (unit * conv.outputs + o) * points, window.grid[1], window.grid[0], window.grid[1]});
       }
+      conv.Finish({y + unit * conv.outputs * points, points, conv.outputs, points});
     }
   });
 }

@@ -2,61 +2,124 @@
 //
 // Tiles and filters are transformed to 36 components, and the sum over channels is a matrix product for each component.
 // All of that is done for one block of tiles at a time, so the transformed arrays never leave the cache.
+//
+// Other windows come down to the same, or to its forms for 2 taps and for one axis. With dilation, a tile's items lie
+// that far apart, and tiles interleave. With a stride of 2, the even and the odd pixels along each axis are phases, and
+// each phase meets half the taps: a 4x4 filter is four of 2x2, which take 100 multiplications, not 256.
 
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
 #include "kernels/isa.h"
+#include "kernels/winograd_loops.h"
 
 namespace chainerx {
 
 namespace {
 
-constexpr int64_t kComponents = 36, kBlockTiles = 64, kBlockChannels = 64;
+// How tiles lie along one axis of the planes that are read, or of those that are written.
+struct TileAxis {
+  int64_t size;     // of the planes
+  int64_t pad;      // The first tile starts so far before them.
+  int64_t spacing;  // between the items of a tile
+  int64_t step;     // from one group of interleaved tiles to the next
+  int64_t overlap;  // how far a group reaches into the next
+  int64_t phases, phase_step;
+};
+
+// Divides a batch into strips, each one group of tiles high and as wide as the image, and the strips evenly into
+// blocks.
+struct Tiling {
+  // If `transposed`, the tiles cover the image, and otherwise the grid.
+  Tiling(const Convolution& conv, bool transposed) : window(conv.window), transposed(transposed) {
+    const auto groups = [&](int axis) {
+      const int64_t cells = transposed ? CeilDiv(window.image[axis], window.stride[axis]) : window.grid[axis];
+      return CeilDiv(cells, outputs(axis) * window.dilate[axis]);
+    };
+    down = groups(0), across = groups(1), strips = conv.batch * down;
+    strip_tiles = across * window.dilate[0] * window.dilate[1];
+    blocks = CeilDiv(strips, std::max<int64_t>((is_column() ? 192 : 64) / strip_tiles, 1));
+    most_strips = CeilDiv(strips, blocks);
+  }
+
+  bool is_column() const { return window.ksize[1] == 1; }
+  int64_t taps(int axis) const { return window.ksize[axis] / window.stride[axis]; }  // of one phase
+  int64_t outputs(int axis) const { return taps(axis) > 1 ? 4 : 1; }
+  int64_t side(int axis) const { return outputs(axis) + taps(axis) - 1; }
+  int64_t components() const { return side(0) * side(1); }
+  int64_t phases() const { return window.stride[0] * window.stride[1]; }
+  const WinogradLoops& transforms() const {
+    return (is_column() ? Loops<WinogradForms>().column : Loops<WinogradForms>().square)[taps(0) - 2];
+  }
+
+  TileAxis Source(int axis) const {
+    const int64_t stride = window.stride[axis], dilate = window.dilate[axis], pad = window.pad[axis];
+    const int64_t step = outputs(axis) * dilate, overlap = (taps(axis) - 1) * dilate;
+    if (!transposed) return {window.image[axis], pad, stride * dilate, stride * step, stride * overlap, stride, 1};
+    // Under an odd padding, the odd pixels are made from points that lie one further on.
+    const int64_t shift = pad % stride;
+    return {window.grid[axis], overlap - pad / stride, dilate, step, overlap + shift, stride, shift};
+  }
+
+  TileAxis Target(int axis) const {
+    const int64_t phases = transposed ? window.stride[axis] : 1, spacing = phases * window.dilate[axis];
+    return {(transposed ? window.image : window.grid)[axis], 0, spacing, outputs(axis) * spacing, 0, phases, 1};
+  }
+
+  // The taps of one phase, in a filter whose taps are `stride` apart.
+  Tile TapsOf(int64_t phase, float* filter, int64_t stride) const {
+    int64_t steps[] = {window.ksize[1] * stride, stride};
+    for (const int axis : {0, 1}) {
+      const int64_t phases = window.stride[axis], own = (axis == 0 ? phase / window.stride[1] : phase) % phases;
+      filter += (transposed ? (own + window.pad[axis]) % phases + window.ksize[axis] - phases : own) * steps[axis];
+      steps[axis] *= transposed ? -phases : phases;
+    }
+    return {filter, steps[0], steps[1]};
+  }
+
+  Interval StripsOf(int64_t block) const { return {block * strips / blocks, (block + 1) * strips / blocks}; }
+  int64_t TilesOf(int64_t block) const { return (StripsOf(block).end - StripsOf(block).begin) * strip_tiles; }
+  int64_t most_tiles() const { return most_strips * strip_tiles; }
+
+  const Window& window;
+  bool transposed;
+  int64_t down, across, strips, strip_tiles, blocks, most_strips;
+};
 
 // One matrix for each component.
 class Components {
  public:
   // The extra cache line keeps a tile's components out of each other's cache sets.
-  Components(int64_t rows, int64_t stride) : stride_(stride), size_(rows * stride | 16), data_(kComponents * size_) {}
+  Components(const Tiling& tiling, int64_t rows, int64_t stride)
+      : stride_(stride), size_(rows * stride | 16), side_(tiling.side(1)), data_(tiling.components() * size_) {}
 
   float* operator[](int64_t component) const { return &data_[component * size_]; }
-  Tile At(int64_t row, int64_t column) const { return {&data_[row * stride_ + column], 6 * size_, size_}; }
+  Tile At(int64_t row, int64_t column) const { return {&data_[row * stride_ + column], side_ * size_, size_}; }
 
  private:
-  int64_t stride_, size_;
+  int64_t stride_, size_, side_;
   Scratch<float> data_;
 };
 
-// Divides a batch into strips, each one tile high and as wide as the image, and the strips evenly into blocks.
-struct Tiling {
-  explicit Tiling(const Convolution& conv)
-      : down(CeilDiv(conv.window.grid[0], 4)), across(CeilDiv(conv.window.grid[1], 4)), strips(conv.batch * down) {
-    blocks = CeilDiv(strips, std::max<int64_t>(kBlockTiles / across, 1));
-    most_strips = CeilDiv(strips, blocks);
-  }
-
-  Interval StripsOf(int64_t block) const { return {block * strips / blocks, (block + 1) * strips / blocks}; }
-  int64_t TilesOf(int64_t block) const { return (StripsOf(block).end - StripsOf(block).begin) * across; }
-  int64_t most_tiles() const { return most_strips * across; }
-
-  int64_t down, across, strips, blocks, most_strips;
-};
-
-// Moves the tiles of a block between planes and the transformed domain, one vector of channels at a time.
+// Moves the tiles of a block between planes and the transformed domain, one vector of channels at a time. Tiles are
+// numbered through one phase after another, with room for the most that a block has.
 class TileMover {
  public:
-  // Tiles start `pad` pixels before the planes do, and overlap by `overlap`.
-  TileMover(const Tiling& tiling, const Ints& shape, const Ints& pad, int64_t overlap, int64_t channels)
+  TileMover(const Tiling& tiling, const TileAxis& y, const TileAxis& x, int64_t channels)
       : tiling_(tiling),
-        height_(shape[0]),
-        width_(shape[1]),
+        y_(y),
+        x_(x),
         channels_(channels),
-        top_(pad[0]),
-        overlap_(overlap),
-        margin_(std::max<int64_t>(-pad[1], 0)),
-        box_width_(margin_ + std::max(4 * tiling.across + overlap, width_ + pad[1])),
-        box_height_(4 * std::min(tiling.most_strips, tiling.down) + overlap),
-        places_(Offsets(margin_ + pad[1]).Then(box_height_, box_width_).Then(width_, 1)),
+        margin_(std::max<int64_t>(-x.pad, 0)),
+        box_width_(margin_ + std::max(tiling.across * x.step + x.overlap, x.size + x.pad)),
+        most_strips_(std::min(tiling.most_strips, tiling.down)),
+        box_height_(most_strips_ * y.step + y.overlap),
+        places_(Offsets(margin_ + x.pad).Then(box_height_, box_width_).Then(x.size, 1)),
+        phases_(Offsets(margin_).Then(y.phases, y.phase_step * box_width_).Then(x.phases, x.phase_step)),
+        corners_(Offsets()
+                     .Then(most_strips_, y.step * box_width_)
+                     .Then(tiling.window.dilate[0], box_width_)
+                     .Then(tiling.across, x.step)
+                     .Then(tiling.window.dilate[1], 1)),
         box_(box_height_ * box_width_ * loops_.lanes) {
     ClearRows(0, box_height_);
   }
@@ -66,7 +129,7 @@ class TileMover {
   void Read(int64_t block, const float* planes, Interval channels, WinogradLoops::Transform transform, To to) const {
     ForEachImage(block, [&](const Piece& piece) {
       ClearRows(0, piece.rows.begin);
-      ClearRows(piece.rows.end, 4 * piece.strips + overlap_);
+      ClearRows(piece.rows.end, piece.strips * y_.step + y_.overlap);
       for (int64_t c = channels.begin; c < channels.end; c += loops_.lanes) {
         loops_.to_lanes(PlanesOf(piece, planes, c, channels.end), RowsOf(piece));
         ForEachTile(piece, [&](int64_t tile, const Tile& pixels) { transform(pixels, to(tile, c - channels.begin)); });
@@ -74,13 +137,15 @@ class TileMover {
     });
   }
 
-  void Write(int64_t block, const Components& from, const float* bias, float* planes, Interval channels) const {
-    const WinogradLoops::Transform transform = Loops<WinogradLoops>().to_output;
+  void Write(const Convolution& conv, int64_t block, const Components& from, const float* bias, float* planes,
+             Interval channels) const {
+    const WinogradLoops::Transform transform = tiling_.transforms().to_output;
     ForEachImage(block, [&](const Piece& piece) {
       for (int64_t c = channels.begin; c < channels.end; c += loops_.lanes) {
         ForEachTile(piece,
                     [&](int64_t tile, const Tile& pixels) { transform(from.At(tile, c - channels.begin), pixels); });
         loops_.from_lanes(RowsOf(piece), bias ? bias + c : nullptr, PlanesOf(piece, planes, c, channels.end));
+        conv.Finish(PlanesOf(piece, planes, c, channels.end));
       }
     });
   }
@@ -98,31 +163,34 @@ class TileMover {
     const auto [begin, end] = tiling_.StripsOf(block);
     for (int64_t i = begin, strips; i < end; i += strips) {
       strips = std::min(tiling_.down - i % tiling_.down, end - i);
-      const int64_t top = i % tiling_.down * 4 - top_, rows = 4 * strips + overlap_;
-      const Interval inside{std::clamp<int64_t>(-top, 0, rows), std::clamp<int64_t>(height_ - top, 0, rows)};
-      const int64_t first_row = i / tiling_.down * channels_ * height_ + std::clamp<int64_t>(top, 0, height_);
-      visit(Piece{(i - begin) * tiling_.across, strips, first_row * width_, inside});
+      const int64_t top = i % tiling_.down * y_.step - y_.pad, rows = strips * y_.step + y_.overlap;
+      const Interval inside{std::clamp<int64_t>(-top, 0, rows), std::clamp<int64_t>(y_.size - top, 0, rows)};
+      const int64_t first_row = i / tiling_.down * channels_ * y_.size + std::clamp<int64_t>(top, 0, y_.size);
+      visit(Piece{(i - begin) * tiling_.strip_tiles, strips, first_row * x_.size, inside});
     }
   }
 
   template <class Visit>
   void ForEachTile(const Piece& piece, Visit visit) const {
-    const int64_t lanes = loops_.lanes;
-    for (int64_t i = 0, tile = piece.first_tile; i < piece.strips; ++i) {
-      for (int64_t j = 0; j < tiling_.across; ++j) {
-        visit(tile++, Tile{&box_[(4 * i * box_width_ + 4 * j + margin_) * lanes], box_width_ * lanes, lanes});
+    const int64_t lanes = loops_.lanes, count = piece.strips * tiling_.strip_tiles;
+    Tile pixels{nullptr, y_.spacing * box_width_ * lanes, x_.spacing * lanes};
+    for (int64_t phase = 0; phase < phases_.size(); ++phase) {
+      const int64_t first = phase * tiling_.most_tiles() + piece.first_tile;
+      for (int64_t i = 0; i < count; ++i) {
+        pixels.data = &box_[(phases_[phase] + corners_[i]) * lanes];
+        visit(first + i, pixels);
       }
     }
   }
 
   template <class T>
   Planes<T> PlanesOf(const Piece& piece, T* planes, int64_t channel, int64_t end) const {
-    return {planes + piece.first_pixel + channel * height_ * width_, height_ * width_,
-            std::min(loops_.lanes, end - channel), (piece.rows.end - piece.rows.begin) * width_};
+    return {planes + piece.first_pixel + channel * y_.size * x_.size, y_.size * x_.size,
+            std::min(loops_.lanes, end - channel), (piece.rows.end - piece.rows.begin) * x_.size};
   }
 
   LaneRows RowsOf(const Piece& piece) const {
-    return {box_.data(), loops_.lanes, places_.data() + piece.rows.begin * width_};
+    return {box_.data(), loops_.lanes, places_.data() + piece.rows.begin * x_.size};
   }
 
   void ClearRows(int64_t begin, int64_t end) const {
@@ -131,40 +199,52 @@ class TileMover {
 
   const LaneLoops& loops_ = Loops<LaneLoops>();
   const Tiling& tiling_;
-  int64_t height_, width_, channels_, top_, overlap_, margin_, box_width_, box_height_;
-  Offsets places_;
+  TileAxis y_, x_;
+  int64_t channels_, margin_, box_width_, most_strips_, box_height_;
+  Offsets places_, phases_, corners_;
   Scratch<float> box_;
 };
 
 // The transformed input of one block and group: the left-hand side of the products.
 class InputTiles {
  public:
+  // The sums run over `joined` phases of each channel: all of them, or in a transpose one at a time.
   InputTiles(const Convolution& conv, const Tiling& tiling, const float* x)
-      : conv_(conv),
+      : joined(tiling.transposed ? 1 : tiling.phases()),
+        block_channels(joined > 1 ? 32 : 64),
+        conv_(conv),
         x_(x),
-        mover_(tiling, conv.window.image, conv.window.pad, 2, conv.groups * conv.inputs),
+        transform_(tiling.transforms().from_image),
+        mover_(tiling, tiling.Source(0), tiling.Source(1), conv.groups * conv.inputs),
         lanes_(Loops<LaneLoops>().lanes),
-        components_(CeilDiv(conv.inputs, lanes_) * tiling.most_tiles(), lanes_),
-        tiles(Offsets().Then(tiling.most_tiles(), lanes_)),
-        channels(Offsets().Then(CeilDiv(conv.inputs, lanes_), tiles.size() * lanes_).Then(lanes_, 1)) {}
+        phase_size_(tiling.most_tiles() * lanes_),
+        components_(tiling, CeilDiv(conv.inputs, lanes_) * tiling.phases() * tiling.most_tiles(), lanes_),
+        tiles_(Offsets().Then(tiling.most_tiles(), lanes_)),
+        terms_(Offsets()
+                   .Then(CeilDiv(conv.inputs, lanes_), tiling.phases() * phase_size_)
+                   .Then(lanes_, 1)
+                   .Then(joined, phase_size_)) {}
 
   void Load(int64_t block, int64_t group) {
     if (std::exchange(loaded_, block * conv_.groups + group) == block * conv_.groups + group) return;
-    mover_.Read(block, x_, {group * conv_.inputs, (group + 1) * conv_.inputs}, Loops<WinogradLoops>().from_image,
-                [&](int64_t tile, int64_t channel) { return components_.At(tile, channels[channel]); });
+    mover_.Read(block, x_, {group * conv_.inputs, (group + 1) * conv_.inputs}, transform_,
+                [&](int64_t tile, int64_t channel) { return components_.At(tile, terms_[channel * joined]); });
   }
 
-  const float* operator[](int64_t component) const { return components_[component]; }
+  const float* Of(int64_t component, int64_t phase = 0) const { return components_[component] + phase * phase_size_; }
+  OffsetList Tiles(int64_t count) const { return tiles_.Part(0, count); }
+  OffsetList Terms(int64_t channel, int64_t count) const { return terms_.Part(channel * joined, count * joined); }
+
+  const int64_t joined, block_channels;
 
  private:
   const Convolution& conv_;
   const float* x_;
+  WinogradLoops::Transform transform_;
   TileMover mover_;
-  int64_t lanes_, loaded_ = -1;
+  int64_t lanes_, phase_size_, loaded_ = -1;
   Components components_;
-
- public:
-  const Offsets tiles, channels;
+  Offsets tiles_, terms_;
 };
 
 Interval ChannelsOf(const Convolution& conv, const Panels& panels, int64_t group, int64_t panel) {
@@ -172,64 +252,70 @@ Interval ChannelsOf(const Convolution& conv, const Panels& panels, int64_t group
   return {first, first + panels.width(panel)};
 }
 
-void Convolve(const Convolution& conv, const float* x, const float* w, bool reversed, const float* bias, float* y) {
+// For a transpose, `conv` has its inputs and outputs exchanged; its window counts only for the number of taps.
+void Convolve(const Convolution& conv, const Tiling& tiling, const float* x, Filters w, const float* bias, float* y) {
   const LaneLoops& loops = Loops<LaneLoops>();
-  const WinogradLoops& transforms = Loops<WinogradLoops>();
-  const Tiling tiling(conv);
+  const WinogradLoops::Transform from_filter = tiling.transforms().from_filter;
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), tiling.blocks * conv.groups));
-  const int64_t stride = panels.stride(), panel_count = conv.groups * panels.count();
-  const int64_t first_tap = reversed ? 8 * stride : 0, tap_step = reversed ? -stride : stride;
+  const int64_t stride = panels.stride(), panel_count = conv.groups * panels.count(), components = tiling.components();
+  const int64_t filter_size = conv.window.taps() * stride, most_tiles = tiling.most_tiles();
 
-  const int64_t grain = GrainForProducts(kComponents * tiling.most_tiles() * conv.inputs * stride);
+  const int64_t grain = GrainForProducts(components * tiling.phases() * most_tiles * conv.inputs * stride);
   ParallelFor(tiling.blocks * panel_count, grain, [&](int64_t begin, int64_t end) {
     InputTiles input(conv, tiling, x);
-    const TileMover output(tiling, conv.window.grid, {0, 0}, 0, conv.groups * conv.outputs);
-    FilterPanel filters(conv, panels, w, reversed, kBlockChannels);
-    const Components weights(std::min(kBlockChannels, conv.inputs), stride), sums(tiling.most_tiles(), stride);
+    const int64_t joined = input.joined, apart = tiling.phases() / joined;
+    const TileMover output(tiling, tiling.Target(0), tiling.Target(1), conv.groups * conv.outputs);
+    FilterPanel filters(conv, panels, w, tiling.transposed, input.block_channels);
+    const Components weights(tiling, std::min(input.block_channels, conv.inputs) * joined, stride);
+    const Components sums(tiling, apart * most_tiles, stride);
     for (int64_t i = begin; i < end; ++i) {
       const int64_t block = i / panel_count, group = i % panel_count / panels.count(), panel = i % panels.count();
       const int64_t width = panels.padded_width(panel);
       input.Load(block, group);
-      for (int64_t first = 0; first < conv.inputs; first += kBlockChannels) {
-        const int64_t channels = std::min(kBlockChannels, conv.inputs - first);
-        if (filters.Load(i % panel_count, {first, first + channels})) {
-          for (int64_t c = 0; c < channels; ++c) {
-            float* filter = filters.data() + c * 9 * stride + first_tap;
-            for (int64_t j = 0; j < width; j += loops.lanes) {
-              transforms.from_filter({filter + j, 3 * tap_step, tap_step}, weights.At(c, j));
+      for (int64_t first = 0; first < conv.inputs; first += input.block_channels) {
+        const int64_t channels = std::min(input.block_channels, conv.inputs - first);
+        const bool transforms = filters.Load(i % panel_count, {first, first + channels}) || apart > 1;
+        for (int64_t phase = 0; phase < apart; ++phase) {
+          for (int64_t part = 0; part < joined && transforms; ++part) {
+            Tile taps = tiling.TapsOf(phase + part, filters.data(), stride);
+            for (int64_t c = 0; c < channels; ++c, taps.data += filter_size) {
+              for (int64_t j = 0; j < width; j += loops.lanes) {
+                from_filter({taps.data + j, taps.row_stride, taps.stride}, weights.At(c * joined + part, j));
+              }
             }
           }
-        }
-        const OffsetList tiles = input.tiles.Part(0, tiling.TilesOf(block)),
-                         depth = input.channels.Part(first, channels);
-        for (int64_t k = 0; k < kComponents; ++k) {
-          loops.multiply({input[k], tiles, depth, weights[k], stride, width, {sums[k], stride}, first > 0});
+          const OffsetList tiles = input.Tiles(tiling.TilesOf(block)), depth = input.Terms(first, channels);
+          for (int64_t k = 0; k < components; ++k) {
+            const LaneRows rows{sums[k] + phase * most_tiles * stride, stride};
+            loops.multiply({input.Of(k, phase), tiles, depth, weights[k], stride, width, rows, first > 0});
+          }
         }
       }
-      output.Write(block, sums, bias, y, ChannelsOf(conv, panels, group, panel));
+      output.Write(conv, block, sums, bias, y, ChannelsOf(conv, panels, group, panel));
     }
   });
 }
 
-void Forward(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
-  Convolve(conv, x, w, false, bias, y);
+void Forward(const Convolution& conv, const float* x, Filters w, const float* bias, float* y) {
+  Convolve(conv, Tiling(conv, false), x, w, bias, y);
 }
 
-void Transpose(const Convolution& conv, const float* y, const float* w, const float* bias, float* x) {
-  Convolve(conv.Reversed(), y, w, true, bias, x);
+void Transpose(const Convolution& conv, const float* y, Filters w, const float* bias, float* x) {
+  Convolve(conv.Reversed(), Tiling(conv, true), y, w, bias, x);
 }
 
 void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
   const LaneLoops& loops = Loops<LaneLoops>();
-  const WinogradLoops& transforms = Loops<WinogradLoops>();
-  const Tiling tiling(conv);
+  const Tiling tiling(conv, false);
+  const WinogradLoops& transforms = tiling.transforms();
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), tiling.blocks * conv.groups));
-  const int64_t stride = panels.stride();
+  const int64_t stride = panels.stride(), phases = tiling.phases(), filter_size = conv.window.taps() * stride;
 
   SumFilterGrad(conv, panels, tiling.blocks, w, [&](Interval blocks, Interval own, float* filters) {
     InputTiles input(conv, tiling, x);
-    const TileMover output(tiling, conv.window.grid, {0, 0}, 0, conv.groups * conv.outputs);
-    const Components grads(tiling.most_tiles(), stride), sums(std::min(kBlockChannels, conv.inputs), stride);
+    const TileMover output(tiling, tiling.Target(0), tiling.Target(1), conv.groups * conv.outputs);
+    const Components grads(tiling, tiling.most_tiles(), stride);
+    const Components sums(tiling, std::min(input.block_channels, conv.inputs) * phases, stride);
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       const WinogradLoops::Transform to_filter = block > blocks.begin ? transforms.add_to_filter : transforms.to_filter;
       for (int64_t i = own.begin; i < own.end; ++i) {
@@ -237,15 +323,19 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
         input.Load(block, group);
         output.Read(block, y, ChannelsOf(conv, panels, group, panel), transforms.from_output,
                     [&](int64_t tile, int64_t channel) { return grads.At(tile, channel); });
-        for (int64_t first = 0; first < conv.inputs; first += kBlockChannels) {
-          const OffsetList channels = input.channels.Part(first, std::min(kBlockChannels, conv.inputs - first));
-          const OffsetList tiles = input.tiles.Part(0, tiling.TilesOf(block));
-          for (int64_t k = 0; k < kComponents; ++k) {
-            loops.multiply({input[k], channels, tiles, grads[k], stride, width, {sums[k], stride}});
+        for (int64_t first = 0; first < conv.inputs; first += input.block_channels) {
+          const int64_t channels = std::min(input.block_channels, conv.inputs - first);
+          const OffsetList terms = input.Terms(first, channels), tiles = input.Tiles(tiling.TilesOf(block));
+          for (int64_t k = 0; k < tiling.components(); ++k) {
+            loops.multiply({input.Of(k), terms, tiles, grads[k], stride, width, {sums[k], stride}});
           }
-          for (int64_t c = 0; c < channels.count; ++c) {
-            float* filter = filters + ((i - own.begin) * conv.inputs + first + c) * 9 * stride;
-            for (int64_t j = 0; j < width; j += loops.lanes) to_filter(sums.At(c, j), {filter + j, 3 * stride, stride});
+          for (int64_t phase = 0; phase < phases; ++phase) {
+            Tile taps = tiling.TapsOf(phase, filters + ((i - own.begin) * conv.inputs + first) * filter_size, stride);
+            for (int64_t c = 0; c < channels; ++c, taps.data += filter_size) {
+              for (int64_t j = 0; j < width; j += loops.lanes) {
+                to_filter(sums.At(c * phases + phase, j), {taps.data + j, taps.row_stride, taps.stride});
+              }
+            }
           }
         }
       }
@@ -253,7 +343,30 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
   });
 }
 
+bool HasForm(const Window& window) {
+  if (window.ndim() != 2) return false;
+  for (const int axis : {0, 1}) {
+    const int64_t stride = window.stride[axis], dilate = window.dilate[axis];
+    if (stride > 2 || window.ksize[axis] % stride != 0 || (stride > 1 && dilate > 1)) return false;
+    if (dilate > window.grid[axis] || window.pad[axis] < 0) return false;
+  }
+  const int64_t taps = window.ksize[0] / window.stride[0];
+  return (taps == 2 || taps == 3) && (window.ksize[1] == 1 || window.ksize[1] == taps * window.stride[1]);
+}
+
 }  // namespace
+
+// Compares estimates of the cycles that one input channel and one vector of outputs take.
+bool WinogradIsFaster(const Convolution& conv) {
+  if (!HasForm(conv.window)) return false;
+  const Tiling tiling(conv, false);
+  // The forms for one axis save at most half, which only a long signal of many channels keeps.
+  const int64_t channels = std::min(conv.inputs, conv.outputs), points = conv.batch * conv.window.points();
+  if (tiling.is_column() ? channels < 32 || points < 2048 : channels < 8) return false;
+  const double transform = tiling.is_column() ? 70 : 200, tiles = tiling.strips * tiling.strip_tiles;
+  const double tile = tiling.components() / 0.9 + transform / conv.inputs + transform / conv.outputs;
+  return tiling.phases() * (tiles * tile + transform) < static_cast<double>(conv.window.taps()) * points;
+}
 
 const ConvMethod kWinogradConv{Forward, Transpose, FilterGrad};
 

@@ -12,7 +12,9 @@
 #include "base/parallel.h"
 #include "kernels/copy.h"
 #include "kernels/elementwise.h"
+#include "kernels/epilogue.h"
 #include "kernels/isa.h"
+#include "kernels/pairs.h"
 
 namespace chainerx {
 namespace {
@@ -102,6 +104,14 @@ void Multiply(const MatrixProduct<T>& p) {
   MultiplyPlainly(p);
 }
 
+void Multiply(const MixedProduct& p) {
+  if (p.a.dtype != Dtype::kFloat32 || p.b.dtype != Dtype::kFloat32 || p.arithmetic != Arithmetic::kFloats) {
+    return Loops<GemmLoops>().multiply_mixed(p);
+  }
+  const auto floats = [](FloatMatrix a) { return Matrix{static_cast<const float*>(a.data), a.stride, a.transposed}; };
+  Multiply<float>({p.m, p.n, p.k, floats(p.a), floats(p.b), p.c, p.c_stride, p.start, p.start_stride});
+}
+
 // Calls body(begin, length) on parts of a side, in whole units. Each place on the side costs `work` multiplications.
 template <class Body>
 void ShareSide(int64_t side, int64_t unit, int64_t work, const Body& body) {
@@ -111,15 +121,16 @@ void ShareSide(int64_t side, int64_t unit, int64_t work, const Body& body) {
 }
 
 // A weight's gradient sums over the batch. Each thread has just made its share of the batch's rows, so it is cheaper to
-// exchange partial results than the operands.
-template <class T>
-void MultiplyInParts(const MatrixProduct<T>& p, int64_t parts) {
+// exchange partial results than the operands. Under a few rows, each thread also gets one piece of b to stream.
+template <class T, class Factor>
+void MultiplyInParts(const MatrixProduct<T, Factor>& p, int64_t parts) {
   const int64_t size = p.m * p.n;
   const Scratch<T> partial((parts - 1) * size);
   ParallelTasks(parts, [&](int64_t i) {
     const int64_t first = p.k * i / parts, terms = p.k * (i + 1) / parts - first;
-    if (i == 0) return Multiply<T>({p.m, p.n, terms, p.a, p.b, p.c, p.c_stride, p.start, p.start_stride});
-    Multiply<T>({p.m, p.n, terms, p.a.From(0, first), p.b.From(first, 0), &partial[(i - 1) * size], p.n});
+    MatrixProduct<T, Factor> part = p.Terms(first, terms);
+    if (i > 0) part.c = &partial[(i - 1) * size], part.c_stride = p.n, part.start = nullptr;
+    Multiply(part);
   });
   const Loop add = LoopOf(Elementwise::kAdd, std::is_same_v<T, float> ? Dtype::kFloat32 : Dtype::kFloat64);
   ParallelFor(p.m, GrainFor(2 * parts * p.n), [&](int64_t begin, int64_t end) {
@@ -132,65 +143,94 @@ void MultiplyInParts(const MatrixProduct<T>& p, int64_t parts) {
   });
 }
 
-// Dividing the longer side leaves each thread the least to read. Columns are divided at whole cache lines.
-template <class T>
-void MultiplyInParallel(const MatrixProduct<T>& p) {
-  if (std::is_floating_point_v<T> && p.a.transposed && !p.b.transposed) {
-    const int64_t parts = std::min<int64_t>(ThreadCount(), p.m * p.n * p.k / kThreadWork);
-    if (parts > 1 && p.k * (p.m + p.n) >= 2 * parts * p.m * p.n) return MultiplyInParts(p, parts);
-  }
-  if (p.m >= p.n) {
-    ShareSide(p.m, 2, p.n * p.k, [&](int64_t row, int64_t rows) { Multiply(p.Block(row, rows, 0, p.n)); });
+// Calls body(row, rows, column, columns) for each thread's block of c. Dividing the longer side leaves each thread the
+// least to read. Columns are divided at whole cache lines.
+template <class Body>
+void ShareResult(int64_t m, int64_t n, int64_t k, const Body& body) {
+  // A single row or column costs as much as several: reading the other factor takes the time.
+  const int64_t work = std::max<int64_t>(std::min(m, n), 6) * k;
+  if (m >= n) {
+    ShareSide(m, 2, work, [&](int64_t row, int64_t rows) { body(row, rows, 0, n); });
   } else {
-    ShareSide(p.n, 16, p.m * p.k, [&](int64_t column, int64_t columns) { Multiply(p.Block(0, p.m, column, columns)); });
+    ShareSide(n, 16, work, [&](int64_t column, int64_t columns) { body(0, m, column, columns); });
   }
 }
 
+template <class T, class Factor>
+void MultiplyInParallel(const MatrixProduct<T, Factor>& p) {
+  if (std::is_floating_point_v<T> && !p.b.transposed && (p.a.transposed || (p.m <= 4 && p.k >= 256))) {
+    const int64_t parts = std::min<int64_t>({ThreadCount(), p.m * p.n * p.k / kThreadWork, p.k});
+    if (parts > 1 && p.k * (p.m + p.n) >= 2 * parts * p.m * p.n) return MultiplyInParts(p, parts);
+  }
+  ShareResult(p.m, p.n, p.k, [&](auto... block) { Multiply(p.Block(block...)); });
+}
+
+struct Layout {
+  int64_t stride;
+  bool transposed;
+};
+
 // How a product can read the last two axes of an array in place, if it can.
-template <class T>
-std::optional<Matrix<T>> AsMatrix(const Array& a) {
+std::optional<Layout> LayoutOf(const Array& a) {
   if (!a.is_aligned()) return std::nullopt;
   const int64_t rows = a.dim(-2), columns = a.dim(-1);
   const int64_t row_step = a.strides()[a.ndim() - 2] / a.item_size(), column_step = a.strides().back() / a.item_size();
   if ((columns == 1 || column_step == 1) && (rows == 1 || row_step >= columns)) {
-    return Matrix<T>{a.data<T>(), rows == 1 ? columns : row_step, false};
+    return Layout{rows == 1 ? columns : row_step, false};
   }
   if ((rows == 1 || row_step == 1) && (columns == 1 || column_step >= rows)) {
-    return Matrix<T>{a.data<T>(), columns == 1 ? rows : column_step, true};
+    return Layout{columns == 1 ? rows : column_step, true};
   }
   return std::nullopt;
 }
 
-template <class T>
-Matrix<T> OfBatch(Matrix<T> first, const Array& a, int64_t index) {
-  for (int axis = a.ndim() - 3; axis >= 0; --axis) {
-    first.data += index % a.dim(axis) * (a.strides()[axis] / a.item_size());
-    index /= a.dim(axis);
+// The matrices in the last two axes of an array, which is copied only if a product cannot read them in place.
+class Matrices {
+ public:
+  explicit Matrices(const Array& a) : array_(LayoutOf(a) ? a : DenseCopy(a, a.dtype())), layout_(*LayoutOf(array_)) {}
+
+  FloatMatrix operator[](int64_t index) const {
+    return {Of(index), layout_.stride, layout_.transposed, array_.dtype()};
   }
-  return first;
+  template <class T>
+  Matrix<T> Typed(int64_t index) const {
+    return {reinterpret_cast<const T*>(Of(index)), layout_.stride, layout_.transposed};
+  }
+
+ private:
+  const char* Of(int64_t index) const {
+    const char* data = array_.data();
+    for (int axis = array_.ndim() - 3; axis >= 0; --axis) {
+      data += index % array_.dim(axis) * array_.strides()[axis];
+      index /= array_.dim(axis);
+    }
+    return data;
+  }
+
+  Array array_;
+  Layout layout_;
+};
+
+// Calls body(index, shared) for each matrix of c. Either those calls are shared among the threads, or each should be.
+template <class Body>
+void ForEachMatrix(const Array& c, int64_t k, const Body& body) {
+  const int64_t size = c.dim(-2) * c.dim(-1), batches = c.size() / size;
+  const bool by_batch = batches >= 4 * ThreadCount() || batches % ThreadCount() == 0;
+  ParallelFor(batches, by_batch ? CeilDiv(kThreadWork, size * k + 1024) : batches, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) body(i, !by_batch);
+  });
 }
 
 template <class T>
-void Matmul(Array a, Array b, Array bias, const Array& c) {
-  const int64_t m = a.dim(-2), k = a.dim(-1), n = b.dim(-1), batches = c.size() / (m * n);
+void Matmul(const Array& left, const Array& right, Array bias, const Array& c) {
+  const int64_t m = c.dim(-2), n = c.dim(-1), k = left.dim(-1);
   if (k == 0) return bias ? CopyInto(c, bias) : Fill(c, 0);
-  if (!AsMatrix<T>(a)) a = Dense(a);
-  if (!AsMatrix<T>(b)) b = Dense(b);
+  const Matrices a(left), b(right);
   if (bias) bias = Dense(bias);
-  const Matrix<T> first_a = *AsMatrix<T>(a), first_b = *AsMatrix<T>(b);
-  const bool by_batch = batches >= 4 * ThreadCount() || batches % ThreadCount() == 0;
-  ParallelFor(batches, by_batch ? CeilDiv(kThreadWork, m * n * k + 1024) : batches, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const MatrixProduct<T> product{m,
-                                     n,
-                                     k,
-                                     OfBatch(first_a, a, i),
-                                     OfBatch(first_b, b, i),
-                                     c.data<T>() + i * m * n,
-                                     n,
-                                     bias ? bias.data<T>() : nullptr};
-      by_batch ? Multiply(product) : MultiplyInParallel(product);
-    }
+  ForEachMatrix(c, k, [&](int64_t i, bool shared) {
+    const MatrixProduct<T> p{
+        m, n, k, a.Typed<T>(i), b.Typed<T>(i), c.data<T>() + i * m * n, n, bias ? bias.data<T>() : nullptr};
+    shared ? MultiplyInParallel(p) : Multiply(p);
   });
 }
 
@@ -200,9 +240,83 @@ void RunMatmul(const KernelCall& call) {
   VisitCompute(c.dtype(), [&]<class T>(T) { Matmul<T>(call.in[0], call.in[1], call.in[2], c); });
 }
 
+Array Transposed(const Array& a) {
+  Axes axes = Range(a.ndim());
+  std::swap(axes[a.ndim() - 1], axes[a.ndim() - 2]);
+  return a.Permuted(axes);
+}
+
+// Joins neighbours along the last axis, without transposing anything in memory.
+Array PairedColumns(const Array& a) {
+  const int64_t rows = a.dim(-2), k = a.dim(-1), batches = a.size() / (rows * k);
+  const Shape batch = Part(a.shape(), 0, a.ndim() - 2);
+  if (const std::optional<Layout> layout = LayoutOf(a); layout && layout->transposed) {
+    return Transposed(PairUp(Transposed(a), batches, k, rows).Reshaped(Join(batch, {CeilDiv(k, 2), rows})));
+  }
+  return PairUp(a, batches * rows, k, 1).Reshaped(Join(batch, {rows, CeilDiv(k, 2)}));
+}
+
+// Makes the part of c that starts at `index`, in blocks that are finished and rounded while they are in the cache.
+void MultiplyAndFinish(const MixedProduct& p, const EpiloguePass& epilogue, const Array& c, int64_t index) {
+  constexpr int64_t kBlockRows = 192, kBlockItems = 96 << 10;
+  const int64_t rows = CeilDiv(p.m, CeilDiv(p.m, kBlockRows));
+  const int64_t columns = CeilDiv(p.n, CeilDiv(p.n, kBlockItems / rows) * 64) * 64, width = c.dim(-1);
+  const bool narrow = c.dtype() != Dtype::kFloat32;
+  const Scratch<float> sums(narrow ? rows * (columns + 16) : 0);
+  for (int64_t row = 0; row < p.m; row += rows) {
+    for (int64_t column = 0; column < p.n; column += columns) {
+      MixedProduct block = p.Block(row, std::min(rows, p.m - row), column, std::min(columns, p.n - column));
+      const int64_t first = index + row * width + column;
+      block.c = narrow ? sums.data() : c.data<float>() + first;
+      block.c_stride = narrow ? columns + 16 : width;
+      Loops<GemmLoops>().multiply_mixed(block);
+      for (int64_t i = 0; i < block.m; ++i) {
+        float* values = block.c + i * block.c_stride;
+        const int64_t item = first + i * width;
+        epilogue.Apply(values, item, block.n);
+        if (narrow) Loops<CastLoops>().Cast(block.n, Dtype::kFloat32, values, c.dtype(), c.data<uint16_t>() + item);
+      }
+    }
+  }
+}
+
+void RunFusedMatmul(const KernelCall& call) {
+  // A thinner product would spend longer on rounding its factors than it would save.
+  constexpr int64_t kShortestPairedSide = 32;
+  const Array &left = call.in[0], &right = call.in[1], &c = call.out[0];
+  const int64_t m = c.dim(-2), n = c.dim(-1), depth = left.dim(-1);
+  const bool may_pair = call.attrs[0].as_bool() || (left.dtype() == Dtype::kBFloat16 && right.dtype() == left.dtype());
+  const Arithmetic arithmetic =
+      may_pair && std::min({m, n, depth}) >= kShortestPairedSide ? PairArithmetic() : Arithmetic::kFloats;
+  const bool paired = arithmetic != Arithmetic::kFloats;
+  const Matrices a(paired ? PairedColumns(left) : left),
+      b(paired ? Transposed(PairedColumns(Transposed(right))) : right);
+  const int64_t k = paired ? CeilDiv(depth, 2) : depth;
+  const Array bias = call.in[2] ? Dense(call.in[2], Dtype::kFloat32) : Array();
+  const EpiloguePass epilogue(call.in[3], call.attrs[1]);
+
+  ForEachMatrix(c, k, [&](int64_t i, bool shared) {
+    MixedProduct p{m, n, k, a[i], b[i], nullptr, 0, bias ? bias.data<float>() : nullptr, 0, arithmetic};
+    if (!epilogue && c.dtype() == Dtype::kFloat32) {
+      p.c = c.data<float>() + i * m * n, p.c_stride = n;
+      return shared ? MultiplyInParallel(p) : Multiply(p);
+    }
+    p.c = reinterpret_cast<float*>(c.data());  // Each block is given its own.
+    const auto finish = [&](int64_t row, int64_t rows, int64_t column, int64_t columns) {
+      MultiplyAndFinish(p.Block(row, rows, column, columns), epilogue, c, (i * m + row) * n + column);
+    };
+    shared ? ShareResult(m, n, k, finish) : finish(0, m, 0, n);
+  });
+}
+
+bool AcceptsFusedMatmul(const KernelCall& call) {
+  return ComputeType(call.out[0].dtype()) == Dtype::kFloat32 && call.out[0].size() > 0 && call.in[0].size() > 0;
+}
+
 }  // namespace
 
 const Kernel kMatmul{"matmul", RunMatmul};
+const Kernel kFusedMatmul{"fused_matmul", RunFusedMatmul, AcceptsFusedMatmul};
 
 void LoadBlas(const std::string& path) {
   // OpenBLAS starts its threads as it loads, unless the environment tells it not to.
@@ -227,7 +341,7 @@ void SerialGemm(int64_t m, int64_t n, int64_t k, Matrix<T> a, Matrix<T> b, T* c,
 
 template <class T>
 void Gemm(int64_t m, int64_t n, int64_t k, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, bool accumulate) {
-  MultiplyInParallel<T>({m, n, k, a, b, c, c_stride, accumulate ? c : nullptr, c_stride});
+  MultiplyInParallel(MatrixProduct<T>{m, n, k, a, b, c, c_stride, accumulate ? c : nullptr, c_stride});
 }
 
 // Only float32 is packed; OpenBLAS has no interface for it.

@@ -40,5 +40,8 @@ class PackedMatrix {
 // in: a (..., m, k) and b (..., k, n) with equal batch axes and any strides, and a bias (n) or null. out: (..., m, n).
 // All have one dtype, which is float32, float64 or int64.
 extern const Kernel kMatmul;
+// The same with sums in float32, where each array has any float dtype up to that, and none is empty. No factor is
+// widened as a whole. in: also a residual (..., m, n) or null. attrs: whether this is under autocast; the activation.
+extern const Kernel kFusedMatmul;
 
 }  // namespace chainerx

@@ -1,7 +1,9 @@
 #include "ops/products.h"
 
 #include "kernels/gemm.h"
+#include "ops/autocast.h"
 #include "ops/elementwise.h"
+#include "ops/epilogue.h"
 #include "ops/op.h"
 #include "ops/views.h"
 
@@ -21,25 +23,72 @@ Array Transposed(const Array& a) {
   return a.Permuted(axes);
 }
 
-// op(a) op(b) + bias, where op transposes the last two axes if told to. All three have one compute type.
-// The flags keep transposition out of the graph, and give each gradient the layout of its input.
-Array MatmulAdd(const char* name, const Array& a, bool ta, const Array& b, bool tb, const Array& bias = {}) {
-  Array left = ta ? Transposed(a) : a, right = tb ? Transposed(b) : b;
+// A matrix, or a batch of them, whose last two axes may be read transposed. The flag keeps transposition out of the
+// graph, and gives each gradient the layout of its input.
+struct Factor {
+  Array array;
+  bool transposed;
+};
+
+// activation(a b + bias + residual) as `dtype`. The residual has the result's shape.
+Array MatmulAdd(const char* name, Dtype dtype, Factor a, Factor b, Array bias = {}, Array residual = {},
+                Activation activation = {});
+
+// A product that is the gradient of an array of this dtype.
+Array Gradient(const Factor& a, const Factor& b, Dtype dtype) {
+  if (!IsTracing()) return MatmulAdd("matmul", dtype, a, b);
+  const Dtype compute = ComputeType(dtype);
+  return TransposedMatmul(Widened(a.array, compute), a.transposed, Widened(b.array, compute), b.transposed);
+}
+
+Array MatmulAdd(const char* name, Dtype dtype, Factor a, Factor b, Array bias, Array residual, Activation activation) {
+  const Dtype compute = ComputeType(dtype);
+  for (Array* x : {&a.array, &b.array, &bias, &residual}) *x = Readable(*x, compute);
+  if (FusedPart(activation, {a.array, b.array, bias, residual}) != activation) {
+    return AsType(Finished(MatmulAdd(name, compute, a, b, bias, residual), {}, activation), dtype);
+  }
+  Array left = a.transposed ? Transposed(a.array) : a.array, right = b.transposed ? Transposed(b.array) : b.array;
   Shape shape{left.dim(-2), right.dim(-1)};
-  if (a.ndim() > 2 || b.ndim() > 2) {
-    const Shape batch = BroadcastShapes(Part(a.shape(), 0, a.ndim() - 2), Part(b.shape(), 0, b.ndim() - 2));
+  if (left.ndim() > 2 || right.ndim() > 2) {
+    const Shape batch =
+        BroadcastShapes(Part(left.shape(), 0, left.ndim() - 2), Part(right.shape(), 0, right.ndim() - 2));
     left = left.Broadcast(Join(batch, {left.dim(-2), left.dim(-1)}));
     right = right.Broadcast(Join(batch, {right.dim(-2), right.dim(-1)}));
     shape = Join(batch, shape);
   }
-  Array c = Empty(shape, a.dtype(), a.device());
-  Launch(kMatmul, {left, right, bias}, {c});
-  return Recorded(name, {a, b, bias}, std::move(c), KeepFactors(a, b), [ta, tb](const Saved& s, int i) {
-    const Array& gy = s.gy();
-    if (i == 0) return ta ? TransposedMatmul(s.x(1), tb, gy, true) : TransposedMatmul(gy, false, s.x(1), !tb);
-    if (i == 1) return tb ? TransposedMatmul(gy, true, s.x(0), ta) : TransposedMatmul(s.x(0), !ta, gy, false);
-    return gy;
-  });
+  Array c = Empty(shape, dtype, left.device());
+  const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(c.device());
+  const bool plain = !residual && !activation && !AnyIsNot(compute, {left, right, bias, c});
+  if ((plain && !autocast) || IsTracing() ||
+      !TryLaunch(kFusedMatmul, {left, right, bias, residual}, {c}, {autocast, AttrOf(activation)})) {
+    if (!plain) {
+      for (Array* x : {&a.array, &b.array, &bias}) *x = Widened(*x, compute);
+      return AsType(Finished(MatmulAdd(name, compute, a, b, bias), residual, activation), dtype);
+    }
+    Launch(kMatmul, {left, right, bias}, {c});
+  }
+
+  // A gradient that is still to be summed over a batch is not rounded first.
+  const Dtype a_dtype = a.array.size() == left.size() ? left.dtype() : compute;
+  const Dtype b_dtype = b.array.size() == right.size() ? right.dtype() : compute;
+  Keep keep = KeepFactors(a.array, b.array);
+  keep.outputs = activation.has_value();
+  const Array inputs[] = {a.array, b.array, bias, residual};
+  return Recorded(
+      name, List<Array>(inputs, residual ? 4 : 3), std::move(c), keep,
+      [ta = a.transposed, tb = b.transposed, a_dtype, b_dtype, activation, autocast](Saved& s) {
+        const AutocastScope precision(autocast);
+        const Array g = BeforeActivation(s, activation);
+        if (s.needs(0)) {
+          s.gx[0] = ta ? Gradient({s.x(1), tb}, {g, true}, a_dtype) : Gradient({g, false}, {s.x(1), !tb}, a_dtype);
+        }
+        if (s.needs(1)) {
+          s.gx[1] = tb ? Gradient({g, true}, {s.x(0), ta}, b_dtype) : Gradient({s.x(0), !ta}, {g, false}, b_dtype);
+        }
+        for (int addend = 2; addend < s.input_count(); ++addend) {
+          if (s.needs(addend)) s.gx[addend] = g;
+        }
+      });
 }
 
 Array TransposedMatmul(const Array& a, bool transpose_a, const Array& b, bool transpose_b) {
@@ -48,7 +97,7 @@ Array TransposedMatmul(const Array& a, bool transpose_a, const Array& b, bool tr
       a.dtype() != b.dtype() || a.dtype() != ComputeType(a.dtype())) {
     internal::RefuseArguments(kTransposedMatmulOp);
   }
-  return op.Done(MatmulAdd("matmul", a, transpose_a, b, transpose_b));
+  return op.Done(MatmulAdd("matmul", a.dtype(), {a, transpose_a}, {b, transpose_b}));
 }
 
 // Folds the axes before and after `axis` into one each.
@@ -70,6 +119,24 @@ void CheckInner(const char* name, const Array& a, const Array& b) {
   }
 }
 
+Factor Upright(const Array& a) { return IsColumnMajor(a) ? Factor{Swapaxes(a, -1, -2), true} : Factor{a, false}; }
+
+// The shape of the result.
+Shape CheckLinear(const Array& x, const Array& w, const Array& b, int64_t n_batch_axes) {
+  if (w.ndim() != 2) throw DimensionError("W must be a matrix, but has shape ", w.shape());
+  if (n_batch_axes < 0 || n_batch_axes > x.ndim() - 1) {
+    throw DimensionError("x of shape ", x.shape(), " cannot have ", n_batch_axes,
+                         " batch axes and features after them");
+  }
+  if (const int64_t features = Product(x.shape(), n_batch_axes, x.ndim()); features != w.dim(1)) {
+    throw DimensionError("x has ", features, " features (shape ", x.shape(), "), but W of shape ", w.shape(),
+                         " expects ", w.dim(1));
+  }
+  if (b && !(b.shape() == Shape{w.dim(0)}))
+    throw DimensionError("b has shape ", b.shape(), ", but W has ", w.dim(0), " outputs");
+  return Join(Part(x.shape(), 0, n_batch_axes), {w.dim(0)});
+}
+
 }  // namespace
 
 Array Matmul(const Array& a, const Array& b) {
@@ -80,9 +147,7 @@ Array Matmul(const Array& a, const Array& b) {
   // One large product is faster than many small ones, and spares b's gradient a sum.
   if (a.ndim() > 2 && b.ndim() == 2) return op.Done(WithBatchOf(a, a.ndim() - 1, Matmul(AsMatrix(a, a.ndim() - 1), b)));
 
-  const Dtype dtype = Promote(a.dtype(), b.dtype()), compute = ComputeType(dtype);
-  const auto upright = [&](const Array& x) { return AsType(IsColumnMajor(x) ? Swapaxes(x, -1, -2) : x, compute); };
-  return op.Done(AsType(MatmulAdd("matmul", upright(a), IsColumnMajor(a), upright(b), IsColumnMajor(b)), dtype));
+  return op.Done(MatmulAdd("matmul", CommonDtype({a, b}), Upright(a), Upright(b)));
 }
 
 Array Dot(const Array& a, const Array& b) {
@@ -98,25 +163,19 @@ Array Dot(const Array& a, const Array& b) {
 }
 
 Array Linear(const Array& x, const Array& w, const Array& b, int64_t n_batch_axes) {
-  if (w.ndim() != 2) throw DimensionError("W must be a matrix, but has shape ", w.shape());
-  if (n_batch_axes < 0 || n_batch_axes > x.ndim() - 1) {
-    throw DimensionError("x of shape ", x.shape(), " cannot have ", n_batch_axes,
-                         " batch axes and features after them");
-  }
+  CheckLinear(x, w, b, n_batch_axes);
   OpScope op(kLinearOp, x, w, b, n_batch_axes);
-  const Array rows = AsMatrix(x, n_batch_axes);
-  if (rows.dim(1) != w.dim(1)) {
-    throw DimensionError("x has ", rows.dim(1), " features (shape ", x.shape(), "), but W of shape ", w.shape(),
-                         " expects ", w.dim(1));
-  }
-  if (b && !(b.shape() == Shape{w.dim(0)}))
-    throw DimensionError("b has shape ", b.shape(), ", but W has ", w.dim(0), " outputs");
+  const Array y = MatmulAdd("linear", CommonDtype({x, w, b}), {AsMatrix(x, n_batch_axes), false}, {w, true}, b);
+  return op.Done(WithBatchOf(x, n_batch_axes, y));
+}
 
-  const Dtype dtype = Promote(Promote(x.dtype(), w.dtype()), b ? b.dtype() : Dtype::kBool),
-              compute = ComputeType(dtype);
-  const Array y =
-      MatmulAdd("linear", AsType(rows, compute), false, AsType(w, compute), true, b ? AsType(b, compute) : b);
-  return op.Done(WithBatchOf(x, n_batch_axes, AsType(y, dtype)));
+Array FusedLinear(const Array& x, const Array& w, const Array& b, const Array& residual, Activation activation,
+                  int64_t n_batch_axes) {
+  CheckResidual(residual, CheckLinear(x, w, b, n_batch_axes));
+  if (IsTracing()) return Finished(Linear(x, w, b, n_batch_axes), residual, activation);
+  const Array y = MatmulAdd("linear", CommonDtype({x, w, b, residual}), {AsMatrix(x, n_batch_axes), false}, {w, true},
+                            b, residual ? AsMatrix(residual, n_batch_axes) : residual, activation);
+  return WithBatchOf(x, n_batch_axes, y);
 }
 
 }  // namespace chainerx

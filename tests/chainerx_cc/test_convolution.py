@@ -77,6 +77,14 @@ KINDS = {
     "from-grey-3d": ((2, 2, 5, 6, 9), (20, 2, 3, 2, 3), {"pad": 1}),
     "pointwise": ((3, 300, 9, 7), (53, 300, 1, 1), {}),
     "pointwise-groups": ((1, 22, 13, 11), (62, 11, 1, 1), {"groups": 2}),
+    "pointwise-long": ((2, 20, 30, 37), (35, 20, 1, 1), {}),
+    "line": ((3, 19, 700), (29, 19, 3), {"dilate": 40, "pad": 33}),
+    "line-groups": ((1, 34, 601), (40, 17, 2), {"groups": 2, "pad": 300}),
+    "line-down-columns": ((2, 16, 1, 90, 7), (18, 16, 1, 4, 1), {"pad": (0, 3, 0), "dilate": 2}),
+    "phases": ((5, 20, 30, 26), (33, 20, 4, 3), {"stride": 2, "pad": 1}),
+    "phases-uneven": ((3, 18, 71, 65), (20, 9, 5, 2), {"stride": (2, 3), "pad": (2, 1), "dilate": (1, 2), "groups": 2}),
+    "phases-overpadded": ((2, 9, 9, 11, 8), (10, 9, 2, 3, 1), {"stride": (2, 1, 3), "pad": 4}),
+    "depthwise-tall": ((2, 3, 30, 24), (3, 1, 7, 7), {"groups": 3, "pad": 3}),
     "depthwise": ((3, 19, 9, 10), (19, 1, 3, 3), {"groups": 19, "pad": 1}),
     "depthwise-bands": ((1, 18, 97, 70), (18, 1, 3, 3), {"groups": 18, "pad": 1, "stride": 2}),
     "depthwise-wide": ((2, 3, 13, 47), (6, 1, 5, 3), {"groups": 3, "pad": 2, "dilate": (1, 2)}),
@@ -86,6 +94,14 @@ KINDS = {
     "winograd": ((5, 35, 18, 13), (70, 35, 3, 3), {"pad": 1}),
     "winograd-unpadded": ((1, 70, 43, 39), (19, 70, 3, 3), {}),
     "winograd-overpadded": ((3, 48, 7, 9), (40, 24, 3, 3), {"pad": (6, 3), "groups": 2}),
+    "winograd-dilated": ((3, 33, 23, 35), (35, 33, 3, 3), {"pad": (2, 4), "dilate": (2, 3)}),
+    "winograd-2x2": ((5, 40, 17, 12), (33, 40, 2, 2), {"pad": (0, 2)}),
+    "winograd-4x4": ((7, 35, 31, 24), (70, 35, 4, 4), {"stride": 2, "pad": (1, 0)}),
+    "winograd-4x4-overpadded": ((3, 48, 15, 22), (50, 24, 4, 4), {"stride": 2, "pad": (5, 6), "groups": 2}),
+    "winograd-6x6": ((2, 20, 32, 45), (19, 20, 6, 6), {"stride": 2, "pad": (2, 3), "cover_all": True}),
+    "winograd-line": ((3, 70, 901), (45, 70, 3), {"dilate": 7, "pad": 9}),
+    "winograd-line-of-two": ((2, 64, 1, 1500), (67, 64, 1, 2), {"dilate": 64}),
+    "winograd-line-strided": ((2, 65, 2101), (70, 65, 4), {"stride": 2, "pad": 1}),
     "winograd-large-filters": ((9, 180, 4, 4), (170, 180, 3, 3), {"pad": 1}),
 }
 
@@ -106,6 +122,18 @@ def test_random_shapes(instruction_set):
         size = np.maximum((ksize - 1) * dilate + 1 - 2 * pad, 1) + rng.integers(0, 18 // ndim, ndim)
         options = {"stride": stride, "pad": pad, "dilate": dilate, "groups": groups, "cover_all": rng.random() < 0.5}
         shapes = (batch, groups * inputs, *size), (groups * outputs, inputs, *ksize)
+        assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
+
+
+def test_random_shapes_of_many_channels(three_threads):
+    rng = np.random.default_rng(3)
+    for _ in range(30):
+        stride, taps, (inputs, outputs) = rng.integers(1, 3, 2), rng.integers(2, 4), rng.integers(32, 50, 2)
+        ksize, dilate, pad = stride * taps, np.where(stride > 1, 1, rng.integers(1, 3, 2)), rng.integers(0, 7, 2)
+        if rng.random() < 0.3:
+            ksize[1] = stride[1] = 1
+        options = {"stride": stride, "pad": pad, "dilate": dilate, "cover_all": rng.random() < 0.5}
+        shapes = (rng.integers(1, 4), inputs, *rng.integers(12, 40, 2)), (outputs, inputs, *ksize)
         assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
 
 

@@ -1,7 +1,9 @@
 // A float32 product for the shapes of training, where copying both operands, as BLAS does, costs as much as a good part
-// of the arithmetic. Here a is read where it lies, and b is copied one panel at a time, just before its use.
+// of the arithmetic. Here b is copied one panel at a time, just before its use, and a is read where it lies if that
+// suits the cache. Narrow floats are widened by those copies, or in registers where there are too few rows to copy for.
 
-#include "kernels/matrix.h"
+#include "base/allocator.h"
+#include "kernels/simd/narrow.h"
 #include "kernels/simd/transpose.h"
 
 namespace chainerx {
@@ -11,16 +13,17 @@ using Product = MatrixProduct<float>;
 using V = Vec<float>;
 
 // A tile of c fills three quarters of the registers.
-#if defined(__AVX512F__) || defined(__aarch64__)
+#if defined(__aarch64__)
 constexpr int kTileVectors = 4;
 #else
-constexpr int kTileVectors = 2;
+constexpr int kTileVectors = kVectorBytes == 64 ? 4 : 2;
 #endif
 constexpr int kTileRows = 6;
 constexpr int64_t kWidth = kLanes<float>, kPanel = kTileVectors * kWidth;
 // A panel of b and a block of a stay in the second-level cache.
 constexpr int64_t kDepth = 256, kBlockRows = 384;
-constexpr int64_t kLine = 64 / sizeof(float);
+constexpr int64_t kLine = 64;
+constexpr int64_t kProbablyCached = 1 << 16;  // items
 
 // Cuts `size` into equal parts of at most `most`, so that no small remainder is left.
 int64_t EvenPart(int64_t size, int64_t most, int64_t unit) {
@@ -29,21 +32,21 @@ int64_t EvenPart(int64_t size, int64_t most, int64_t unit) {
   return (size + step - 1) / step * unit;
 }
 
-// The rows of the panel to be packed next. Tiles fetch them as they go, so that packing never waits for memory.
+// The rows of the panel to be packed next, in bytes. Tiles fetch them as they go, so that packing never waits.
 struct Upcoming {
-  const float* row = nullptr;
+  const char* row = nullptr;
   int64_t rows = 0, length = 0, stride = 0;
 };
 
-Upcoming PanelAt(const Product& p, int64_t term, int64_t depth, int64_t column) {
-  constexpr int64_t kProbablyCached = 1 << 16;
+Upcoming PanelAt(const MixedProduct& p, int64_t term, int64_t depth, int64_t column) {
   if (term >= p.k || p.k * p.n <= kProbablyCached) return {};
-  const int64_t k = Min(depth, p.k - term), n = Min(kPanel, p.n - column);
-  return {p.b.From(term, column).data, p.b.transposed ? n : k, (p.b.transposed ? k : n) + kLine - 1, p.b.stride};
+  const int64_t k = Min(depth, p.k - term), n = Min(kPanel, p.n - column), size = p.b.item_size();
+  return {static_cast<const char*>(p.b.From(term, column).data), p.b.transposed ? n : k,
+          (p.b.transposed ? k : n) * size + kLine - size, p.b.stride * size};
 }
 
 // Makes kRows rows of c. p.n needs kVectors, and whole vectors of b can be read.
-template <int kRows, int kVectors>
+template <Arithmetic kArithmetic, int kRows, int kVectors>
 void Tile(const Product& p, int64_t row, Upcoming& upcoming) {
   const int64_t last = p.n - (kVectors - 1) * kWidth, row_step = p.a.row_step(), step = p.a.column_step();
   const int64_t b_step = p.b.stride, c_step = p.c_stride, start_step = p.start_stride;
@@ -62,9 +65,9 @@ void Tile(const Product& p, int64_t row, Upcoming& upcoming) {
     for (; count > 0; --count, a += step, b += b_step) {
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
-        const V factor = Splat(a[i * row_step]);
+        const V factor = Broadcast(a + i * row_step);
 #pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j) sums[i][j] += factor * Load(b + j * kWidth);
+        for (int j = 0; j < kVectors; ++j) AddProduct<kArithmetic>(sums[i][j], factor, Load(b + j * kWidth));
       }
     }
   };
@@ -99,13 +102,14 @@ void Tile(const Product& p, int64_t row, Upcoming& upcoming) {
 }
 
 // Multiplies all the rows by one panel.
-template <int kVectors = kTileVectors>
+template <Arithmetic kA, int kVectors = kTileVectors>
 void MultiplyPanel(const Product& p, Upcoming upcoming) {
   if constexpr (kVectors > 1) {
-    if (p.n <= (kVectors - 1) * kWidth) return MultiplyPanel<kVectors - 1>(p, upcoming);
+    if (p.n <= (kVectors - 1) * kWidth) return MultiplyPanel<kA, kVectors - 1>(p, upcoming);
   }
-  static constexpr decltype(&Tile<1, 1>) kTiles[] = {Tile<1, kVectors>, Tile<2, kVectors>, Tile<3, kVectors>,
-                                                     Tile<4, kVectors>, Tile<5, kVectors>, Tile<6, kVectors>};
+  static constexpr decltype(&Tile<kA, 1, 1>) kTiles[] = {Tile<kA, 1, kVectors>, Tile<kA, 2, kVectors>,
+                                                         Tile<kA, 3, kVectors>, Tile<kA, 4, kVectors>,
+                                                         Tile<kA, 5, kVectors>, Tile<kA, 6, kVectors>};
   for (int64_t row = 0; row < p.m;) {
     // The last two tiles share their rows evenly: a tile of one or two waits on its loads.
     const int64_t left = p.m - row, rows = left <= kTileRows ? left : Min<int64_t>(kTileRows, (left + 1) / 2);
@@ -116,89 +120,228 @@ void MultiplyPanel(const Product& p, Upcoming upcoming) {
 
 int64_t PaddedWidth(int64_t n) { return (n + kWidth - 1) / kWidth * kWidth; }
 
-// Copies b, of at most kPanel columns, into rows of whole vectors.
-void PackPanel(int64_t k, int64_t n, Matrix<float> b, float* panel) {
-  const int64_t width = PaddedWidth(n);
-  if (!b.transposed) {
-    for (int64_t i = 0; i < k; ++i) {
-      ForEachVector<float>(n, [&](auto at) { Store(panel + i * width + at.index, at.load(b.data + i * b.stride)); });
+// Copies a matrix into rows of whole vectors of floats.
+template <class T>
+void CopyRows(int64_t rows, int64_t columns, Matrix<T> from, float* to, int64_t stride) {
+  if (!from.transposed) {
+    for (int64_t i = 0; i < rows; ++i, to += stride, from.data += from.stride) {
+      ForEachVector<float>(columns, [&](auto at) { Store(to + at.index, LoadFloats(from.data, at)); });
     }
     return;
   }
-  for (int64_t j = 0; j < n; j += kWidth) {
-    ForEachVector<float>(k, [&](auto at) {
+  for (int64_t j = 0; j < columns; j += kWidth) {
+    ForEachVector<float>(rows, [&](auto at) {
       V square[kWidth];
 #pragma GCC unroll 16
-      for (int i = 0; i < kWidth; ++i) square[i] = j + i < n ? at.load(b.data + (j + i) * b.stride) : V{};
+      for (int i = 0; i < kWidth; ++i) {
+        square[i] = j + i < columns ? LoadFloats(from.data + (j + i) * from.stride, at) : V{};
+      }
       TransposeVectors(square);
 #pragma GCC unroll 16
       for (int i = 0; i < kWidth; ++i) {
-        if (i < at.count) Store(panel + (at.index + i) * width + j, square[i]);
+        if (i < at.count) Store(to + (at.index + i) * stride + j, square[i]);
       }
     });
   }
 }
 
-// The part of a product that adds the terms from `first` on.
-Product Terms(Product p, int64_t first, int64_t count) {
-  p.k = Min(count, p.k - first);
-  p.a = p.a.From(0, first);
-  p.b = p.b.From(first, 0);
-  if (first > 0) p.start = p.c, p.start_stride = p.c_stride;
-  return p;
+Matrix<float> Packed(int64_t rows, int64_t columns, FloatMatrix from, float* to, int64_t stride) {
+  VisitItems(from, [&](auto items) { CopyRows(rows, columns, items, to, stride); });
+  return {to, stride};
 }
 
-// For a thin c, whose items are dot products of two runs of memory. Nothing is copied.
-void MultiplyByDots(const Product& p) {
-  constexpr int kTogether = 4;
-  // Runs of the longer side are taken several at a time.
-  const bool tall = p.m > p.n;
-  const Matrix<float> many = tall ? p.a : p.b.Transposed(), few = tall ? p.b.Transposed() : p.a;
-  const int64_t longer = Max(p.m, p.n);
-  for (int64_t first = 0; first < longer; first += kTogether) {
-    const float* runs[kTogether];
-    for (int q = 0; q < kTogether; ++q) runs[q] = many.From(Min(first + q, longer - 1), 0).data;
-    for (int64_t other = 0; other < Min(p.m, p.n); ++other) {
-      V sums[kTogether] = {};
-      ForEachVector<float>(p.k, [&](auto at) {
-        const V shared = at.load(few.From(other, 0).data);
-#pragma GCC unroll 4
-        for (int q = 0; q < kTogether; ++q) sums[q] += shared * at.load(runs[q]);
-      });
-#pragma GCC unroll 4
-      for (int q = 0; q < kTogether; ++q) {
-        if (first + q >= longer) break;
-        const int64_t i = tall ? first + q : other, j = tall ? other : first + q;
-        p.c[i * p.c_stride + j] = SumLanes(sums[q]) + (p.start ? p.start[i * p.start_stride + j] : 0);
-      }
-    }
+Matrix<float> InPlace(FloatMatrix a) { return {static_cast<const float*>(a.data), a.stride, a.transposed}; }
+FloatMatrix Untyped(Matrix<float> a) { return {a.data, a.stride, a.transposed}; }
+
+// Memory for a copy that is not always made. Small products cannot afford a call of the allocator.
+struct Room {
+  explicit Room(int64_t floats)
+      : bytes(floats * sizeof(float)), data(floats > 0 ? static_cast<float*>(AllocateBlock(bytes)) : nullptr) {}
+  Room(const Room&) = delete;
+  ~Room() {
+    if (data != nullptr) FreeBlock(data, bytes);
   }
-}
 
-void Multiply(const Product& whole) {
-  const bool along_k = whole.a.column_step() == 1 && whole.b.row_step() == 1;
-  if (along_k && Min(whole.m, whole.n) <= 3 && whole.k >= 2 * kWidth) return MultiplyByDots(whole);
-  alignas(64) float scratch[kDepth * kPanel];
+  size_t bytes;
+  float* data;
+};
+
+void MultiplyByPanels(const MixedProduct& whole) {
+  alignas(64) float panel[kDepth * kPanel];
   const int64_t depth = EvenPart(whole.k, kDepth, kWidth), rows = EvenPart(whole.m, kBlockRows, kTileRows);
+  // Every panel reads the block of a again, which is slow if each of its columns lies on another page.
+  const bool packs_rows =
+      whole.a.dtype != Dtype::kFloat32 || (whole.a.transposed && whole.a.stride > 256 && whole.n >= 8 * kPanel);
+  const int64_t row_stride = (depth + 15) / 16 * 16 | 16;
+  const Room packed_rows(packs_rows ? rows * row_stride : 0);
   for (int64_t row = 0; row < whole.m; row += rows) {
     for (int64_t term = 0; term < whole.k; term += depth) {
-      const Product block = Terms(whole, term, depth);
-      for (int64_t column = 0; column < whole.n; column += kPanel) {
-        Product p = block.Block(row, Min(rows, whole.m - row), column, Min(kPanel, whole.n - column));
+      const MixedProduct q =
+          whole.Terms(term, Min(depth, whole.k - term)).Block(row, Min(rows, whole.m - row), 0, whole.n);
+      const Matrix<float> a = packs_rows ? Packed(q.m, q.k, q.a, packed_rows.data, row_stride) : InPlace(q.a);
+      for (int64_t column = 0; column < q.n; column += kPanel) {
+        const int64_t n = Min(kPanel, q.n - column);
+        const FloatMatrix b = q.b.From(0, column);
+        const bool packs =
+            b.dtype != Dtype::kFloat32 || b.transposed || n % kWidth != 0 || (q.m > kTileRows && b.stride > kPanel);
+        const Product p{q.m,
+                        n,
+                        q.k,
+                        a,
+                        packs ? Packed(q.k, n, b, panel, PaddedWidth(n)) : InPlace(b),
+                        q.c + column,
+                        q.c_stride,
+                        q.start != nullptr ? q.start + column : nullptr,
+                        q.start_stride};
         const Upcoming upcoming = column + kPanel < whole.n ? PanelAt(whole, term, depth, column + kPanel)
                                                             : PanelAt(whole, term + depth, depth, 0);
-        if (p.b.transposed || p.n % kWidth != 0 || (p.m > kTileRows && p.b.stride > kPanel)) {
-          PackPanel(p.k, p.n, p.b, scratch);
-          p.b = {scratch, PaddedWidth(p.n)};
-        }
-        MultiplyPanel(p, upcoming);
+        VisitArithmetic(whole.arithmetic, [&](auto arithmetic) { MultiplyPanel<arithmetic()>(p, upcoming); });
       }
     }
   }
+}
+
+// A thin c, whose items are dot products of the rows of `few` with those of a long matrix.
+struct Dots {
+  int64_t k;
+  Matrix<float> few;
+  float* c;
+  const float* start;
+  int64_t c_steps[2], start_steps[2];  // from one of the few to the next, and from one of the many
+};
+
+constexpr int kRuns = 4, kMostFew = 3;
+
+// Multiplies kFew rows from `first` on by the given rows of `many`.
+template <int kFew, class T>
+void MultiplyRuns(const Dots& dots, int64_t first, Matrix<T> many, const int64_t (&rows)[kRuns], int count) {
+  const T* runs[kRuns];
+  for (int q = 0; q < kRuns; ++q) runs[q] = many.data + rows[q] * many.stride;
+  const float* few = dots.few.data + first * dots.few.stride;
+  const int64_t few_stride = dots.few.stride, ahead = 6 * kLine / sizeof(T);
+  V sums[kFew][kRuns] = {};
+  const auto add = [&](auto at) __attribute__((always_inline)) {
+    V shared[kFew];
+#pragma GCC unroll 4
+    for (int i = 0; i < kFew; ++i) shared[i] = at.load(few + i * few_stride);
+#pragma GCC unroll 4
+    for (int q = 0; q < kRuns; ++q) {
+      const V v = LoadFloats(runs[q], at);
+#pragma GCC unroll 4
+      for (int i = 0; i < kFew; ++i) sums[i][q] += shared[i] * v;
+    }
+  };
+  constexpr int64_t kStep = kLine / sizeof(T);
+  int64_t term = 0;
+  for (; term + kStep <= dots.k; term += kStep) {
+#pragma GCC unroll 4
+    for (int q = 0; q < kRuns; ++q) __builtin_prefetch(runs[q] + term + ahead);
+#pragma GCC unroll 2
+    for (int64_t j = 0; j < kStep; j += kWidth) add(Lanes<float, true>{term + j, kWidth});
+  }
+  for (; term + kWidth <= dots.k; term += kWidth) add(Lanes<float, true>{term, kWidth});
+  if (term < dots.k) add(Lanes<float, false>{term, dots.k - term});
+#pragma GCC unroll 4
+  for (int i = 0; i < kFew; ++i) {
+#pragma GCC unroll 4
+    for (int q = 0; q < kRuns; ++q) {
+      if (q >= count) continue;
+      const float start =
+          dots.start ? dots.start[(first + i) * dots.start_steps[0] + rows[q] * dots.start_steps[1]] : 0;
+      dots.c[(first + i) * dots.c_steps[0] + rows[q] * dots.c_steps[1]] = SumLanes(sums[i][q]) + start;
+    }
+  }
+}
+
+// The long factor is read once, where it lies, as kRuns streams: one alone would not keep the memory busy.
+void MultiplyByDots(const MixedProduct& p) {
+  const bool tall = p.m > p.n;
+  const FloatMatrix many = tall ? p.a : p.b.Transposed(), few = tall ? p.b.Transposed() : p.a;
+  const int64_t longer = Max(p.m, p.n), shorter = Min(p.m, p.n), share = (longer + kRuns - 1) / kRuns;
+  const bool widens = few.dtype != Dtype::kFloat32;
+  const Room widened(widens ? shorter * PaddedWidth(p.k) : 0);
+  const Dots dots{p.k,
+                  widens ? Packed(shorter, p.k, few, widened.data, PaddedWidth(p.k)) : InPlace(few),
+                  p.c,
+                  p.start,
+                  {tall ? 1 : p.c_stride, tall ? p.c_stride : 1},
+                  {tall ? 1 : p.start_stride, tall ? p.start_stride : 1}};
+  VisitItems(many, [&](auto items) {
+    for (int64_t row = 0; row < share; ++row) {
+      int64_t rows[kRuns];
+      int count = 0;
+      for (int q = 0; q < kRuns; ++q) rows[q] = row + q * share < longer ? row + count++ * share : row;
+      for (int64_t i = 0, left; (left = shorter - i) > 0;) {
+        if (left == 1) {
+          MultiplyRuns<1>(dots, i, items, rows, count), i += 1;
+        } else if (left == 2 || left == 4) {
+          MultiplyRuns<2>(dots, i, items, rows, count), i += 2;
+        } else {
+          MultiplyRuns<kMostFew>(dots, i, items, rows, count), i += kMostFew;
+        }
+      }
+    }
+  });
+}
+
+// Adds kTerms rows of b, `apart` rows from one another, each times its item of a, to the sums.
+template <int kTerms, class T>
+void AddRows(int64_t n, const float* a, Matrix<T> b, int64_t apart, float* sums) {
+  V factors[kTerms];
+  for (int q = 0; q < kTerms; ++q) factors[q] = Splat(a[q * apart]);
+  const int64_t step = apart * b.stride;
+  ForEachVector<float>(n, [&](auto at) {
+    V sum{};
+#pragma GCC unroll 8
+    for (int q = 0; q < kTerms; ++q) sum += factors[q] * LoadFloats(b.data + q * step, at);
+    Store(sums + at.index, sum + Load(sums + at.index));
+  });
+}
+
+// For a few rows times a large b, which is read once in the order that it is stored, and not in strips a panel wide.
+void MultiplyByRows(const MixedProduct& p) {
+  constexpr int kTerms = 6;
+  const int64_t depth = PaddedWidth(p.k), width = PaddedWidth(p.n), share = p.k / kTerms;
+  // The sums are kept apart from c, whose neighbouring lines another thread may be writing.
+  const Room a(p.m * depth), sums(p.m * width);
+  Packed(p.m, p.k, p.a, a.data, depth);
+  std::memset(sums.data, 0, sums.bytes);
+  VisitItems(p.b, [&](auto b) {
+    for (int64_t term = 0; term < share; ++term) {
+      for (int64_t i = 0; i < p.m; ++i)
+        AddRows<kTerms>(p.n, a.data + i * depth + term, b.From(term, 0), share, sums.data + i * width);
+    }
+    for (int64_t term = kTerms * share; term < p.k; ++term) {
+      for (int64_t i = 0; i < p.m; ++i)
+        AddRows<1>(p.n, a.data + i * depth + term, b.From(term, 0), 0, sums.data + i * width);
+    }
+  });
+  for (int64_t i = 0; i < p.m; ++i) {
+    ForEachVector<float>(p.n, [&](auto at) {
+      const V sum = Load(sums.data + i * width + at.index);
+      at.store(p.c + i * p.c_stride, p.start != nullptr ? sum + at.load(p.start + i * p.start_stride) : sum);
+    });
+  }
+}
+
+void MultiplyMixed(const MixedProduct& p) {
+  if (p.arithmetic != Arithmetic::kFloats) return MultiplyByPanels(p);
+  // Each dot product ends with a sum over its lanes, which long ones repay by needing nothing transposed.
+  const int64_t most_dots = p.k >= 32 * kWidth ? 20 : p.k >= 2 * kWidth ? kMostFew : 0;
+  if (p.a.column_step() == 1 && p.b.row_step() == 1 && Min(p.m, p.n) <= most_dots) return MultiplyByDots(p);
+  const bool streams = p.b.dtype != Dtype::kFloat32 || p.k * p.n > kProbablyCached;
+  if (!p.b.transposed && p.m <= 4 && p.n >= 16 * kWidth && streams) return MultiplyByRows(p);
+  MultiplyByPanels(p);
+}
+
+void Multiply(const Product& p) {
+  MultiplyMixed({p.m, p.n, p.k, Untyped(p.a), Untyped(p.b), p.c, p.c_stride, p.start, p.start_stride, p.arithmetic});
 }
 
 void Pack(int64_t k, int64_t n, Matrix<float> b, float* panels) {
-  for (int64_t j = 0; j < n; j += kPanel) PackPanel(k, Min(kPanel, n - j), b.From(0, j), panels + j * k);
+  for (int64_t j = 0; j < n; j += kPanel) {
+    CopyRows(k, Min(kPanel, n - j), b.From(0, j), panels + j * k, PaddedWidth(Min(kPanel, n - j)));
+  }
 }
 
 void MultiplyPacked(const Product& whole, const float* panels) {
@@ -206,12 +349,23 @@ void MultiplyPacked(const Product& whole, const float* panels) {
   for (int64_t column = 0; column < whole.n; column += kPanel) {
     Product p = whole.Block(0, whole.m, column, Min(kPanel, whole.n - column));
     p.b = {panels + column * p.k, PaddedWidth(p.n)};
-    for (int64_t term = 0; term < p.k; term += depth) MultiplyPanel(Terms(p, term, depth), {});
+    for (int64_t term = 0; term < p.k; term += depth) {
+      MultiplyPanel<Arithmetic::kFloats>(p.Terms(term, Min(depth, p.k - term)), {});
+    }
   }
+}
+
+void Pair(FloatMatrix rows, int64_t count, int64_t n, float* pairs) {
+  VisitItems(rows, [&](auto items) {
+    ForEachVector<float>(n, [&](auto at) {
+      const V second = count > 1 ? LoadFloats(items.data + items.stride, at) : V{};
+      at.store(pairs, (V)(RoundToBFloat16(LoadFloats(items.data, at)) >> 16 | RoundToBFloat16(second)));
+    });
+  });
 }
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(GemmLoops, {kPanel, Multiply, Pack, MultiplyPacked})
+CHAINERX_DEFINE_LOOPS(GemmLoops, {kPanel, Multiply, MultiplyMixed, Pack, MultiplyPacked, Pair})
 
 }  // namespace chainerx

@@ -1,5 +1,7 @@
 #include "kernels/lanes.h"
 
+#include "kernels/pairs_loops.h"
+#include "kernels/simd/narrow.h"
 #include "kernels/simd/transpose.h"
 
 #define CHAINERX_UNROLL _Pragma("GCC unroll 16")
@@ -12,10 +14,10 @@ constexpr int kWidth = kLanes<float>;
 
 // A block of the product is held in registers, of which AVX-512 and NEON have 32 and the others 16.
 constexpr int kBlockRows = 6;
-#if defined(__AVX512F__) || defined(__aarch64__)
+#if defined(__aarch64__)
 constexpr int kBlockVectors = 4;
 #else
-constexpr int kBlockVectors = 2;
+constexpr int kBlockVectors = kVectorBytes == 64 ? 4 : 2;
 #endif
 // Sums are made in runs of this length, which keeps `b` in the first-level cache and the rounding error small.
 constexpr int64_t kBlockDepth = kVectorBytes == 64 ? 96 : 256;
@@ -77,7 +79,7 @@ void Copy(Planes<const float> from, float* to, int64_t to_stride) {
 }
 
 // Does the rows from `first` to `end`, kRows at a time.
-template <bool kByLane, int kVectors, int kRows>
+template <Arithmetic kArithmetic, bool kByLane, int kVectors, int kRows>
 void MultiplyRows(const GatherProduct product, int64_t first, int64_t end) {
   constexpr int64_t kItem = kByLane ? kWidth : 1;
   const int64_t tail = product.width - (kVectors - 1) * kWidth;
@@ -95,8 +97,8 @@ void MultiplyRows(const GatherProduct product, int64_t first, int64_t end) {
       Floats b[kVectors];
       CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = Load(b_row + j * kWidth);
       CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
-        const Floats factor = kByLane ? Load(a[i] + offset) : Splat(a[i][offset]);
-        CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += factor * b[j];
+        const Floats factor = kByLane ? Load(a[i] + offset) : Broadcast(a[i] + offset);
+        CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) AddProduct<kArithmetic>(sums[i][j], factor, b[j]);
       }
     }
     CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -112,7 +114,7 @@ void MultiplyRows(const GatherProduct product, int64_t first, int64_t end) {
   }
 }
 
-template <bool kByLane, int kVectors>
+template <Arithmetic kArithmetic, bool kByLane, int kVectors>
 void MultiplyPanel(GatherProduct product) {
   // Blocks of one or two rows would wait on their own sums, so any count above 5 is made of sixes, fours and threes.
   static_assert(kBlockRows == 6);
@@ -125,10 +127,10 @@ void MultiplyPanel(GatherProduct product) {
 
   for (int64_t done = 0; done < depth; done += kBlockDepth) {
     product.depth.count = Min(kBlockDepth, depth - done);
-    if (sixes_end > 0) MultiplyRows<kByLane, kVectors, 6>(product, 0, sixes_end);
-    if (fours > 0) MultiplyRows<kByLane, kVectors, 4>(product, sixes_end, fours_end);
-    if (threes > 0) MultiplyRows<kByLane, kVectors, 3>(product, fours_end, threes_end);
-    if (threes_end < rows) MultiplyRows<kByLane, kVectors, 1>(product, threes_end, rows);
+    if (sixes_end > 0) MultiplyRows<kArithmetic, kByLane, kVectors, 6>(product, 0, sixes_end);
+    if (fours > 0) MultiplyRows<kArithmetic, kByLane, kVectors, 4>(product, sixes_end, fours_end);
+    if (threes > 0) MultiplyRows<kArithmetic, kByLane, kVectors, 3>(product, fours_end, threes_end);
+    if (threes_end < rows) MultiplyRows<kArithmetic, kByLane, kVectors, 1>(product, threes_end, rows);
     product.depth.data += product.depth.count;
     product.b += product.depth.count * product.b_stride;
     product.accumulate = true;
@@ -136,15 +138,19 @@ void MultiplyPanel(GatherProduct product) {
   }
 }
 
-template <int kVectors = kBlockVectors>
+template <Arithmetic kArithmetic, int kVectors = kBlockVectors>
 void Multiply(const GatherProduct& product) {
   if constexpr (kVectors > 1) {
-    if (product.width <= (kVectors - 1) * kWidth) return Multiply<kVectors - 1>(product);
+    if (product.width <= (kVectors - 1) * kWidth) return Multiply<kArithmetic, kVectors - 1>(product);
   }
-  MultiplyPanel<false, kVectors>(product);
+  MultiplyPanel<kArithmetic, false, kVectors>(product);
 }
 
-void MultiplyLanes(const GatherProduct& product) { MultiplyPanel<true, 1>(product); }
+void MultiplyPairs(const GatherProduct& product, Arithmetic arithmetic) {
+  VisitArithmetic(arithmetic, [&](auto constant) { Multiply<constant()>(product); });
+}
+
+void MultiplyLanes(const GatherProduct& product) { MultiplyPanel<Arithmetic::kFloats, true, 1>(product); }
 
 void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, float* indices) {
   for (int64_t i = 0; i < rows.count; ++i) {
@@ -165,7 +171,8 @@ void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, f
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(LaneLoops,
-                      {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Multiply<>, MultiplyLanes, Maximum})
+CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy,
+                                  Multiply<Arithmetic::kFloats>, MultiplyLanes, Maximum})
+CHAINERX_DEFINE_LOOPS(PairLoops, {MultiplyPairs})
 
 }  // namespace chainerx

@@ -47,9 +47,8 @@ void Split(Planes<const float> rows, float* even, float* odd, int64_t to_stride)
 }
 
 // Works on a block of rows, so that each vector of pixels is loaded once for all the taps in a column.
-template <int kStride, int kHeight>
-void Slide(const PlaneFilter& given, Planes<float> rows) {
-  constexpr int kRows = PlaneFilter::kBlockRows;
+template <int kStride, int kHeight, int kRows>
+void SlideBlocks(const PlaneFilter& given, Planes<float> rows) {
   const PlaneFilter filter = given;
   const float* upcoming = filter.upcoming;
   for (int64_t next = 0; next < rows.count; next += kRows) {
@@ -64,7 +63,7 @@ void Slide(const PlaneFilter& given, Planes<float> rows) {
 #pragma GCC unroll 16
         for (int row = 0; row < (kRows - 1) * kStride + kHeight; ++row) {
           const Floats pixels = InRegister(Load(first + row * filter.row_stride));
-#pragma GCC unroll 4
+#pragma GCC unroll 8
           for (int i = 0; i < kRows; ++i) {
             const int tap = row - i * kStride;
             if (tap >= 0 && tap < kHeight) sums[i] += pixels * filter.taps[tap * filter.columns.count + column];
@@ -74,6 +73,17 @@ void Slide(const PlaneFilter& given, Planes<float> rows) {
       for (int i = 0; i < kRows; ++i) at.store(rows.data + (top + i) * rows.stride, sums[i]);
     });
   }
+}
+
+// Four sums wait on one another, so twice as many are made where few of them would be made twice.
+template <int kStride, int kHeight>
+void Slide(const PlaneFilter& filter, Planes<float> rows) {
+  constexpr int kFew = PlaneFilter::kBlockRows, kMany = 2 * kFew;
+  if constexpr (kStride == 1 && kHeight > 3) {
+    if (rows.count >= kMany && 4 * (-rows.count & (kMany - 1)) <= rows.count)
+      return SlideBlocks<1, kHeight, kMany>(filter, rows);
+  }
+  SlideBlocks<kStride, kHeight, kFew>(filter, rows);
 }
 
 template <int... kIndex>

@@ -39,6 +39,9 @@ constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
 constexpr Isa kIsa = Isa::kAvx2;
 constexpr int kVectorBytes = 32;
+#elif defined(CHAINERX_WIDE_PORTABLE)  // Slow, but any processor can then test the loops at the width of AVX-512.
+constexpr Isa kIsa = Isa::kPortable;
+constexpr int kVectorBytes = 64;
 #else
 constexpr Isa kIsa = Isa::kPortable;
 constexpr int kVectorBytes = 16;

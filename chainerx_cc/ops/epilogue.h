@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "autograd/node.h"
+#include "kernels/epilogue.h"
+
+// What products and convolutions share: activation(product + bias + residual) as one operation, on narrow floats.
+
+namespace chainerx {
+
+// "relu", "sigmoid", "tanh", "silu", "gelu" or "gelu_tanh", as chainer.functions has them.
+Elementwise ActivationNamed(const std::string& name);
+
+// The dtype that some arrays promote to. Null ones do not count.
+Dtype CommonDtype(List<Array> arrays);
+
+// The array, which may be null, in a dtype that a kernel which sums in `compute` can read.
+Array Readable(const Array& a, Dtype compute);
+// The array, which may be null, in exactly that dtype.
+Array Widened(const Array& a, Dtype compute);
+// Whether any of them, other than a null one, has another dtype.
+bool AnyIsNot(Dtype dtype, List<Array> arrays);
+
+// The part of an activation that a kernel may apply: none if its gradient will need the sums before it.
+Activation FusedPart(Activation activation, List<Array> inputs);
+// The gradient of the sums, from that of the result. The node keeps its output if there is an activation.
+Array BeforeActivation(const Saved& s, Activation activation);
+
+// The composite form of an epilogue.
+Array Finished(const Array& sums, const Array& residual, Activation activation);
+
+void CheckResidual(const Array& residual, const Shape& shape);
+
+}  // namespace chainerx
