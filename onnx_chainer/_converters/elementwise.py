@@ -150,6 +150,7 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "strict_leaky_relu": _leaky_relu,
     "strict_clipped_relu": lambda x, top: each("Min", each("Relu", x), top) if top.ndim else each("Clip", x, 0, top),
     "softplus": _softplus,
+    "elu": lambda x, alpha: where(x > 0, x, alpha * _FORMULAS["expm1"](x)),
     "bounded": lambda x: each("Clip", x, -800, 800),
     "silu": lambda x: x * each("Sigmoid", x),
     "gelu": lambda x: each("Gelu", x) if settings.opset >= 20 else x * _normal_cdf(x),

@@ -30,17 +30,24 @@ from onnx_chainer._graph import (
 )
 
 
-def _order(x: Tensor, axis: int) -> Tensor:
-    node = Node("TopK", [x, ints([x.shape[axis]])], {"axis": axis, "largest": 0}, 2)
-    return Tensor(numpy.dtype("int64"), x.shape, node, 1)
+def _order(x: Tensor, axis: int, k: int, largest: bool) -> Tensor:
+    if x.size == 0 or k == 0:
+        return full((*x.shape[:axis], k, *x.shape[axis:][1:]), 0, "int64")
+    x = where(test("IsNaN", x), math.inf, x) if chainerx.is_float(x.dtype) else widened(x)
+    return Tensor(
+        numpy.dtype("int64"), None, Node("TopK", [x, ints([k])], {"axis": axis, "largest": int(largest)}, 2), 1
+    )
 
 
 @converts("argsort")
 def _argsort(call: Call, a: Tensor, axis: int | None) -> Tensor:
-    a, axis = along(widened(a), axis)
-    if a.size == 0:
-        return full(call.shape, 0, call.dtype)
-    return _order(where(test("IsNaN", a), math.inf, a) if chainerx.is_float(a.dtype) else a, axis)
+    a, axis = along(a, axis)
+    return _order(a, axis, a.shape[axis], False)
+
+
+@converts("argtopk")
+def _argtopk(call: Call, a: Tensor, k: int, largest: bool) -> Tensor:
+    return _order(a, -1, k, largest)
 
 
 def _segment_sum(x: Tensor, ids: Tensor, count: int) -> Tensor:
