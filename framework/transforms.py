@@ -281,7 +281,8 @@ def per_example_grads(lossfun: Function, link: Link, *batch: Tree) -> dict[str, 
 
     Returns:
         For each path of ``link.namedparams()``, the gradients, with the examples' axis first. They are zero for a
-        parameter that the loss does not use or that needs no gradient. One that still has no array is left out.
+        parameter that the loss does not use, and for a frozen one a broadcast zero, which takes no memory. One that
+        still has no array is left out.
 
     >>> model = L.Linear(3, 2)
     >>> x, t = np.ones((5, 3), "float32"), np.zeros(5, "int32")
@@ -294,12 +295,18 @@ def per_example_grads(lossfun: Function, link: Link, *batch: Tree) -> dict[str, 
         raise TypeError(f"per_example_grads: link must be a Link, not {type(link).__name__}")
     call = Transform("per_example_grads", lossfun, True)
 
-    def of_example(*example: Tree) -> dict[str, ndarray]:
+    def of_example(*example: Tree) -> tuple[ndarray, dict[str, ndarray]]:
         ones = map_leaves(lambda x: None if x is None else as_variable(x._stored_array_[None]), example)
         loss = _only_scalar(call.name, [call.lifted(y) for y in leaves(lossfun(*ones))])
-        params = dict(link.namedparams(False))
+        params = {path: param for path, param in link.namedparams(False) if param.requires_grad}
         call.scope.require_no_path_to(list(params.values()))
         xs = [call.lifted(param) for param in params.values()]
-        return dict(zip(params, _or_zeros(gradients([loss], xs, [_full(loss, 1)], call.is_differentiable([loss])), xs)))
+        found = gradients([loss], xs, [_full(loss, 1)], call.is_differentiable([loss]))
+        return loss, dict(zip(params, _or_zeros(found, xs)))
 
-    return mapped(call, of_example, batch, 0, 0, statistics=False)
+    def zeros(param: Variable) -> Variable:
+        with param.device.create_context():
+            return as_variable(param.xp.broadcast_to(param.xp.zeros((), param.dtype), (len(losses), *param.shape)))
+
+    losses, grads = mapped(call, of_example, batch, 0, 0, statistics=False)
+    return {path: grads[path] if path in grads else zeros(param) for path, param in link.namedparams(False)}

@@ -26,8 +26,10 @@ from chainer.function_node import FunctionNode
 from chainer.variable import Variable, as_variable
 from chainerx import _core, ndarray
 from chainerx._batching import Arrays, BatchingError, gradients
+from chainerx._dtypes import COMPUTE_TYPE
 
-ARRAY_LIKE = (Variable, *backend.get_array_types(), numpy.generic, float)
+_FOREIGN = (numpy.ndarray, backend.cuda.ndarray)
+_NUMPY = numpy.zeros((), "float32")
 
 # The operations that each function has been warned about.
 _warned: weakref.WeakKeyDictionary[Callable[..., Any], set[str]] = weakref.WeakKeyDictionary()
@@ -44,22 +46,21 @@ class Scope(dict[int, tuple[Variable, Any, ndarray]]):
     has_custom_nodes = False
     looped: frozenset[str] = frozenset()
 
-    def lift(self, variable: Variable | None) -> Variable | None:
-        if variable is None or variable._stored_array_ is None or variable._has_chainerx_array:
-            return variable
-        return as_variable(_core.lift(variable))
+    def lift(self, value: Any) -> Any:
+        """A Variable or an array in the core; anything else as it is."""
+        if not isinstance(raw := _raw(value), _FOREIGN):
+            return value
+        return _core.lift(value) if raw is value else as_variable(_core.lift(value))
 
     def lift_for_grad(self, inputs: Sequence[Variable | None], *others: Any) -> list[Any]:
         """The arguments of ``chainer.grad``, lifted."""
+        lifted = [None if xs is None else [self.lift(x) for x in xs] for xs in (inputs, *others)]
         self.require_no_path_to([x for x in inputs if isinstance(x, Variable)])
-        return [
-            None if xs is None else [None if x is None else self.lift(as_variable(x)) for x in xs]
-            for xs in (inputs, *others)
-        ]
+        return lifted
 
     def require_no_path_to(self, inputs: Sequence[Variable]) -> None:
         """The core's graph ends at the lifted Variables, so a gradient that is taken in it cannot pass beyond them."""
-        computed = [x for x, _, _ in self.values() if x.creator_node is not None]
+        computed = [x for x, _, _ in self.values() if x._graph_node is not None and x._graph_node.creator_node]
         targets = {x.node for x in inputs if not x._has_chainerx_array} if computed else set()
         if targets and len(_between(computed, targets)) > len(targets):
             raise RuntimeError(
@@ -174,7 +175,7 @@ class Transform:
         """The core array for an argument. The arguments of the outermost transform decide what its results hold."""
         array = self.lifted(value, what)
         if self._outer is None:
-            raw = value._stored_array_ if isinstance(value, Variable) else value
+            raw = _raw(value)
             if raw is array:
                 self.scope.has_core_argument = True
             elif self.scope.foreign is None:
@@ -182,18 +183,16 @@ class Transform:
         return array
 
     def lifted(self, value: Any, what: str = "a result of the function") -> ndarray:
-        raw = value._stored_array_ if isinstance(value, Variable) else value
+        """The core array for a Variable, an array or a float."""
+        raw = _raw(value)
         if type(raw) is ndarray:
             return raw
-        if raw is None or not isinstance(raw, ARRAY_LIKE):
+        if isinstance(raw, _FOREIGN) and raw.dtype in COMPUTE_TYPE:
+            return _core.lift(value)
+        if not isinstance(raw, numpy.ndarray | numpy.generic | float):
             kind = "a Variable without an array" if raw is not value else type(raw).__name__
             raise TypeError(f"{self.name}: {what} must be an array or a Variable, not {kind}")
-        if (
-            not isinstance(raw, backend.cuda.ndarray)
-            and (host := foreign_dtypes.supported(numpy.asarray(raw))) is not raw
-        ):
-            value = value if raw is not value and host.dtype == raw.dtype else host
-        return _core.lift(value)
+        return _core.lift(foreign_dtypes.supported(numpy.asarray(raw)))
 
     def give(self, arrays: Sequence[ndarray]) -> list[Variable]:
         """The Variables that the caller gets."""
@@ -226,7 +225,8 @@ class Transform:
             warnings.warn(message, RuntimeWarning, stacklevel=_depth_of_caller())
 
 
-_NUMPY = numpy.zeros((), "float32")
+def _raw(value: Any) -> Any:
+    return value._stored_array_ if isinstance(value, Variable) else value
 
 
 def _depth_of_caller() -> int:

@@ -6,17 +6,17 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy
-
 import chainerx
-from chainer import reporter
-from chainer._graph.lifting import ARRAY_LIKE, Transform
+from chainer import backend, reporter
+from chainer._graph.lifting import Transform
 from chainer.configuration import config, using_config
 from chainer.function_hook import hook_state
 from chainer.variable import Variable, as_variable
 from chainerx import ndarray
 from chainerx._batching import Batcher
 from chainerx._nesting import leaves, map_leaves
+
+_ARRAYS = (Variable, *backend.get_array_types())
 
 
 def axes_of(name: str, axes: Any, tree: Any) -> list[int | None]:
@@ -41,7 +41,7 @@ def _checked_axis(name: str, axis: int, shape: tuple[int, ...]) -> int:
 
 
 def _is_array(value: object) -> bool:
-    return isinstance(value, ARRAY_LIKE) and not isinstance(value, float | numpy.generic)
+    return isinstance(value, _ARRAYS)
 
 
 class _Reports(reporter.Reporter):

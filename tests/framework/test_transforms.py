@@ -531,6 +531,16 @@ def test_per_example_grads(device):
     assert found["/conv/W"].device == device
 
 
+def test_frozen_parameters_have_zeros_that_take_no_memory(device):
+    model, x = mlp(device), draw(device, 4, 3)
+    expected = per_example_grads(lambda x: F.sum(model(x)), model, x)
+    model[0].freeze()
+    found = per_example_grads(lambda x: F.sum(model(x)), model, x)
+    close(found["/1/W"], expected["/1/W"])
+    close(found["/0/W"], np.zeros((4, 5, 3)))
+    assert found["/0/W"].array.strides == (0, 0, 0)
+
+
 def test_per_example_grads_checks_every_label(device):
     model = L.Classifier(mlp(device))
     with pytest.raises(ValueError, match="label"):

@@ -150,6 +150,11 @@ def _argsort(op: Op, n: int, a: Batch, axis: int | None) -> Results:
     return op(a.array, _shifted(int(axis)))
 
 
+@_rule("argtopk")
+def _along_last_axis(op: Op, n: int, a: Batch, *options: Any) -> Results:
+    return op(a.array, *options)
+
+
 # Noise. Each example has a key, for an operation that runs in a loop; a rule draws for all of them from the first.
 
 
@@ -261,8 +266,9 @@ def _matmul(op: Op, n: int, a: Operand, b: Operand) -> ndarray:
     if isinstance(b, Batch) and not isinstance(a, Batch) and len(left) == 2 and right[-1] < 16:
         # One large product, where there would be many that are too narrow to be fast.
         return (b.array.swapaxes(-1, -2) @ a.T).swapaxes(-1, -2)
-    ndim = max(len(left), len(right))
-    return _aligned(a, ndim) @ _aligned(b, ndim)
+    a, b = (_aligned(each, max(len(left), len(right))) for each in (a, b))
+    # An outer product, as of each example's gradient, only writes memory, which long rows do twice as fast this way.
+    return a * b if left[-1] == 1 and right[-1] >= 128 else a @ b
 
 
 @_rule("transposed_matmul")
@@ -275,10 +281,11 @@ def _linear(op: Op, n: int, x: Operand, w: Operand, b: Operand | None, n_batch_a
     leading, (outputs, inputs) = _shape(x)[:n_batch_axes], _shape(w)
     if not isinstance(w, Batch) and not isinstance(b, Batch):
         return _core.linear(_spread(x, n), w, b, n_batch_axes + 1)
-    if not isinstance(x, Batch):
+    rows = math.prod(leading)
+    if not isinstance(x, Batch) and rows < 16:
         y = _core.linear(x, _folded(w, n), None if b is None else _folded(b, n), n_batch_axes)
         return _unfolded(y, n, outputs, n_batch_axes)
-    y = _matmul(op, n, Batch(x.array.reshape((n, math.prod(leading), inputs))), _transposed(w))
+    y = _matmul(op, n, Batch(_spread(x, n).reshape((n, rows, inputs))), _transposed(w))
     return (y if b is None else y + _aligned(b, 2)).reshape((n, *leading, outputs))
 
 

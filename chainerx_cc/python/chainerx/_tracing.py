@@ -112,7 +112,7 @@ def culprit(tracer: types.CodeType) -> str:
     while frame is not None and frame.f_code is not tracer:
         module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
         is_library = module.startswith(("chainerx.", "chainer.functions.")) and module not in _TRACERS
-        if is_library and function.isidentifier():
+        if is_library and function.isidentifier() and function != "_as_numpy":
             name = function.strip("_")
         frame = frame.f_back
     return name
