@@ -81,6 +81,7 @@ class ExampleTrace : public Tracer {
     for (const Array& array : call.in) NoteRawUse(array, "runs a kernel that belongs to no operation");
     const bool depends = IsHidden() || std::ranges::any_of(call.in, [&](const Array& a) { return Depends(a); });
     for (const Array& array : call.out) {
+      if (array && IsInside() && IsArgument(open_.back(), array)) CheckWrite(array, true);
       if (array && depends) MemoryOf(array);
     }
     if (IsInside()) open_.back().is_composite = false;
