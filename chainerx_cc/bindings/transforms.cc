@@ -59,7 +59,11 @@ class ExampleTrace : public Tracer {
     input_count_ = examples.size();
     outer = SetObserver(this);
     const std::shared_ptr<void> restore(nullptr, [&](void*) { SetObserver(std::exchange(outer, nullptr)); });
-    return function();
+    const py::object result = function();
+    for (const auto& [storage, bytes] : shared_) {
+      if (!bytes.empty() && bytes != std::string_view(storage->data, storage->bytes)) Refuse(kOverwrites);
+    }
+    return result;
   }
 
   void OnEnter(const OpDef& op, List<Argument> arguments) override {
@@ -175,6 +179,8 @@ class ExampleTrace : public Tracer {
  private:
   // In place of a value's index: an array that all examples share, and one that no operation made.
   static constexpr int kShared = -1, kUnknown = -2;
+  static constexpr int64_t kMostCompared = 1 << 16;
+  static constexpr const char* kOverwrites = "writes to an array that it has used together with an example";
 
   struct Value {
     Array array;
@@ -258,8 +264,7 @@ class ExampleTrace : public Tracer {
   }
 
   void CheckWrite(const Array& target, bool depends) {
-    if (!depends && shared_.contains(target.storage().get()))
-      Refuse("writes to an array that it has used together with an example");
+    if (!depends && shared_.contains(target.storage().get())) Refuse(kOverwrites);
     if (!depends) return;
     if (!IsInside()) Refuse("writes in place, to or from an array that differs between examples");
     if (!Depends(target)) {
@@ -310,7 +315,14 @@ class ExampleTrace : public Tracer {
     }
     if (IsHidden()) return;
     if (IsInside() && step.inputs.contains(kUnknown)) open_.back().is_composite = false;
-    ForEachArray(step.arguments, [&](const Array& array) { shared_.insert(array.storage().get()); });
+    ForEachArray(step.arguments, [&](const Array& array) {
+      const Storage& storage = *array.storage();
+      const auto [entry, is_new] = shared_.try_emplace(&storage);
+      if (is_new && storage.borrowed && storage.bytes <= kMostCompared && array.device().is_native() &&
+          !array.body()->vertex && !Depends(array)) {
+        entry->second.assign(storage.data, storage.bytes);
+      }
+    });
     steps_.push_back(std::move(step));
   }
 
@@ -336,7 +348,8 @@ class ExampleTrace : public Tracer {
   std::vector<Step> open_, steps_;  // A step follows its parts.
   std::unordered_map<uint64_t, int> by_label_;
   std::unordered_map<const Storage*, Memory> memories_;  // All that depends on the example.
-  std::unordered_set<const Storage*> shared_;            // What the steps will read again when they run.
+  // What the steps will read again when they run. NumPy's writes are not heard, so its small arrays are compared.
+  std::unordered_map<const Storage*, std::string> shared_;
   int input_count_ = 0;
   bool has_started_ = false, has_effects_ = false;
 };

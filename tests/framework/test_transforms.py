@@ -590,10 +590,17 @@ def test_what_cannot_be_batched_is_refused(device):
         constant[0] = 2
         return y
 
+    def refills(x):
+        buffer = np.zeros(3)
+        y = x * buffer
+        buffer[0] = np.pi
+        return y
+
     vmap(lstm)(x)
     for f, problem in [
         (writes, "writes in place"),
         (overwrites, "writes to an array that it has used"),
+        (refills, "writes to an array that it has used"),
         (lambda x: x + np.random.normal(), "would give all examples the same noise"),
         (lstm, "a value that an earlier call kept"),
         (lambda x: F.sum(x).backward(), "use chainer.grad"),
