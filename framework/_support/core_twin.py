@@ -140,7 +140,9 @@ class CoreTwin:
     def _outside(self, value: object, function: types.FunctionType) -> Any:
         """What a function reaches is copied only if it may be a part of the model, and not a data set or a library."""
         if isinstance(value, types.FunctionType):
-            return self(value) if value.__globals__ is function.__globals__ else value
+            is_local = "<locals>" in value.__code__.co_qualname  # Such as a layer that a helper made around a link.
+            return self(value) if is_local or value.__module__ == function.__module__ else value
         if isinstance(value, list | tuple | dict):
-            return self(value) if any(isinstance(item, Link | Variable) for item in leaves(value)) else value
+            has_parts = any(isinstance(item, Variable) or callable(item) for item in leaves(value))
+            return self(value) if has_parts else value
         return value if is_array(value) else self(value)
