@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "bindings/packed.h"
 #include "front/framework.h"
 #include "kernels/launch.h"
 
@@ -45,6 +46,7 @@ PYBIND11_MODULE(_core, m) {
   BindRoutines(m);
   BindSequences(m);
   BindVision(m);
+  BindPacked(m);
   BindFramework(m);
   const py::handle bound_class = py::type::handle_of(m.attr("Context"));
   for (const auto& [name, value] : py::dict(m.attr("__dict__"))) {

@@ -454,6 +454,11 @@ def average_pool(
 def sum_unpool(y: ndarray, ksize: _Ints, stride: _Ints | None, pad: _Ints, size: Sequence[int], /) -> ndarray:
     """Zeros with each item added all over its window."""
 
+def packed_layers(x: ndarray, residual: ndarray | None, layers: Sequence[Sequence[object]], /) -> ndarray:
+    """Each layer is its weights, bias, window, output channels, two bounds and activation: see kernels/packed.h."""
+
+def packed_max_pool(x: ndarray, window: Sequence[int], /) -> ndarray: ...
+def winograd_filters(filters: ndarray, /) -> ndarray: ...
 def batch_norm(
     x: ndarray,
     gamma: ndarray,

@@ -1,0 +1,110 @@
+// The kernels of compiled inference: see kernels/packed.h. They trust their operands, so those are checked here.
+
+#include "bindings/packed.h"
+
+#include "kernels/elementwise_table.h"
+#include "kernels/packed.h"
+#include "kernels/packed_loops.h"
+
+namespace chainerx {
+namespace {
+
+// The weights, the bias, the window, the output channels, the bounds, and the activation's name.
+using Layer = std::tuple<Array, Array, Ints, int64_t, double, double, std::optional<std::string>>;
+
+void Require(bool condition, const char* what) {
+  if (!condition) throw ValueError("packed kernel: ", what);
+}
+
+bool IsHostFloats(const Array& a, int ndim) {
+  return a.device().is_native() && a.dtype() == Dtype::kFloat32 && a.ndim() == ndim && a.size() > 0;
+}
+
+Shape ResultShape(const Shape& x, const Ints& window, int64_t outputs) {
+  constexpr int64_t kMost = 1 << 28;
+  Require(window.size() == kWindowAttrs, "a window must have ten numbers");
+  for (int i = 0; i < window.size(); ++i)
+    Require(window[i] >= (i / 2 == 3 ? -kMost : 1) && window[i] <= kMost, "a window is out of range");
+  Require(outputs > 0, "there must be output channels");
+  const Shape shape{x[0], window[0], window[1], outputs};
+  CheckShape(shape, sizeof(float));
+  CheckShape({window[2], window[3], x[3]}, sizeof(float));
+  return shape;
+}
+
+int ActivationRow(const std::optional<std::string>& activation) {
+  if (!activation) return -1;
+  const auto row = std::ranges::find(kElementwiseRows, *activation, &ElementwiseInfo::name);
+  Require(row != std::end(kElementwiseRows) && row->arity() == 1 && row->takes != ElementwiseInfo::kPredicate,
+          "an activation must be an elementwise function of one float");
+  return row - kElementwiseRows;
+}
+
+bool FitsWeights(const Array& w, const Ints& window, int64_t channels, int64_t outputs) {
+  const int64_t taps = window[2] * window[3], panels = CeilDiv(outputs, kPanelColumns), terms = 4 / w.item_size();
+  const bool is_float32 = w.dtype() == Dtype::kFloat32;
+  switch (static_cast<Packing>(w.ndim())) {
+    case Packing::kDepthwise:
+      return is_float32 && w.shape() == Shape{taps, channels} && outputs == channels;
+    case Packing::kWinograd:
+      return is_float32 && w.shape() == Shape{6, 6, panels, channels, kPanelColumns} &&
+             Part(window, 2, 6) == Ints{3, 3, 1, 1} && Part(window, 8, 10) == Ints{1, 1} &&
+             channels % kPanelColumns == 0 && outputs % kPanelColumns == 0;
+    case Packing::kDense:
+      return (is_float32 || w.dtype() == Dtype::kBFloat16 || w.dtype() == Dtype::kInt8) &&
+             w.shape() == Shape{panels, 2 * CeilDiv(taps * channels, 2 * terms), kPanelColumns, terms};
+  }
+  return false;
+}
+
+bool CanRunTogether(const std::vector<Layer>& layers) {
+  if (layers.size() != 3) return layers.size() == 1;
+  const auto packing = [&](int i) { return static_cast<Packing>(std::get<0>(layers[i]).ndim()); };
+  return packing(0) == Packing::kDense && packing(1) == Packing::kDepthwise && packing(2) == Packing::kDense &&
+         std::get<Ints>(layers[2]) == Join(Part(std::get<Ints>(layers[1]), 0, 2), {1, 1, 1, 1, 0, 0, 1, 1});
+}
+
+Array PackedLayers(const Array& x, const MaybeArray& residual, const std::vector<Layer>& layers) {
+  Require(IsHostFloats(x, 4), "x must be float32 images on the host");
+  Arrays in{x, residual};
+  Scalars attrs;
+  Shape shape = x.shape();
+  for (const auto& [w, columns, window, outputs, low, high, activation] : layers) {
+    const int64_t channels = shape[3];
+    shape = ResultShape(shape, window, outputs);
+    Require(FitsWeights(w, window, channels, outputs), "the weights are not packed for this window");
+    const Shape of_columns{w.dtype() == Dtype::kInt8 ? 3 : 1, CeilDiv(outputs, kPanelColumns) * kPanelColumns};
+    Require(IsHostFloats(columns, 2) && columns.shape() == of_columns, "the bias does not fit the weights");
+    in.push_back(w), in.push_back(columns);
+    for (int64_t number : window) attrs.push_back(number);
+    for (Scalar attr : std::initializer_list<Scalar>{outputs, low, high, ActivationRow(activation)})
+      attrs.push_back(attr);
+  }
+  Require(CanRunTogether(layers), "the layers cannot run together");
+  Require(!residual || (IsHostFloats(residual, 4) && residual.shape() == shape),
+          "the residual must be like the result");
+  const Array y = Empty(shape, Dtype::kFloat32, x.device());
+  Launch(kPackedLayers, in, {y}, attrs);
+  return y;
+}
+
+Array PackedMaxPool(const Array& x, const Ints& window) {
+  Require(IsHostFloats(x, 4), "x must be float32 images on the host");
+  const Array y = Empty(ResultShape(x.shape(), window, x.dim(3)), Dtype::kFloat32, x.device());
+  Launch(kPackedMaxPool, {x}, {y}, Scalars(window.begin(), window.end()));
+  return y;
+}
+
+}  // namespace
+
+void BindPacked(py::module_& m) {
+  m.def("packed_layers", PackedLayers);
+  m.def("packed_max_pool", PackedMaxPool);
+  m.def("winograd_filters", [](const Array& filters) {
+    Require(IsHostFloats(filters, 5) && Part(filters.shape(), 2, 5) == Shape{3, 3, kPanelColumns},
+            "the filters must be float32 panels on the host");
+    return WinogradFilters(filters);
+  });
+}
+
+}  // namespace chainerx

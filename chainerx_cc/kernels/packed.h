@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kernels/launch.h"
+
+// The kernels of compiled inference. Images are float32, (batch, height, width, channels), and a matrix is an image
+// under a window of one tap. They have no gradients, and run on the host alone.
+//
+// A window is ten attributes: its grid, ksize, stride, pad and dilate, two of each.
+
+namespace chainerx {
+
+// The number of axes that packed weights have tells how they are used.
+enum class Packing {
+  kDepthwise = 2,  // (taps, channels): a filter for each channel.
+  kDense = 4,      // (panels, words, 16, terms in a word), in the order (height, width, channels): see packed_loops.h.
+  kWinograd = 5,   // (6, 6, panels, channels, 16), for 3x3 filters with unit steps and channels in whole panels.
+};
+
+// One layer; or a dense, a depthwise and a pointwise one, whose inner images are then never whole in memory.
+//
+// in: x; a residual like y, or null; and for each layer its weights, and its bias as (1, columns in whole panels),
+// followed for int8 by rows of the columns' scales and scaled sums. out: y. attrs, for each layer: its window, its
+// output channels, the lower and upper bounds of its results, and the row of the elementwise table to apply to them or
+// -1.
+extern const Kernel kPackedLayers;
+inline constexpr int kWindowAttrs = 10, kLayerAttrs = kWindowAttrs + 4;
+
+// in: x. out: y. attrs: the window.
+extern const Kernel kPackedMaxPool;
+
+// Packs filters (panels, channels, 3, 3, 16).
+Array WinogradFilters(const Array& filters);
+
+}  // namespace chainerx

@@ -1,0 +1,105 @@
+"""A private copy of a model, which can be traced for any shapes."""
+
+import dataclasses
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from chainer._support.core_twin import CoreTwin, is_array
+from chainer._support.model_trace import arrays_in, trace_model, with_arrays
+from chainer.configuration import using_config
+from chainer.inference._weights import Weights
+from chainer.link import Link
+from chainer.variable import Parameter, Variable
+from chainerx import ndarray
+from chainerx._nesting import leaves, map_leaves
+from chainerx._program import Program, TraceError, Value
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class _Copier(CoreTwin):
+    """Makes a twin that shares no memory with the model."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parameters: list[ndarray] = []
+        self.has_lazy_parameters = False
+
+    def _variable(self, variable: Variable) -> Variable:
+        twin = super()._variable(variable)
+        if twin.array is None:
+            self.has_lazy_parameters = True
+        elif isinstance(twin, Parameter):
+            twin.array = twin.array.copy()
+            self.parameters.append(twin.array)
+        return twin
+
+    def _outside(self, value: Any, function: types.FunctionType) -> Any:
+        return value.copy() if is_array(value) else super()._outside(value, function)
+
+
+class Snapshot:
+    """The model as it is now. ``example`` sizes its lazy parameters."""
+
+    def __init__(self, model: Callable[..., object], example: Arguments) -> None:
+        copier = _Copier()
+        self._model = copier(model)
+        if copier.has_lazy_parameters:
+            _trace(model, example)
+            copier = _Copier()
+            self._model = copier(model)
+        self._links = [twin for _, twin in copier.links]
+        self._takes_variables = any(isinstance(item, Variable) for item in leaves(example))
+        self.weights = Weights(copier.parameters)
+
+    def trace(self, arguments: Arguments) -> Program:
+        return _trace(self._model, self._as_example(arguments))
+
+    def refuse_state(self, example: Arguments, program: Program) -> None:
+        """Raises unless the model does what ``program`` says even when it has just been called with other arrays."""
+        example = self._as_example(example)
+        other = with_arrays(example, [array.copy() for array in arrays_in(example)])
+        second = _trace(functools.partial(_call_twice, self._model, self._links), ((example, other), {}))
+        second.outputs, changes = second.outputs  # type: ignore[misc]
+        if self._describe(program, second.inputs) != self._describe(second, second.inputs):
+            raise TraceError(
+                f"compile_inference: the model carries state from one call to the next{changes}; "
+                "reset it at the start of each call, or take it as an argument and return it"
+            )
+
+    def _as_example(self, arguments: Arguments) -> Arguments:
+        if not self._takes_variables:
+            return arguments
+        return map_leaves(lambda item: Variable(item, requires_grad=False) if is_array(item) else item, arguments)
+
+    def _describe(self, program: Program, inputs: list[Value]) -> object:
+        """What leads to the results, with further inputs that go unused."""
+        pure = [dataclasses.replace(operation, has_effects=False) for operation in program.operations]
+        program = Program(program.inputs + inputs[len(program.inputs) :], program.outputs, pure)
+        return repr(program), [self.weights.key(v.constant) for v in program.constants if v.constant is not None]
+
+
+def _trace(function: Callable[..., object], arguments: Arguments) -> Program:
+    with using_config("debug", False):  # Its checks read values.
+        return trace_model(function, *arguments).program
+
+
+def _contents(value: object) -> list[object]:
+    return [item._stored_array_ if isinstance(item, Variable) else item for item in leaves([value])]
+
+
+def _call_twice(
+    model: Callable[..., object], links: list[Link], second: Arguments, first: Arguments
+) -> tuple[object, str]:
+    """The result of the second call, and words that name the attributes which the first one changed."""
+    before = [{name: _contents(value) for name, value in vars(link).items()} for link in links]
+    model(*first[0], **first[1])
+    changes = {
+        f"{type(link).__name__}.{name}"
+        for link, old in zip(links, before)
+        for name, value in vars(link).items()
+        if list(map(id, old.get(name, []))) != list(map(id, _contents(value)))
+    }
+    return model(*second[0], **second[1]), f", in {', '.join(sorted(changes))}" if changes else ""
