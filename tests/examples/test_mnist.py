@@ -18,6 +18,9 @@ def test_training_resuming_and_inference(run, tmp_path, device):
     assert accuracy > 0.75 and (out / "loss.png").exists() and (out / "accuracy.png").exists()
     for source in ([], ["--snapshot", "result/snapshot_iter_80"]):
         assert run("inference.py", "-d", device, *source).endswith(f"test accuracy {accuracy:.4f}\n")
+    for way in (["--compile"], ["--compile", "int8"], ["--onnx", "mlp.onnx"]):
+        assert float(run("inference.py", "-d", device, *way).split()[-1]) == pytest.approx(accuracy, abs=0.005)
+    assert (tmp_path / "mlp.onnx").exists()
     run("train_mnist.py", "-d", device, "-e", "2", "-r", "result/snapshot_iter_40", "-o", "again")
     with np.load(out / "mlp.npz") as whole, np.load(tmp_path / "again" / "mlp.npz") as resumed:
         np.testing.assert_equal(dict(resumed), dict(whole))
