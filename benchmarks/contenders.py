@@ -44,6 +44,16 @@ def rechain(
     return step if device.startswith("native") else lambda: (step(), chainerx.get_device(device).synchronize())
 
 
+def static_step(workload: Workload, batch: Batch, device: str, core: bool) -> Step:
+    import chainer
+
+    if not (workload.training and device.startswith("native")):
+        return rechain(workload, batch, device, core, static=True)
+    model = workload.chainer().to_device(device if core else "@numpy")
+    step = chainer.static_update(chainer.optimizers.Adam().setup(model), model)
+    return functools.partial(step, *model.device.send(batch))
+
+
 def on_one_thread(workload: Workload, batch: Batch, device: str) -> Step:
     import chainerx
 
@@ -121,6 +131,8 @@ CONTENDERS: dict[str, Callable[[Workload, Batch, str], Step]] = {
     "numpy": functools.partial(rechain, core=False),
     "core-static": functools.partial(rechain, core=True, static=True),
     "numpy-static": functools.partial(rechain, core=False, static=True),
+    "core-step": functools.partial(static_step, core=True),
+    "numpy-step": functools.partial(static_step, core=False),
     "torch.compile": functools.partial(pytorch, compiled=True),
     "jax.jit": jax_jit,
     "torch-bf16": functools.partial(pytorch, narrow=True),

@@ -17,7 +17,6 @@ from chainer._compat.private_names import respelled
 from chainer._graph.core_nodes import in_double_backprop, join_core_graph
 from chainer._graph.spec import Arguments, Spec
 from chainer.backends import cuda
-from chainer.backends.gpu import copy_beside
 from chainer.configuration import config, global_config, using_config
 from chainer.function_hook import FunctionHook, hook_state
 from chainer.function_node import FunctionNode
@@ -159,11 +158,11 @@ class BuiltinNode(FunctionNode):
         if not config.enable_backprop:
             gxs = pullback(gys, needed)
             return tuple(
-                None if gxs[i] is None else as_variable(backend.from_chx(gxs[i])) for i in target_input_indexes
+                None if gxs[i] is None else as_variable(_core.export_array(gxs[i])) for i in target_input_indexes
             )
 
         gxs, second = pullback.differentiate(gys, needed)
-        outputs = [Variable(backend.from_chx(gx)) for gx in gxs]
+        outputs = [Variable(None if gx is None else _core.export_array(gx)) for gx in gxs]
         node = _GradientNode(f"{self.label}Grad", second)
         node._link_([*self.inputs, *(as_variable(gy).node for gy in grad_outputs)], outputs)
         return tuple(None if outputs[i].array is None else outputs[i] for i in target_input_indexes)
@@ -330,7 +329,8 @@ def _copy(x: chainerx.ndarray) -> chainerx.ndarray:
 
 
 def _own_gradient(gradient: Variable) -> Any:
-    return _copy(gradient) if config.enable_backprop else copy_beside(gradient.array)
+    copy = _copy(gradient)  # By a kernel, which static_graph can record.
+    return copy if config.enable_backprop else copy._stored_array_
 
 
 def _apply_foreign(node_type: type[BuiltinNode], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

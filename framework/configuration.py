@@ -49,6 +49,7 @@ class GlobalConfig:
 
     autocast: Any = None
     autotune: Any = None
+    check_static_graph: Any = None
     compute_mode: Any = None
     cudnn_deterministic: Any = None
     cudnn_fast_batch_normalization: Any = None
@@ -108,6 +109,7 @@ global_config = GlobalConfig()
 vars(global_config).update(
     autocast=None,
     autotune=False,
+    check_static_graph=False,
     compute_mode=None,
     cudnn_deterministic=False,
     cudnn_fast_batch_normalization=_switch("CHAINER_CUDNN_FAST_BATCH_NORMALIZATION"),

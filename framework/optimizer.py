@@ -10,6 +10,7 @@ import numpy
 
 import chainerx
 from chainer import backend, optimizer_hooks
+from chainer._graph import effects
 from chainer._support.patterns import matching
 from chainer._support.scaled_backward import scaled_backward, undo_loss_scale
 from chainer._support.step_plan import StepPlan
@@ -738,6 +739,8 @@ class GradientMethod(Optimizer):
         return plan
 
     def _update_from_gradients_(self, plan: StepPlan | None = None) -> None:
+        if effects.listening:
+            effects.thread.listener.refuse("it updates a parameter")
         plan = plan or self._current_plan_()
         stages = [] if self._hooks_ is None else self._hooks_.stages()
         overridden = self._overrides_stages_ or not _STAGES.isdisjoint(self.__dict__)

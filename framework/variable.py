@@ -12,6 +12,7 @@ import chainerx
 from chainer import backend, initializers
 from chainer._compat import numpy_protocols
 from chainer._compat.private_names import respelled
+from chainer._graph import effects
 from chainer._graph.strategies import CORE_GRAPH, PYTHON_GRAPH, PythonGraph
 from chainer._support import variable_text
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
@@ -375,6 +376,8 @@ class Variable:
     @property
     def node(self) -> VariableNode:
         """This Variable's place in the Python graph."""
+        if effects.listening:
+            effects.thread.listener.use_node(self)
         return self._graph_.node(self)
 
     @property
@@ -427,6 +430,7 @@ class Variable:
 
     def unchain_backward(self) -> None:
         """Takes apart the whole graph behind this Variable, as truncated backprop through time needs."""
+        effects.thread.listener.refuse("it calls unchain_backward")
         pending = [self.node.creator_node]
         while pending:
             function = pending.pop()
@@ -466,13 +470,14 @@ class Variable:
     def grad(self) -> Any:
         """The gradient as an array, or None."""
         grad = self._grad
-        if type(grad) is not numpy.ndarray:
-            grad = self._stored_grad_()
-            if isinstance(grad, Variable):
-                return grad.array
-            if _is_connected(grad):
-                return grad.as_grad_stopped()
-        return grad
+        if type(grad) is numpy.ndarray and not effects.listening:
+            return grad
+        grad = self._stored_grad_()
+        if isinstance(grad, Variable):
+            return grad.array
+        if _is_connected(grad):
+            return grad.as_grad_stopped()
+        return array_watchers[-1](grad) if array_watchers else grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:
@@ -489,7 +494,7 @@ class Variable:
         if not (isinstance(self._grad, Variable) and self._grad._data[0] is grad):
             wrapped = Variable(grad)
             if type(grad) is _Core:
-                self.grad_var = wrapped
+                self._graph_.store_grad(self, wrapped, wrapped._data[0])
             self._grad = wrapped
         return self._grad
 
@@ -501,10 +506,14 @@ class Variable:
         array = self._data[0]
         if array is not None and values is not None:
             _check_gradient(array, values)
+        if effects.listening:
+            effects.thread.listener.set_gradient(self)
         self._graph_.store_grad(self, grad, values)
 
     def cleargrad(self) -> None:
         """Drops the gradient."""
+        if effects.listening:
+            effects.thread.listener.set_gradient(self)
         self._grad = None
         _core.drop_grad(self._data[0])
 
@@ -823,6 +832,7 @@ class Parameter(Variable):
 
     def update(self) -> None:
         """Applies ``update_rule``, if there is one and the parameter is not frozen."""
+        effects.thread.listener.refuse("it updates a parameter")
         if self.update_rule is not None and self._requires_grad:
             self.update_rule.update(self)
 

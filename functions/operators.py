@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 import chainerx as cx
+from chainer._graph.effects import as_float
 from chainer.backend import get_array_types
 from chainer.builtin import function
 from chainer.functions._checks import fail, require_float, require_same_dtype
@@ -167,7 +168,7 @@ def _operator(with_variable: _Operation, with_constant: _Operation) -> _Operatio
         if type(rhs) is float or type(rhs) is int:
             return with_constant(self, rhs)
         if isinstance(rhs, float | numpy.floating | cx.bfloat16):
-            return with_constant(self, float(rhs))
+            return with_constant(self, as_float(rhs))
         if isinstance(rhs, int | numpy.integer | numpy.bool_):
             return with_constant(self, int(rhs))
         return with_variable(self, _cast_like(rhs, self))

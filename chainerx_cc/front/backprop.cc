@@ -1,3 +1,4 @@
+#include <map>
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>
@@ -90,14 +91,15 @@ class VariableBackprop {
       Step(function, self);
       if (is_watched) FinishLeavesOf(function, *watch.outer);
     }
-    std::vector<py::object> leaves;
+    // In order of discovery and not of address, so that two recordings of a pass agree.
+    std::map<int64_t, py::object> leaves;
     for (const auto& [key, entry] : entries_) {
-      if (entry.total) leaves.push_back(entry.node);
+      if (entry.total) leaves.emplace(entry.serial, entry.node);
     }
-    for (const py::object& node : leaves) {
+    for (const auto& [serial, node] : leaves) {
       if (!stops_) CheckLeaf(node);
     }
-    for (const py::object& node : leaves) FinishLeaf(node);
+    for (const auto& [serial, node] : leaves) FinishLeaf(node);
   }
 
   void FinishLeaf(py::handle node) {
@@ -142,6 +144,7 @@ class VariableBackprop {
   struct Entry {
     py::object node;
     Gradient total;
+    int64_t serial;
   };
 
   bool stores() const { return wanted_.is_none(); }
@@ -178,7 +181,7 @@ class VariableBackprop {
   Entry& EntryOf(py::handle node) {
     const Framework& f = framework();
     if (const auto found = entries_.find(node.ptr()); found != entries_.end()) return found->second;
-    Entry entry{py::reinterpret_borrow<py::object>(node), {}};
+    Entry entry{py::reinterpret_borrow<py::object>(node), {}, entry_count_++};
     if (const py::object creator = f.node.creator(node); !creator.is_none() && !(stops_ && targets_.contains(node))) {
       if (queued_.try_emplace(creator.ptr(), creator).second) {
         const py::object rank = f.builtin.Has(creator) ? f.builtin.rank(creator) : creator.attr("rank");
@@ -286,6 +289,7 @@ class VariableBackprop {
   };
 
   bool direct_, retain_grad_, stops_ = false;
+  int64_t entry_count_ = 0;
   py::object wanted_, targets_, loss_scale_, forced_;
   std::unordered_map<PyObject*, Entry> entries_;
   std::unordered_map<PyObject*, py::object> queued_;

@@ -1,7 +1,7 @@
-#include <unordered_set>
-
+#include "autograd/backward.h"
 #include "bindings/bindings.h"
 #include "front/framework.h"
+#include "front/state.h"
 #include "replay/recorder.h"
 #include "replay/replayer.h"
 
@@ -27,46 +27,83 @@ py::object Observe(Recorder* recorder, const py::function& function) {
   return function();
 }
 
-// Calls the function while the arrays are leaves, so that a backward pass stops at them.
-py::object WithLeaves(const Arrays& arrays, const py::function& function) {
-  struct Cut {
-    std::vector<std::pair<std::shared_ptr<Vertex>, std::shared_ptr<Node>>> creators;
-    ~Cut() {
-      for (auto& [vertex, creator] : creators) vertex->creator = std::move(creator);
+int IndexAt(const py::tuple& indices, size_t i) { return py::handle(PyTuple_GET_ITEM(indices.ptr(), i)).cast<int>(); }
+
+// One replayed call, between its kernels and the making of its results.
+struct Run {
+  // `outputs` has, for each output of the segment, the index of an output of the program or else a stand-in.
+  Arrays Attach(int segment, const Arrays& inputs, const py::tuple& outputs, const py::object& differentiate) const {
+    Arrays results;
+    for (py::handle each : outputs)
+      results.push_back(IsArray(each) ? Unwrap(each).View() : replayer->Output(frame, each.cast<int>()));
+    replayer->Attach(segment, frame, inputs, results,
+                     [differentiate](const Arrays& gys) { return ToArrays(differentiate(gys).cast<MaybeArrays>()); });
+    return results;
+  }
+
+  Arrays Backward(int index, const MaybeArrays& seeds) const {
+    replay::SegmentReplayer& segment = replayer->segment(index);
+    return segment.Run(segment.Save(frame), ToArrays(seeds), Mask(segment.input_count(), true));
+  }
+
+  // An output in no graph: a core array or not, bare or else in a Variable that needs a gradient or not.
+  py::object Output(int index, bool on_core, std::optional<bool> requires_grad) const {
+    const Array array = replayer->Output(frame, index);
+    if (on_core && requires_grad.value_or(false) && IsFloat(array.dtype())) RequireGrad(array);
+    const py::object raw = on_core ? Wrap(array) : ExportArray(array);
+    return requires_grad ? NewVariable(raw, *requires_grad) : raw;
+  }
+
+  // Makes outputs the gradients of Variables; -1 clears one. `pairs` alternates the two indices.
+  void StoreGradients(const State& state, const py::tuple& pairs) const {
+    const auto& members = framework().variable;
+    for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
+      const py::object variable = state.arrays.at(IndexAt(pairs, i));
+      if (!members.Has(variable)) throw py::type_error("only a Variable has a gradient");
+      const int index = IndexAt(pairs, i + 1);
+      const Array gradient = index < 0 ? Array() : replayer->Output(frame, index);
+      const py::object raw = RawArrayOf(variable);
+      members.grad.Set(variable, gradient && !IsArray(raw) ? ExportArray(gradient) : py::none());
+      if (gradient) members.loss_scale.Set(variable, Py_None);
+      if (!IsArray(raw) || !IsInGraph(Unwrap(raw), kDefaultGraph)) continue;
+      gradient ? SetGrad(Unwrap(raw), gradient) : ClearGrad(Unwrap(raw));
     }
-  } cut;
-  for (const Array& array : arrays) {
-    const std::shared_ptr<Vertex>& vertex = array.body()->vertex;
-    if (vertex && vertex->creator) cut.creators.emplace_back(vertex, std::move(vertex->creator));
   }
-  return function();
+
+  std::shared_ptr<Replayer> replayer;
+  replay::Frame frame;
+};
+
+// `extras` follow the state's arrays among the externals.
+Run Start(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers) {
+  if (extras.empty()) return {self.shared_from_this(), self.Forward(state.values, std::move(numbers))};
+  std::vector<Array> externals = state.values;
+  for (py::handle extra : extras) externals.push_back(AnyArray(extra));
+  return {self.shared_from_this(), self.Forward(externals, std::move(numbers))};
 }
 
-// Whether the outputs lead back, other than through the inputs, to an array that is older than `marker`.
-bool ReachesOlder(const Arrays& outputs, const Arrays& inputs, const Array& marker) {
-  if (!marker.body()->vertex) throw ValueError("the marker must be in a graph");
-  std::unordered_set<const Vertex*> seen{nullptr};
-  for (const Array& input : inputs) seen.insert(input.body()->vertex.get());
-  std::vector<const Vertex*> pending;
-  for (const Array& output : outputs) pending.push_back(output.body()->vertex.get());
-  while (!pending.empty()) {
-    const Vertex* vertex = pending.back();
-    pending.pop_back();
-    if (!seen.insert(vertex).second) continue;
-    if (vertex->order.serial < marker.body()->vertex->order.serial) return true;
-    for (int i = 0; vertex->creator && i < vertex->creator->inputs.size(); ++i)
-      pending.push_back(vertex->creator->inputs[i].vertex.get());
-  }
-  return false;
-}
-
-// Puts each array at its index among the externals.
-Arrays Run(Replayer& self, const Ints& indices, const py::list& raws, const py::object& differentiate) {
-  Arrays externals(self.used().size());
+// The forward pass alone, on arrays that each go to their index among the externals.
+Arrays RunForward(const Replayer& self, const Ints& indices, const py::list& raws) {
+  Arrays externals(self.used().size()), outputs;
   if (indices.size() != static_cast<int>(raws.size())) throw ValueError("there must be one index for each array");
   for (int i = 0; i < indices.size(); ++i) externals[NormalizeAxis(indices[i], externals.size())] = AnyArray(raws[i]);
-  return self.Run(externals,
-                  [differentiate](const Arrays& gys) { return ToArrays(differentiate(gys).cast<MaybeArrays>()); });
+  const replay::Frame frame = self.Forward(externals);
+  for (int i = 0; i < self.output_count(); ++i) outputs.push_back(self.Output(frame, i));
+  return outputs;
+}
+
+// Whether a backward pass would end at each of these arrays of the state.
+bool AreLeaves(const State& state, const py::tuple& indices) {
+  const Framework& f = framework();
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const int index = IndexAt(indices, i);
+    const Vertex* vertex = state.values.at(index).body()->vertex.get();
+    if (vertex != nullptr && vertex->creator && !vertex->creator->graphs.empty()) return false;
+    const py::object owner = state.arrays[index];
+    const py::object node = f.variable.Has(owner) ? f.variable.node(owner) : py::none();
+    if (f.node.Has(node) && !f.node.creator(node).is_none()) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -78,27 +115,48 @@ void BindReplay(py::module_& m) {
            [](Recorder& self, const py::list& raws) {
              for (py::handle raw : raws) self.AddExternal(AnyArray(raw));
            })
-      .def("add_seed", [](Recorder& self, py::handle raw) { return self.AddSeed(AnyArray(raw)); })
+      .def("add_seed", [](Recorder& self, py::handle raw) { self.AddSeed(AnyArray(raw)); })
       .def("end_forward", [](Recorder& self, const py::list& outputs) { self.EndForward(AnyArrays(outputs)); })
       .def("end_backward", [](Recorder& self, const py::list& gradients) { self.EndBackward(AnyArrays(gradients)); })
       .def("forget_arrays", [](Recorder& self) { self.ForgetArrays(); })
       .def("fail", [](Recorder& self, const std::string& problem) { self.Fail(problem); })
-      .def("disagreement", [](const Recorder& self, const Recorder& other) { return self.Disagreement(other); })
+      .def("reconcile", [](Recorder& self, const Recorder& other, const replay::Numbers& numbers,
+                           const replay::Numbers& others) { return self.Reconcile(other, numbers, others); })
+      .def("has_attribute", [](const Recorder& self, double value) { return self.HasAttribute(value); })
       .def("compile", [](const Recorder& self) { return std::make_shared<Replayer>(self.Finished()); })
       .def_property_readonly("problem", [](const Recorder& self) { return self.problem(); });
 
+  Sealed(py::class_<Run>(m, "Run"))
+      .def("attach", [](const Run& self, int segment, const Arrays& inputs, const py::tuple& outputs,
+                        const py::object& rerun) { return self.Attach(segment, inputs, outputs, rerun); })
+      .def("backward",
+           [](const Run& self, int segment, const MaybeArrays& seeds) { return self.Backward(segment, seeds); })
+      .def("output", [](const Run& self, int index, bool on_core,
+                        std::optional<bool> requires_grad) { return self.Output(index, on_core, requires_grad); })
+      .def("store_gradients",
+           [](const Run& self, const State& state, const py::tuple& pairs) { self.StoreGradients(state, pairs); });
+
   Sealed(py::class_<Replayer, std::shared_ptr<Replayer>>(m, "Replayer"))
-      .def("run", Run)
+      .def("start", Start)
+      // A whole replay in one call, if it has only gradients to store and one output to return.
+      .def("step",
+           [](Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
+              const py::tuple& pairs, int output, bool on_core, std::optional<bool> requires_grad) {
+             const Run run = Start(self, state, extras, std::move(numbers));
+             run.StoreGradients(state, pairs);
+             return run.Output(output, on_core, requires_grad);
+           })
+      .def("run", RunForward)
       .def("sizes",
            [](Replayer& self) { return std::tuple(self.step_count(), self.CountPasses(), self.saved_bytes()); })
       .def("facts", [](const Replayer& self) {
-        return py::dict("used"_a = self.used(), "written"_a = self.written(),
-                        "differentiable"_a = self.differentiable(), "has_constants"_a = self.has_constants());
+        return py::dict("used"_a = self.used(), "written"_a = self.written(), "has_constants"_a = self.has_constants());
       });
 
   m.def("observe", Observe);
-  m.def("with_leaves", WithLeaves);
-  m.def("reaches_older", ReachesOlder);
+  m.def("are_leaves", AreLeaves);
+  // For the framework's own use between two functions, which is no access to the values.
+  m.def("export_array", ExportArray);
   BindState(m);
 }
 

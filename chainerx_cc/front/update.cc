@@ -3,6 +3,7 @@
 
 #include "autograd/backward.h"
 #include "bindings/bindings.h"
+#include "front/cached_import.h"
 #include "front/framework.h"
 #include "kernels/copy.h"
 #include "kernels/optimizer.h"
@@ -77,11 +78,11 @@ PyObject* DropGrad(PyObject*, PyObject* array) {
 }
 
 // A parameter's array and gradient, unless it has none, or one that a loss scale is still in.
-std::pair<Array, Array> WeightsAndGradient(py::handle param) {
+std::pair<Array, Array> WeightsAndGradient(py::handle param, CachedImport& import) {
   const auto& members = framework().variable;
   const py::object raw = RawArrayOf(param);
   if (raw.is_none()) return {};
-  Array weights = AsArray(raw), grad;
+  Array weights = import(raw), grad;
   if (IsArray(raw)) {
     if (IsGradRequired(weights)) grad = GetGrad(weights);
   } else if (const py::object stored = members.grad(param); members.Has(stored)) {
@@ -92,6 +93,9 @@ std::pair<Array, Array> WeightsAndGradient(py::handle param) {
   return {std::move(weights), members.loss_scale(param).is_none() ? std::move(grad) : Array()};
 }
 
+// A parameter's weights, and the first arrays of its state.
+using Imports = std::array<CachedImport, 3>;
+
 // The arrays of a plan's parameters, for one step.
 struct Batch {
   // `members` has, for each parameter, its index here, the attributes of its rule, and its state.
@@ -99,12 +103,17 @@ struct Batch {
             const py::tuple& hyper) const {
     SmallVector<Array, 16> chosen, their_grads, states;
     for (py::handle member : members) {
-      const auto [index, attributes, state] = member.cast<std::tuple<int, py::dict, py::dict>>();
-      const int i = NormalizeAxis(index, weights.size());
+      if (!PyTuple_Check(member.ptr()) || PyTuple_GET_SIZE(member.ptr()) != 3)
+        throw py::type_error("a member is an index and two dictionaries");
+      PyObject* const* parts = PySequence_Fast_ITEMS(member.ptr());
+      const int i = NormalizeAxis(py::handle(parts[0]).cast<int>(), weights.size());
       chosen.push_back(weights[i]);
       their_grads.push_back(grads[i]);
-      attributes[names().t] = t;
-      for (py::handle name : state_names) states.push_back(AsArray(state[name]));
+      if (PyObject_SetItem(parts[1], names().t.ptr(), t.ptr()) != 0) throw py::error_already_set();
+      for (size_t k = 1; py::handle name : state_names) {
+        const py::object array = py::handle(parts[2])[name];
+        states.push_back(k < std::tuple_size_v<Imports> ? (*imports)[i][k++](array) : AsArray(array));
+      }
     }
     OptimizerStep(kernel, chosen, their_grads, states,
                   ToHyperparameters({PySequence_Fast_ITEMS(hyper.ptr()), hyper.size()}));
@@ -123,6 +132,7 @@ struct Batch {
   }
 
   SmallVector<Array, 16> weights, grads;
+  std::shared_ptr<std::vector<Imports>> imports;
 };
 
 // What a plan was made for: each parameter, with its rule, and the kind and the device of its array.
@@ -154,9 +164,11 @@ class Roster {
   // Of the distinct parameters that have an array; null unless each has a plain gradient.
   std::unique_ptr<Batch> Load() const {
     auto batch = std::make_unique<Batch>();
+    imports_->resize(entries_.size());
+    batch->imports = imports_;
     for (const Entry& entry : entries_) {
       if (entry.is_tied) continue;
-      auto [weights, grad] = WeightsAndGradient(entry.param);
+      auto [weights, grad] = WeightsAndGradient(entry.param, (*imports_)[batch->weights.size()][0]);
       if (!weights) continue;
       if (!grad) return nullptr;
       batch->weights.push_back(std::move(weights));
@@ -179,6 +191,7 @@ class Roster {
   }
 
   std::vector<Entry> entries_;
+  std::shared_ptr<std::vector<Imports>> imports_ = std::make_shared<std::vector<Imports>>();
   std::unordered_set<PyObject*> seen_;
 };
 

@@ -1,18 +1,13 @@
 #include "replay/plan.h"
 
+#include <map>
+
 #include "base/parallel.h"
 
 namespace chainerx::replay {
 namespace {
 
-template <class Visit>
-void ForEachSlot(const Step& step, Visit visit) {
-  for (const std::vector<View>* views : {&step.in, &step.out}) {
-    for (const View& view : *views) {
-      if (view) visit(view.slot);
-    }
-  }
-}
+constexpr int64_t kSmall = 1 << 16, kLargestArena = 1 << 21;
 
 Array ViewOf(const View& view, const std::vector<Slot>& slots, const std::shared_ptr<Storage>& storage,
              int64_t offset) {
@@ -27,35 +22,52 @@ Array Frame::ArrayOf(const View& view, const std::vector<Slot>& slots) const {
   return ViewOf(view, slots, bindings[view.slot].storage, bindings[view.slot].offset);
 }
 
-Plan::Plan(Steps steps, const std::vector<Slot>& slots, const SlotSet& given, const SlotSet& kept)
-    : steps_(std::move(steps)), slots_(slots) {
-  const int count = step_count();
+Plan::Plan(Steps steps, const std::vector<Slot>& slots, const SlotSet& given, const SlotSet& kept) : slots_(slots) {
+  std::vector<Group> groups = Schedule(std::move(steps), slots);
+  const int count = groups.size();
   std::vector<int> first(slots.size(), count), last(slots.size(), -1);
   for (int i = 0; i < count; ++i) {
-    ForEachSlot(steps_[i], [&](int slot) { first[slot] = std::min(first[slot], i), last[slot] = i; });
+    for (const Step& step : groups[i].steps)
+      ForEachView(step, [&](const View& v) { first[v.slot] = std::min(first[v.slot], i), last[v.slot] = i; });
+  }
+  const auto is_local = [&](int slot) {
+    return !given[slot] && !kept[slot] && first[slot] == last[slot] && groups[last[slot]].is_fused;
+  };
+
+  for (const Group& group : groups) {
+    Pass& pass = passes_.emplace_back(Pass{group.steps[0], std::nullopt, {}, {}});
+    if (group.is_fused) pass.fused.emplace(group.steps, is_local);
+    is_long_ |= group.is_fused && Product(pass.step.out[0].shape) >= GrainFor(1);
   }
   for (size_t slot = 0; slot < slots.size(); ++slot) {
-    if (given[slot] && last[slot] >= 0) inputs_.push_back(slot);
+    if (last[slot] < 0 || is_local(slot)) continue;
+    (given[slot] ? inputs_ : passes_[first[slot]].allocate).push_back(slot);
+    if (!given[slot] && !kept[slot]) passes_[last[slot]].release.push_back(slot);
   }
+  PlaceInArena(kept);
+}
 
-  for (int begin = 0, end; begin < count; begin = end) {
-    const int fusable = FusedRun::Length(std::span(steps_).subspan(begin), slots);
-    end = begin + std::max(fusable, 1);
-    const auto is_local = [&](int slot) {
-      return fusable > 0 && !given[slot] && !kept[slot] && first[slot] >= begin && last[slot] < end;
-    };
-    Pass pass{begin, std::nullopt, {}, {}};
-    if (fusable > 0) pass.fused.emplace(std::span(steps_).subspan(begin, fusable), is_local);
-    for (int i = begin; i < end; ++i) {
-      ForEachSlot(steps_[i], [&](int slot) {
-        if (given[slot] || is_local(slot)) return;
-        if (first[slot] == i && std::ranges::count(pass.allocate, slot) == 0) pass.allocate.push_back(slot);
-        if (last[slot] == i && !kept[slot]) pass.release.push_back(slot);
-      });
-      is_long_ |= fusable > 0 && Product(steps_[i].out[0].shape) >= GrainFor(1);
-    }
-    passes_.push_back(std::move(pass));
+// The place that was freed last is taken first, since it is still in the cache.
+void Plan::PlaceInArena(const SlotSet& kept) {
+  std::map<int64_t, std::vector<int64_t>> free_by_size;
+  std::map<int, int64_t> offsets;
+  const auto size_of = [&](int slot) { return (CeilDiv(slots_[slot].bytes, 64) + 1) * 64; };
+  for (Pass& pass : passes_) {
+    std::erase_if(pass.allocate, [&](int slot) {
+      if (kept[slot] || slots_[slot].bytes > kSmall || !slots_[slot].device->is_native()) return false;
+      std::vector<int64_t>& free = free_by_size[size_of(slot)];
+      if (free.empty() && arena_bytes_ >= kLargestArena) return false;
+      if (free.empty()) free.push_back(std::exchange(arena_bytes_, arena_bytes_ + size_of(slot)));
+      offsets[slot] = free.back();
+      free.pop_back();
+      return true;
+    });
+    std::erase_if(pass.release, [&](int slot) {
+      if (offsets.contains(slot)) free_by_size[size_of(slot)].push_back(offsets[slot]);
+      return offsets.contains(slot);
+    });
   }
+  in_arena_.assign(offsets.begin(), offsets.end());
 }
 
 std::unique_ptr<Plan::Operands> Plan::TakeOperands() const {
@@ -72,14 +84,18 @@ std::unique_ptr<Plan::Operands> Plan::TakeOperands() const {
     operands->placeholders.push_back(std::make_shared<Storage>(nullptr, 0, nullptr));
     operands->placeholders.back()->borrowed = true;
   }
+  operands->arena.emplace(arena_bytes_);
+  for (const auto& [slot, offset] : in_arena_) {
+    operands->placeholders[slot]->data = operands->arena->data() + offset;
+    operands->placeholders[slot]->bytes = slots_[slot].bytes;
+  }
   const auto arrays_of = [&](const std::vector<View>& views) {
     Arrays arrays;
     for (const View& view : views)
       arrays.push_back(view ? ViewOf(view, slots_, operands->placeholders[view.slot], 0) : Array());
     return arrays;
   };
-  for (const Pass& pass : passes_)
-    operands->arrays.emplace_back(arrays_of(steps_[pass.step].in), arrays_of(steps_[pass.step].out));
+  for (const Pass& pass : passes_) operands->arrays.emplace_back(arrays_of(pass.step.in), arrays_of(pass.step.out));
   return operands;
 }
 
@@ -108,9 +124,13 @@ void Plan::RunPasses(Frame& frame, const Operands& operands) const {
     }
     if (pass.fused) {
       const Unlocked unlocked(is_long_);
-      pass.fused->Run(operands.placeholders);
+      pass.fused->Run(operands.placeholders, frame.numbers);
     } else {
-      Launch(*steps_[pass.step].kernel, operands.arrays[i].first, operands.arrays[i].second, steps_[pass.step].attrs);
+      Scalars attrs = pass.step.attrs;
+      for (int k = 0; k < std::ssize(pass.step.numbers); ++k) {
+        if (pass.step.numbers[k] >= 0) attrs[k] = frame.numbers[pass.step.numbers[k]];
+      }
+      Launch(*pass.step.kernel, operands.arrays[i].first, operands.arrays[i].second, attrs);
     }
     for (int slot : pass.release) frame.bindings[slot] = {};
   }

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/allocator.h"
 #include "replay/fusion.h"
 
 namespace chainerx::replay {
@@ -18,10 +19,11 @@ struct Frame {
   Array ArrayOf(const View& view, const std::vector<Slot>& slots) const;
 
   std::vector<Binding> bindings;
+  Numbers numbers{};
 };
 
-// Steps made ready to run: fused where they can be, with each temporary allocated just before its first use and handed
-// back just after its last, so that the next one of its size finds it in the cache.
+// Steps made ready to run, fused where they can be. Small temporaries have fixed places in an arena. A large one is
+// allocated just before its first use and handed back just after its last, so that plans do not hoard memory.
 class Plan {
  public:
   // Slots in `given` come from the frame. Temporaries in `kept` are left in it.
@@ -29,30 +31,32 @@ class Plan {
 
   void Run(Frame& frame) const;
 
-  int step_count() const { return static_cast<int>(steps_.size()); }
   int pass_count() const { return static_cast<int>(passes_.size()); }
 
  private:
   // One kernel, or one fused run.
   struct Pass {
-    int step;
+    Step step;
     std::optional<FusedRun> fused;
     std::vector<int> allocate, release;
   };
 
   // The kernels' operands, built once as views of placeholder storages that each run points at its own memory.
   struct Operands {
+    std::optional<Scratch<char>> arena;
     std::vector<std::shared_ptr<Storage>> placeholders;
     std::vector<std::pair<Arrays, Arrays>> arrays;  // The inputs and outputs of each pass.
   };
 
+  void PlaceInArena(const SlotSet& kept);
   std::unique_ptr<Operands> TakeOperands() const;
   void RunPasses(Frame& frame, const Operands& operands) const;
 
-  Steps steps_;
   const std::vector<Slot>& slots_;
   std::vector<int> inputs_;
   std::vector<Pass> passes_;
+  std::vector<std::pair<int, int64_t>> in_arena_;  // Slots and their offsets.
+  int64_t arena_bytes_ = 0;
   bool is_long_ = false;
 
   mutable std::mutex mutex_;

@@ -12,10 +12,6 @@ bool AnyMarked(const SlotSet& set, const std::vector<View>& views) {
   return std::ranges::any_of(views, [&](const View& view) { return view && set[view.slot]; });
 }
 
-bool Mentions(const Step& step, int slot) {
-  return std::ranges::count(step.in, slot, &View::slot) + std::ranges::count(step.out, slot, &View::slot) > 0;
-}
-
 // A step may write only part of a slot, so a slot stays live all the way back.
 Steps WithoutDeadSteps(const Steps& steps, const std::vector<Slot>& slots, SlotSet& live) {
   for (size_t i = 0; i < slots.size(); ++i) live[i] |= slots[i].kind == Slot::kExternal;

@@ -31,7 +31,7 @@ struct Slot {
   };
 
   Kind kind;
-  int index = 0;                            // Of an external or a seed.
+  int index = 0;                            // Of an external.
   int64_t bytes = 0;                        // Of a temporary or a seed.
   std::shared_ptr<Storage> held = nullptr;  // Of a constant.
   Device* device = nullptr;
@@ -42,15 +42,26 @@ struct Step {
   const Kernel* kernel;
   std::vector<View> in, out;
   Scalars attrs;
+  std::vector<int> numbers{};  // If not empty: for each attribute, which of a run's numbers replaces it, or -1.
+
+  int NumberAt(int attr) const { return numbers.empty() ? -1 : numbers[attr]; }
 };
 using Steps = std::vector<Step>;
+using Numbers = std::vector<double>;
+
+// The backward pass of one part of the forward pass, from seeds to the gradients of that part's inputs.
+struct Segment {
+  std::vector<int> seeds;  // A slot for each output of the part, or -1.
+  Steps steps;
+  std::vector<View> gradients;
+};
 
 struct Program {
   std::vector<Slot> slots;
+  int external_count = 0;
   Steps forward;
   std::vector<View> outputs;
-  Steps backward;               // From a seed for every output that has a gradient.
-  std::vector<View> gradients;  // One for each external.
+  std::vector<Segment> backward;
 };
 
 // One flag for each slot.
@@ -58,7 +69,16 @@ using SlotSet = std::vector<char>;
 
 void Mark(SlotSet& set, const std::vector<View>& views);
 bool AnyMarked(const SlotSet& set, const std::vector<View>& views);
-bool Mentions(const Step& step, int slot);
+
+// Visits the operands that are present.
+template <class StepType, class Visit>
+void ForEachView(StepType& step, Visit visit) {
+  for (auto* views : {&step.in, &step.out}) {
+    for (auto& view : *views) {
+      if (view) visit(view);
+    }
+  }
+}
 
 // Keeps the steps that lead to a live slot or write to an external, and marks all that they read as live.
 Steps WithoutDeadSteps(const Steps& steps, const std::vector<Slot>& slots, SlotSet& live);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <set>
 
 #include "autograd/node.h"
 #include "kernels/copy.h"
@@ -14,15 +15,57 @@ std::pair<const char*, const char*> Extent(const Array& a) {
   return {a.data() + low, a.data() + high};
 }
 
+uint64_t Bits(double value) { return std::bit_cast<uint64_t>(value); }
+
 bool SameScalar(const Scalar& a, const Scalar& b) {
-  return a.dtype() == b.dtype() && a.as_int() == b.as_int() &&
-         std::bit_cast<uint64_t>(a.as_double()) == std::bit_cast<uint64_t>(b.as_double());
+  return a.dtype() == b.dtype() && a.as_int() == b.as_int() && Bits(a.as_double()) == Bits(b.as_double());
 }
 
-bool SameSteps(const Steps& a, const Steps& b) {
-  return std::ranges::equal(a, b, [](const Step& x, const Step& y) {
-    return x.kernel == y.kernel && x.in == y.in && x.out == y.out && std::ranges::equal(x.attrs, y.attrs, SameScalar);
-  });
+bool Match(Step& step, const Step& other, const Numbers& numbers, const Numbers& others) {
+  if (step.kernel != other.kernel || step.in != other.in || step.out != other.out ||
+      step.attrs.size() != other.attrs.size()) {
+    return false;
+  }
+  for (int i = 0; i < step.attrs.size(); ++i) {
+    if (SameScalar(step.attrs[i], other.attrs[i])) continue;
+    size_t k = 0;
+    while (k < numbers.size() && !(SameScalar(step.attrs[i], numbers[k]) && SameScalar(other.attrs[i], others[k]))) ++k;
+    if (k == numbers.size()) return false;
+    step.numbers.resize(step.attrs.size(), -1);
+    step.numbers[i] = k;
+  }
+  return true;
+}
+
+bool MatchAll(Steps& steps, const Steps& other, const Numbers& numbers, const Numbers& others) {
+  return std::equal(steps.begin(), steps.end(), other.begin(), other.end(),
+                    [&](Step& a, const Step& b) { return Match(a, b, numbers, others); });
+}
+
+// The engine takes nodes by rank, so a backward pass's order depends on the graphs behind the call's inputs. Each of
+// its floats must then be told from a constant by the other pass's steps as a whole.
+bool MatchFloats(Steps& steps, const Steps& other, const Numbers& numbers, const Numbers& others) {
+  std::set<std::tuple<const Kernel*, int, uint64_t>> theirs;
+  for (const Step& step : other) {
+    for (int i = 0; i < step.attrs.size(); ++i) {
+      if (IsFloat(step.attrs[i].dtype())) theirs.emplace(step.kernel, i, Bits(step.attrs[i].as_double()));
+    }
+  }
+  for (Step& step : steps) {
+    step.numbers.clear();
+    for (int i = 0; i < step.attrs.size(); ++i) {
+      if (!IsFloat(step.attrs[i].dtype())) continue;
+      size_t k = 0;
+      while (k < numbers.size() && !(SameScalar(step.attrs[i], numbers[k]) && Bits(numbers[k]) != Bits(others[k]) &&
+                                     theirs.contains({step.kernel, i, Bits(others[k])}))) {
+        ++k;
+      }
+      const bool is_number = k < numbers.size();
+      if (is_number == theirs.contains({step.kernel, i, Bits(step.attrs[i].as_double())})) return false;
+      if (is_number) step.numbers.resize(step.attrs.size(), -1), step.numbers[i] = k;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -42,14 +85,13 @@ int Recorder::NewSlot(Slot slot) {
   return static_cast<int>(program_.slots.size()) - 1;
 }
 
-int Recorder::Add(Slot::Kind kind, const Array& array) {
-  const int index = counts_[kind]++;
-  if (!array) return index;
+int Recorder::Add(Slot::Kind kind, const Array& array, int index) {
+  if (!array) return -1;
   CheckGraphs(array);
   const View layout{0, 0, array.shape(), array.strides(), array.dtype()};
   given_.push_back({array.View(), NewSlot({kind, index, kind == Slot::kSeed ? array.nbytes() : 0, nullptr,
                                            &array.device(), layout})});
-  return index;
+  return given_.back().slot;
 }
 
 const Recorder::Known* Recorder::FindKnown(const Array& array) const {
@@ -105,7 +147,7 @@ View Recorder::Resolve(const Array& array, bool written) {
 
   if (program_.slots[view.slot].kind == Slot::kConstant) {
     if (written) Fail("it writes to an array that is not one of the chain's attributes");
-    constants_.emplace_back(view.slot, Transfer(array, device->context().host()));
+    if (!in_backward_) constants_.emplace_back(view.slot, Transfer(array, device->context().host()));
   }
   return view;
 }
@@ -115,7 +157,7 @@ void Recorder::OnLaunch(const Kernel& kernel, const KernelCall& call) {
   Step step{&kernel, {}, {}, Scalars(call.attrs.begin(), call.attrs.end())};
   for (const Array& array : call.in) step.in.push_back(Resolve(array, false));
   for (const Array& array : call.out) step.out.push_back(Resolve(array, true));
-  (in_backward_ ? program_.backward : program_.forward).push_back(std::move(step));
+  (in_backward_ ? segment_.steps : program_.forward).push_back(std::move(step));
 }
 
 void Recorder::OnHostAccess(const Array& array) {
@@ -135,33 +177,47 @@ void Recorder::EndForward(List<Array> outputs) {
       Fail("it returns an array that no function computed");
   }
   in_backward_ = true;
+  forward_slots_ = program_.slots.size();
 }
 
 void Recorder::EndBackward(List<Array> gradients) {
   for (const Array& gradient : gradients) {
-    const View& view = program_.gradients.emplace_back(Resolve(gradient, false));
+    const View& view = segment_.gradients.emplace_back(Resolve(gradient, false));
     if (view && program_.slots[view.slot].kind == Slot::kConstant)
       Fail("a gradient is computed outside the core's kernels");
   }
+  program_.backward.push_back(std::exchange(segment_, {}));
 }
 
 const Program& Recorder::Finished() const {
   if (!problem_.empty()) throw ValueError("the recording cannot be replayed: ", problem_);
-  if (std::ssize(program_.gradients) != counts_[Slot::kExternal] ||
-      std::ssize(program_.outputs) != counts_[Slot::kSeed]) {
-    throw ValueError(
-        "a recording needs a seed for each output and a gradient for each external, though they may be null");
-  }
+  if (!in_backward_) throw ValueError("the recording has not been ended");
   return program_;
 }
 
-std::string Recorder::Disagreement(const Recorder& other) const {
-  const Program &a = program_, &b = other.program_;
+bool Recorder::HasAttribute(double value) const {
+  const auto has = [&](const Step& step) {
+    return std::ranges::any_of(step.attrs, [&](const Scalar& attr) { return SameScalar(attr, value); });
+  };
+  return std::ranges::any_of(program_.forward, has) ||
+         std::ranges::any_of(program_.backward, [&](const Segment& s) { return std::ranges::any_of(s.steps, has); });
+}
+
+std::string Recorder::Reconcile(const Recorder& other, const Numbers& numbers, const Numbers& others) {
+  Program& a = program_;
+  const Program& b = other.program_;
   const auto same_slot = [](const Slot& x, const Slot& y) {
     return x.kind == y.kind && x.index == y.index && x.bytes == y.bytes && x.device == y.device;
   };
-  if (a.slots.size() < b.slots.size() || !std::equal(b.slots.begin(), b.slots.end(), a.slots.begin(), same_slot) ||
-      !SameSteps(a.forward, b.forward) || a.outputs != b.outputs) {
+  const auto same_segment = [&](Segment& x, const Segment& y) {
+    return MatchAll(x.steps, y.steps, numbers, others) || MatchFloats(x.steps, y.steps, numbers, others);
+  };
+  if (!in_backward_ || !other.in_backward_) throw ValueError("the recordings have not been ended");
+  if (numbers.size() != others.size() || constants_.size() != other.constants_.size() ||
+      forward_slots_ != other.forward_slots_ ||
+      !std::equal(a.slots.begin(), a.slots.begin() + forward_slots_, b.slots.begin(), same_slot) ||
+      a.outputs != b.outputs || !MatchAll(a.forward, b.forward, numbers, others) ||
+      !std::equal(a.backward.begin(), a.backward.end(), b.backward.begin(), b.backward.end(), same_segment)) {
     return "its operations, or the numbers given to them, differ from call to call";
   }
   for (size_t i = 0; i < other.constants_.size(); ++i) {

@@ -12,14 +12,14 @@ namespace chainerx::replay {
 // Externals are recognized by address, since a NumPy array gets a new Storage each time that a function wraps it.
 class Recorder : public Observer {
  public:
-  // Each returns the index of the external or the seed.
-  int AddExternal(const Array& array) { return Add(Slot::kExternal, array); }
-  int AddSeed(const Array& array) { return Add(Slot::kSeed, array); }
+  // Either may be null.
+  void AddExternal(const Array& array) { Add(Slot::kExternal, array, program_.external_count++); }
+  void AddSeed(const Array& array) { segment_.seeds.push_back(Add(Slot::kSeed, array, 0)); }
 
   void OnLaunch(const Kernel& kernel, const KernelCall& call) override;
   void OnHostAccess(const Array& array) override;
 
-  // Later launches belong to the backward pass.
+  // Later launches belong to segments of the backward pass, each from its seeds to EndBackward.
   void EndForward(List<Array> outputs);
   void EndBackward(List<Array> gradients);
 
@@ -30,8 +30,12 @@ class Recorder : public Observer {
   // Lets go of the externals and seeds.
   void ForgetArrays() { given_.clear(); }
 
-  // Why this recording cannot be trusted, given another of the same forward pass alone; empty if they agree.
-  std::string Disagreement(const Recorder& other) const;
+  // Why this recording cannot be trusted, given another; empty if they agree. An attribute may differ between the two
+  // if it is, in each, that recording's value of one and the same number. It then becomes an input of the program.
+  std::string Reconcile(const Recorder& other, const Numbers& numbers, const Numbers& others);
+
+  // Whether any step has this attribute.
+  bool HasAttribute(double value) const;
 
   // Throws unless the recording is complete and has no problem.
   const Program& Finished() const;
@@ -47,7 +51,7 @@ class Recorder : public Observer {
     int slot;
   };
 
-  int Add(Slot::Kind kind, const Array& array);
+  int Add(Slot::Kind kind, const Array& array, int index);
   void CheckGraphs(const Array& array);
   int NewSlot(Slot slot);
   const Given* FindGiven(const Array& array);
@@ -58,7 +62,8 @@ class Recorder : public Observer {
   std::vector<Given> given_;
   std::unordered_map<const Storage*, Known> known_;
   std::vector<std::pair<int, Array>> constants_;  // The values that each had when it was read, by slot.
-  int counts_[2] = {};
+  Segment segment_;
+  size_t forward_slots_ = 0;
   bool in_backward_ = false;
   std::string problem_;
 };

@@ -4,59 +4,152 @@
 
 namespace chainerx::replay {
 
-Replayer::Replayer(Program program)
-    : program_(std::move(program)),
-      used_(program_.gradients.size()),
-      written_(program_.gradients.size()),
-      differentiable_(program_.outputs.size()) {
-  const std::vector<Slot>& slots = program_.slots;
-  SlotSet live(slots.size()), given(slots.size()), touched(slots.size()), written(slots.size());
-  Mark(live, program_.gradients);
-  program_.backward = WithoutDeadSteps(program_.backward, slots, live);
-  Mark(live, program_.outputs);
-  const SlotSet kept = live;
-  program_.forward = WithoutDeadSteps(program_.forward, slots, live);
+SegmentReplayer::SegmentReplayer(Segment segment, const std::vector<Slot>& slots, const SlotSet& from_forward)
+    : segment_(std::move(segment)) {
+  SlotSet live(slots.size());
+  Mark(live, segment_.gradients);
+  segment_.steps = WithoutDeadSteps(segment_.steps, slots, live);
 
-  saved_.resize(slots.size());
-  for (const Step& step : program_.backward) Mark(saved_, step.in);
-  for (const Step& step : program_.forward) Mark(touched, step.in), Mark(written, step.out);
-  Mark(touched, program_.outputs);
+  std::map<int, int> numbers;
+  const auto renumber = [&](int& slot) {
+    if (slot < 0) return;
+    const auto [entry, is_new] = numbers.try_emplace(slot, slots_.size());
+    if (is_new) slots_.push_back(slots[slot]);
+    if (is_new && from_forward[slot]) saved_.emplace_back(slot, entry->second);
+    slot = entry->second;
+  };
+  for (int& seed : segment_.seeds) renumber(seed);
+  for (Step& step : segment_.steps) ForEachView(step, [&](View& view) { renumber(view.slot); });
+  for (View& gradient : segment_.gradients) renumber(gradient.slot);
+}
+
+Frame SegmentReplayer::Save(const Frame& forward) const {
+  Frame frame{std::vector<Frame::Binding>(slots_.size()), forward.numbers};
+  for (const auto& [theirs, ours] : saved_) frame.bindings[ours] = forward.bindings[theirs];
+  return frame;
+}
+
+// The backward pass is linear in its seeds, so whatever depends on absent ones alone is zero.
+const SegmentReplayer::Variant& SegmentReplayer::VariantFor(const std::vector<char>& flags) {
+  std::lock_guard lock(mutex_);
+  if (const auto found = variants_.find(flags); found != variants_.end()) return found->second;
+
+  SlotSet seeded(slots_.size()), zero(slots_.size()), given(slots_.size());
+  for (int i = 0; i < output_count(); ++i) {
+    if (const int seed = segment_.seeds[i]; seed >= 0) zero[seed] = given[seed] = true, seeded[seed] = flags[i];
+  }
+  MarkDependents(segment_.steps, zero);
+  MarkDependents(segment_.steps, seeded);
+  for (size_t i = 0; i < slots_.size(); ++i) zero[i] &= !seeded[i];
+
+  Variant variant{segment_.gradients, {}, nullptr};
+  for (int i = 0; i < input_count(); ++i) {
+    View& gradient = variant.gradients[i];
+    if (gradient && (!flags[output_count() + i] || zero[gradient.slot])) gradient = {};
+  }
+  SlotSet kept(slots_.size()), mentioned(slots_.size());
+  Mark(kept, variant.gradients);
+  Steps steps = segment_.steps;
+  std::erase_if(steps, [&](const Step& step) {
+    return std::ranges::all_of(step.out, [&](const View& out) { return !out || zero[out.slot]; });
+  });
+  SlotSet live = kept;
+  steps = WithoutDeadSteps(steps, slots_, live);
+  for (const Step& step : steps) Mark(mentioned, step.in), Mark(mentioned, step.out);
+  for (const auto& [theirs, ours] : saved_) given[ours] = true;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    given[i] |= zero[i];
+    if (zero[i] && mentioned[i]) variant.zeros.push_back(i);
+  }
+  variant.plan = std::make_unique<Plan>(std::move(steps), slots_, given, kept);
+  return variants_.emplace(flags, std::move(variant)).first->second;
+}
+
+Arrays SegmentReplayer::Run(Frame frame, List<Array> seeds, const Mask& needed) {
+  if (seeds.size() != output_count() || needed.size() != input_count())
+    throw ValueError("the segment has ", input_count(), " inputs and ", output_count(), " outputs");
+  std::vector<char> flags;
+  for (int i = 0; i < seeds.size(); ++i) {
+    const int slot = segment_.seeds[i];
+    flags.push_back(slot >= 0 && seeds[i]);
+    if (!flags.back()) continue;
+    const View& layout = slots_[slot].layout;
+    if (seeds[i].shape() != layout.shape || seeds[i].dtype() != layout.dtype ||
+        &seeds[i].device() != slots_[slot].device) {
+      throw GradientError("a gradient of ", seeds[i].dtype(), seeds[i].shape(), " does not fit an output of ",
+                          layout.dtype, layout.shape);
+    }
+    frame.Bind(slot, Dense(seeds[i]));
+  }
+  flags.insert(flags.end(), needed.begin(), needed.end());
+  const Variant& variant = VariantFor(flags);
+  for (int i : variant.zeros) frame.Bind(i, Zeros({slots_[i].bytes}, Dtype::kUInt8, *slots_[i].device));
+  variant.plan->Run(frame);
+  Arrays gradients;
+  for (const View& view : variant.gradients) gradients.push_back(frame.ArrayOf(view, slots_));
+  return gradients;
+}
+
+Replayer::Replayer(Program program)
+    : program_(std::move(program)), used_(program_.external_count), written_(program_.external_count) {
+  const std::vector<Slot>& slots = program_.slots;
+  SlotSet given(slots.size()), kept(slots.size()), written(slots.size());
+  const auto count_numbers = [&](const Steps& steps) {
+    for (const Step& step : steps) {
+      for (int number : step.numbers) number_count_ = std::max(number_count_, number + 1);
+    }
+  };
+  count_numbers(program_.forward);
+  for (const Step& step : program_.forward) Mark(written, step.out);
+  SlotSet from_forward = written;
   for (size_t i = 0; i < slots.size(); ++i) {
-    const Slot& slot = slots[i];
-    given[i] = slot.kind != Slot::kTemporary;
-    if (slot.kind == Slot::kTemporary) saved_[i] &= written[i];
-    if (slot.kind == Slot::kSeed) differentiable_[slot.index] = true;
-    if (slot.kind != Slot::kExternal) continue;
-    used_[slot.index] = touched[i] || written[i] || saved_[i] || program_.gradients[slot.index];
-    written_[slot.index] = written[i];
+    given[i] = slots[i].kind == Slot::kExternal || slots[i].kind == Slot::kConstant;
+    from_forward[i] |= given[i];
+  }
+  for (Segment& segment : std::exchange(program_.backward, {})) {
+    count_numbers(segment.steps);
+    for (const auto& [slot, _] : segments_.emplace_back(std::move(segment), slots, from_forward).saved()) {
+      if (!std::exchange(kept[slot], true)) saved_bytes_ += slots[slot].bytes;
+    }
+  }
+  Mark(kept, program_.outputs);
+  SlotSet live = kept, touched = kept;
+  program_.forward = WithoutDeadSteps(program_.forward, slots, live);
+  for (const Step& step : program_.forward) Mark(touched, step.in), Mark(touched, step.out);
+
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (given[i] && touched[i]) given_.push_back(i);
+    if (slots[i].kind == Slot::kExternal) used_[slots[i].index] = touched[i], written_[slots[i].index] = written[i];
   }
   forward_.emplace(program_.forward, slots, given, kept);
 }
 
+int Replayer::step_count() const {
+  int count = program_.forward.size();
+  for (const SegmentReplayer& segment : segments_) count += segment.step_count();
+  return count;
+}
+
 int Replayer::CountPasses() {
-  return forward_->pass_count() +
-         BackwardFor(std::vector<char>(differentiable_.size() + used_.size(), true)).plan->pass_count();
+  int count = forward_->pass_count();
+  for (SegmentReplayer& segment : segments_) count += segment.CountPasses();
+  return count;
 }
 
 bool Replayer::has_constants() const {
   return std::ranges::any_of(program_.slots, [](const Slot& slot) { return slot.kind == Slot::kConstant; });
 }
 
-int64_t Replayer::saved_bytes() const {
-  int64_t bytes = 0;
-  for (size_t i = 0; i < saved_.size(); ++i) bytes += saved_[i] ? program_.slots[i].bytes : 0;
-  return bytes;
-}
-
-Arrays Replayer::Run(List<Array> externals, Differentiate differentiate) {
-  const std::vector<Slot>& slots = program_.slots;
-  if (externals.size() != used_.size())
-    throw ValueError("the program takes ", used_.size(), " arrays, not ", externals.size());
-  Frame frame{std::vector<Frame::Binding>(slots.size())};
-  for (size_t i = 0; i < slots.size(); ++i) {
-    const Slot& slot = slots[i];
-    if (slot.kind == Slot::kConstant) frame.bindings[i] = {slot.held};
-    if (slot.kind != Slot::kExternal || !used_[slot.index]) continue;
+Frame Replayer::Forward(List<Array> externals, Numbers numbers) const {
+  if (externals.size() != used_.size() || std::ssize(numbers) < number_count_)
+    throw ValueError("the program takes ", used_.size(), " arrays and ", number_count_, " numbers");
+  Frame frame{std::vector<Frame::Binding>(program_.slots.size()), std::move(numbers)};
+  for (int i : given_) {
+    const Slot& slot = program_.slots[i];
+    if (slot.kind == Slot::kConstant) {
+      frame.bindings[i] = {slot.held};
+      continue;
+    }
     const Array& array = externals[slot.index];
     if (!array || &array.device() != slot.device || !slot.layout.Describes(array) ||
         (written_[slot.index] && !array.storage()->writable)) {
@@ -65,77 +158,25 @@ Arrays Replayer::Run(List<Array> externals, Differentiate differentiate) {
     frame.Bind(i, array);
   }
   forward_->Run(frame);
+  return frame;
+}
 
-  Arrays outputs, recorded;
-  for (const View& view : program_.outputs) {
-    outputs.push_back(frame.ArrayOf(view, slots));
-    recorded.push_back(differentiable_[recorded.size()] ? outputs.back() : Array());
-  }
-  if (!differentiable_.contains(true)) return outputs;
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (!saved_[i]) frame.bindings[i] = {};
-  }
-  Record("static_graph", externals, recorded, kKeepNothing,
-         [self = shared_from_this(), frame = std::move(frame), differentiate = std::move(differentiate)](Saved& s) {
-           if (!s.differentiable()) return self->RunBackward(frame, s);
+Array Replayer::Output(const Frame& frame, int index) const {
+  return frame.ArrayOf(program_.outputs.at(index), program_.slots);
+}
+
+void Replayer::Attach(int index, const Frame& frame, List<Array> inputs, List<Array> outputs,
+                      Differentiate differentiate) {
+  SegmentReplayer* part = &segment(index);
+  Record("static_graph", inputs, outputs, kKeepNothing,
+         [self = shared_from_this(), part, frame = part->Save(frame), differentiate](Saved& s) {
            Arrays gys;
+           Mask needed;
            for (int i = 0; i < s.output_count(); ++i) gys.push_back(s.gy(i));
-           s.gx = differentiate(gys);
+           for (int i = 0; i < s.input_count(); ++i) needed.push_back(s.needs(i));
+           s.gx = s.differentiable() ? differentiate(gys) : part->Run(frame, gys, needed);
            s.gx.resize(s.input_count());
          });
-  return outputs;
-}
-
-// The backward pass is linear in its seeds, so whatever depends on absent ones alone is zero.
-const Replayer::Backward& Replayer::BackwardFor(const std::vector<char>& flags) {
-  std::lock_guard lock(mutex_);
-  if (const auto found = backwards_.find(flags); found != backwards_.end()) return found->second;
-
-  const std::vector<Slot>& slots = program_.slots;
-  SlotSet seeded(slots.size()), zero(slots.size());
-  for (size_t i = 0; i < slots.size(); ++i) {
-    zero[i] = slots[i].kind == Slot::kSeed;
-    seeded[i] = zero[i] && flags[slots[i].index];
-  }
-  MarkDependents(program_.backward, zero);
-  MarkDependents(program_.backward, seeded);
-  for (size_t i = 0; i < slots.size(); ++i) zero[i] &= !seeded[i];
-
-  Backward backward{program_.gradients, {}, nullptr};
-  for (size_t i = 0; i < backward.gradients.size(); ++i) {
-    View& gradient = backward.gradients[i];
-    if (gradient && (!flags[program_.outputs.size() + i] || zero[gradient.slot])) gradient = {};
-  }
-  SlotSet kept(slots.size());
-  Mark(kept, backward.gradients);
-  Steps steps = program_.backward;
-  std::erase_if(steps, [&](const Step& step) {
-    return std::ranges::all_of(step.out, [&](const View& out) { return !out || zero[out.slot]; });
-  });
-  SlotSet live = kept, given = saved_;
-  steps = WithoutDeadSteps(steps, slots, live);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    given[i] |= zero[i] || slots[i].kind != Slot::kTemporary;
-    if (zero[i] && std::ranges::any_of(steps, [&](const Step& step) { return Mentions(step, i); }))
-      backward.zeros.push_back(i);
-  }
-  backward.plan = std::make_unique<Plan>(std::move(steps), slots, given, kept);
-  return backwards_.emplace(flags, std::move(backward)).first->second;
-}
-
-void Replayer::RunBackward(Frame frame, Saved& s) {
-  std::vector<char> flags;
-  for (int i = 0; i < s.output_count(); ++i) flags.push_back(static_cast<bool>(s.gy(i)));
-  for (int i = 0; i < s.input_count(); ++i) flags.push_back(s.needs(i));
-  const Backward& backward = BackwardFor(flags);
-
-  const std::vector<Slot>& slots = program_.slots;
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (slots[i].kind == Slot::kSeed && s.gy(slots[i].index)) frame.Bind(i, Dense(s.gy(slots[i].index)));
-  }
-  for (int i : backward.zeros) frame.Bind(i, Zeros({slots[i].bytes}, Dtype::kUInt8, *slots[i].device));
-  backward.plan->Run(frame);
-  for (int i = 0; i < s.input_count(); ++i) s.gx[i] = frame.ArrayOf(backward.gradients[i], slots);
 }
 
 }  // namespace chainerx::replay

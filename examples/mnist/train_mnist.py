@@ -24,36 +24,25 @@ class MLP(chainer.Chain):
         return self.l3(F.relu(self.l2(F.relu(self.l1(x)))))
 
 
-def static_mlp(n_units: int) -> MLP:
-    """The same network, recorded once and then replayed without Python between its operations."""
-
-    class StaticMLP(MLP):
-        @chainer.static_graph
-        def forward(self, x: chainer.Variable) -> chainer.Variable:
-            return super().forward(x)
-
-    return StaticMLP(n_units)
-
-
 def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("--out", "-o", default="result", help="folder for the log, plots and last two snapshots")
     parser.add_argument("--frequency", "-f", type=int, default=-1, help="epochs between snapshots; -1: only the last")
     parser.add_argument("--resume", "-r", metavar="FILE", help="go on from this snapshot")
     parser.add_argument("--autoload", action="store_true", help="go on from the newest snapshot under --out")
-    parser.add_argument("--static", action="store_true", help="use chainer.static_graph")
+    parser.add_argument("--static", action="store_true", help="replay whole steps, as chainer.static_update does")
     args = parser.parse_args()
     numpy.random.seed(args.seed)
     train, test = load_data(args)
 
     # A Classifier computes the loss of its predictor's output, and reports that and the accuracy.
-    model = L.Classifier(static_mlp(args.unit) if args.static else MLP(args.unit))
+    model = L.Classifier(MLP(args.unit))
     model.to_device(args.device)
     optimizer = chainer.optimizers.Adam().setup(model)
 
     train_iter = chainer.iterators.SerialIterator(train, args.batchsize)
     test_iter = chainer.iterators.SerialIterator(test, args.batchsize, repeat=False, shuffle=False)
-    updater = training.StandardUpdater(train_iter, optimizer, device=args.device)
+    updater = training.StandardUpdater(train_iter, optimizer, device=args.device, static=args.static)
     trainer = training.Trainer(updater, (args.epoch, "epoch"), out=args.out)
 
     losses = ["main/loss", "validation/main/loss"]

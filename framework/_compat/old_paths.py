@@ -96,6 +96,7 @@ _MOVED = {
     "backends._chainerx": "backends.core",
     "backends._cpu": "backends.cpu",
     "backends._gpu": "backends.gpu",
+    "graph_optimizations._manager": "graph_optimizations.schedule_manager",
     "iterators._ordered": "iterators.ordered",
     "utils._expressions": "utils.type_check",
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 import chainer
+from chainer._graph import effects
 from chainer.configuration import config, global_config, using_config
 from chainer.function_hook import hook_state
 from chainerx import _core, is_float
@@ -36,6 +37,8 @@ class PythonGraph:
 
     def stored_grad(self, variable: "Variable") -> Any:
         """None, an array, a Variable, or the string that marks a gradient which was never set."""
+        if effects.listening:
+            effects.thread.listener.read_gradient(variable)
         return variable._grad
 
     def store_grad(self, variable: "Variable", grad: Any, values: Any) -> None:
@@ -43,6 +46,7 @@ class PythonGraph:
         variable._grad = grad
 
     def backward(self, y: "Variable", retain_grad: bool, differentiable: bool, loss_scale: float | None) -> None:
+        effects.thread.listener.run_pass([y], None, False, loss_scale)
         array, node, grad = y._data[0], y._graph_node, y._grad
         if node is None or node._creator_node is None:
             if grad is None and array is not None and array.size == 1:
@@ -65,12 +69,14 @@ class PythonGraph:
                 variable._grad = gradient
 
     def backward_from(self, starts: Starts, differentiable: bool) -> None:
+        _announce(starts, None, False)
         backprop([(y.node, gy) for y, gy in starts], differentiable, False, direct=_all_float(starts))
 
     def grad(
         self, starts: Starts, xs: Sequence["Variable"], retain_grad: bool, differentiable: bool, scale: float | None
     ) -> list[Any]:
         """The gradient of each of xs: None, an array or a Variable."""
+        _announce(starts, xs, False)
         targets, seeds = {x.node for x in xs}, [(y.node, gy) for y, gy in starts]
         wanted = _between([y for y, _ in starts], targets)
         found = backprop(seeds, differentiable, retain_grad, None, targets, wanted, direct=_all_float(starts))
@@ -95,11 +101,11 @@ class CoreGraph(PythonGraph):
         raise RuntimeError("a Variable that holds a chainerx array has no Python graph: its graph is the core's")
 
     def stored_grad(self, variable: "Variable") -> Any:
-        array = variable._data[0]
+        own, array = super().stored_grad(variable), variable._data[0]
         if array is None or not array.is_grad_required():
-            return variable._grad
+            return own
         grad = array.grad
-        return variable._grad if grad is None and type(variable._grad) is str else grad
+        return own if grad is None and type(own) is str else grad
 
     def store_grad(self, variable: "Variable", grad: Any, values: Any) -> None:
         array = variable._data[0]
@@ -117,14 +123,17 @@ class CoreGraph(PythonGraph):
             message = f"backward does nothing: a chainerx array of {array.dtype} has no gradient"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         keep_graph = config.keep_graph_on_report
+        effects.thread.listener.run_pass([y], None, not (differentiable or keep_graph), None)
         _core.backward_with([array], [], differentiable, keep_graph, retain_grad, loss_scale, core_observer())
 
     def backward_from(self, starts: Starts, differentiable: bool) -> None:
+        _announce(starts, None, not differentiable)
         _core.backward_with(*_arrays_of(starts), differentiable, False, False, None, core_observer())
 
     def grad(
         self, starts: Starts, xs: Sequence["Variable"], retain_grad: bool, differentiable: bool, scale: float | None
     ) -> list[Any]:
+        _announce(starts, xs, False)
         (ys, gys), arrays = _arrays_of(starts), [x._data[0] for x in xs]
         if (observe := core_observer()) is None:
             return _core.grad(ys, arrays, None, differentiable, False, retain_grad, gys, scale)
@@ -132,6 +141,10 @@ class CoreGraph(PythonGraph):
 
 
 PYTHON_GRAPH, CORE_GRAPH = PythonGraph(), CoreGraph()
+
+
+def _announce(starts: Starts, targets: Sequence["Variable"] | None, frees: bool) -> None:
+    effects.thread.listener.run_pass([y for y, _ in starts], targets, frees, None)
 
 
 def _arrays_of(starts: Starts) -> tuple[list[Any], list[Any]]:

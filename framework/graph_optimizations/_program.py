@@ -1,213 +1,183 @@
-"""A confirmed recording, ready to stand in for calls of a method."""
+"""Two recordings that agree, made ready to stand in for calls of a function."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
 
 import chainerx
-from chainer import backend, reporter
-from chainer._graph.backward import grad
+from chainer import backend
 from chainer.builtin import BuiltinNode, function
-from chainer.configuration import config, using_config
-from chainer.graph_optimizations._watch import recordings
-from chainer.link import Link
-from chainer.variable import Variable, as_array, as_variable
+from chainer.configuration import config, global_config
+from chainer.function import force_backprop_mode
+from chainer.graph_optimizations import _numbers, _places
+from chainer.graph_optimizations._gradients import add_gradient
+from chainer.graph_optimizations._places import Ref, Values
+from chainer.graph_optimizations._recording import Recording
+from chainer.graph_optimizations._rerun import Rerun
+from chainer.graph_optimizations._segments import raw
+from chainer.variable import Variable
 from chainerx import _core
-from chainerx._host import draw_key, keys
-from chainerx._nesting import leaves, map_leaves
+from chainerx._host import draw_key
 
-
-@dataclasses.dataclass(frozen=True)
-class Ref:
-    """Stands in a result for something that each call has its own of."""
-
-    source: str  # "outputs", "arrays" or "links"
-    index: int
-    bare: bool = False  # The array, and not a Variable.
-
-
-class Effects(NamedTuple):
-    """All that a call leaves behind, apart from writes to arrays, as structures of Refs and constants."""
-
-    result: Any
-    attributes: list[tuple[int, str, Any]]  # A link's index, and the name and value of an attribute.
-    calls: list[tuple[Any, Any, Any]]  # Reports and static code: a function, args and kwargs.
-
-
-class Call(NamedTuple):
-    """One call of a static method, and the arrays and links that can be reached from it."""
-
-    method: Callable[..., Any]
-    link: Link
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    arrays: list[Any]
-    links: list[Link]
-
-
-def raw(value: Any) -> Any:
-    """The array as it is stored, connected to any core graph."""
-    return value._stored_array_ if isinstance(value, Variable) else value
-
-
-def differentiate(outputs: Sequence[Any], gys: Sequence[Any], inputs: Sequence[Any], again: bool) -> list[Any]:
-    """The gradients of the inputs, as if they were leaves; None for an input that takes none."""
-    started = [(y, gy) for y, gy in zip(outputs, gys) if gy is not None]
-    if not started:
-        return [None] * len(inputs)
-    ys, seeds = zip(*started)
-    if type(raw(ys[0])) is chainerx.ndarray:
-        inputs = list(map(raw, inputs))
-        wanted: list[Any] = [x for x in inputs if type(x) is chainerx.ndarray and x.is_backprop_required()]
-        arguments = list(map(raw, ys)), wanted, None, again, False, False, list(map(raw, seeds))
-        found = _core.with_leaves(wanted, lambda: _core.grad(*arguments))
-    else:
-        wanted = [x for x in inputs if isinstance(x, Variable) and x.requires_grad and not x._has_chainerx_array]
-        creators = [(x.node, x.node._creator_node) for x in wanted]
-        try:
-            for node, _ in creators:
-                node.unchain()
-            found = grad(list(map(as_variable, ys)), wanted, seeds, enable_double_backprop=again)
-        finally:
-            for node, creator in creators:
-                node._creator_node = creator
-    by_identity = dict(zip(map(id, wanted), found))
-    return [by_identity.get(id(x)) for x in inputs]
+HIDDEN_SOURCE = "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
 
 
 @function("StaticGraph", "inputs")
-def _replay(inputs: list[Any], others: list[Any], program: "Program", rerun: "Rerun | None") -> list[Any]:
-    _core.note(rerun=rerun)
-    return program.replayer.run(program.indices, inputs + others, rerun if program.on_core else None)
+def _attach(inputs: list[Any], runs: list[_core.Run], index: int, outputs: Any, rerun: Rerun) -> list[Any]:
+    """The node keeps its arguments, so the run and all its arrays come in a list that can be emptied."""
+    _core.note(rerun=rerun, segment=index)
+    return runs[0].attach(index, inputs, outputs, lambda gys: [raw(gx) for gx in rerun.gradients(index, gys)])
 
 
 def _backward(node: Any, indexes: tuple[int, ...], gys: Sequence[Any]) -> Sequence[Any]:
     if not config.enable_backprop or node._core_call_ is not None:
         return BuiltinNode.backward(node, indexes, gys)
-    gxs = node.rerun.gradients(gys)
-    return [gxs[node.rerun.program.indices[i]] for i in indexes]
+    gxs = node.rerun.gradients(node.segment, gys)
+    return [gxs[i] for i in indexes]
 
 
-_replay.node_type.backward = _replay.node_type._usual_backward_ = _backward  # type: ignore[method-assign, assignment]
+_attach.node_type.backward = _attach.node_type._usual_backward_ = _backward  # type: ignore[method-assign, assignment]
 
 
 class Program:
-    """Replays the kernels, then repeats the effects."""
+    """Replays the kernels, makes the outputs and their nodes, and then repeats the effects."""
 
-    def __init__(self, replayer: Any, effects: Effects, key_devices: list[Any], call: Call, on_core: bool) -> None:
-        self.replayer, self.effects, self.key_devices, self.on_core = replayer, effects, key_devices, on_core
-        self.facts = replayer.facts()
+    def __init__(self, recording: Recording, earlier: Recording, function: Any, on_rerun: Callable[[], None]) -> None:
+        self.recording, self.function, self.on_rerun = recording, function, on_rerun
+        self.replayer = recording.recorder.compile()
         self.replays = 0
-        self.assumed: list[tuple[int, bytes]] = []  # Arrays of the call, by index, that must keep these contents.
-        used = [i for i, is_used in enumerate(self.facts["used"][: len(call.arrays)]) if is_used]
-        # The node's inputs are of the outputs' kind; others, such as NumPy class weights, go past the graph.
-        self.inputs = [i for i in used if (type(raw(call.arrays[i])) is chainerx.ndarray) == on_core]
-        self.others = [i for i in used if i not in self.inputs]
-        self.indices = (*self.inputs, *self.others, *range(len(call.arrays), len(self.facts["used"])))
-        self.is_differentiable = any(self.facts["differentiable"])
+        self.problem = recording.doubt
+        self.settings = {**vars(global_config), **vars(config)}
+        arrays, facts, effects = recording.state.arrays, self.replayer.facts(), recording.effects
+        self.written = [i for i in range(len(arrays)) if facts["written"][i]]
+        if any(facts["used"][i] for i in recording.written_outside if i < len(arrays)):
+            self.problem = "its static code writes to an array that it uses"
+        self._guard_floats(earlier)
+        self._guard_contents(earlier, facts)
+        self._leaves, self._cleared = tuple(recording.gradients.leaves), tuple(recording.gradients.cleared)
 
-    def replay(self, call: Call) -> Any:
+        self._stores = tuple(n for i, g, adds in effects.gradients if not adds for n in (i, g.index if g else -1))
+        self._adds = [(i, gradient) for i, gradient, adds in effects.gradients if adds]
+        made = {ref.index for _, outputs in recording.wiring for ref in outputs if ref.source == "outputs"}
+        stored = set(self._stores[1::2]) - _places.outputs_in([effects.result, effects.writes, effects.calls])
+        self._forms = [(i, *form) for i, form in enumerate(recording.forms) if i not in made and i not in stored]
+        self._is_simple = not (recording.wiring or effects.writes or effects.calls or self._adds)
+        self._is_simple &= type(effects.result) is Ref and [Ref("outputs", i) for i, *_ in self._forms] == [
+            effects.result
+        ]
+
+        device = recording.device
+        core = device and (
+            device
+            if isinstance(device, backend.ChainerxDevice)
+            else backend.ChainerxDevice.from_fallback_device(device)
+        )
+        hidden = [
+            chainerx.broadcast_to(chainerx.zeros((), dtype, core.device), shape) for shape, dtype in recording.hidden
+        ]
+        self._segments = [
+            (inputs, outputs, tuple(hidden[y.index] if y.source == "hidden" else y.index for y in outputs))
+            for inputs, outputs in recording.wiring
+        ]
+        self.has_linked_outputs = any(x.source == "outputs" for inputs, _ in recording.wiring for x in inputs)
+        # An earlier result that a call only overwrites is not held for a rerun: it would chain the graphs of all calls.
+        wired = {x.index for inputs, _ in recording.wiring for x in inputs if x.source == "arrays"}
+        read = wired | recording.assumed | set(self._leaves)
+        self.held = [i for i in range(len(arrays)) if facts["used"][i] or i in read]
+        self.layouts = [
+            (
+                isinstance(x, Variable) and x.requires_grad,
+                isinstance(x, Variable),
+                raw(x).shape,
+                raw(x).dtype,
+                backend.get_device_from_array(raw(x)),
+            )
+            for x in arrays
+        ]
+
+    def _guard_floats(self, earlier: Recording) -> None:
+        """A float that a kernel takes is found by its value, so one that could be mistaken must keep its place."""
+        recording, arithmetic = self.recording, self.recording.arithmetic
+        self.steps = None
+        if not recording.inputs:
+            return
+        noted, first = len(arithmetic.steps), {}
+        for index, pair in enumerate(zip(recording.doubles, earlier.doubles)):
+            is_float = isinstance(arithmetic.values[index], float | numpy.floating)
+            is_input = index in recording.inputs or index >= len(recording.state.floats)
+            if is_float and is_input and recording.recorder.has_attribute(pair[0]):
+                if pair[0] == pair[1]:
+                    arithmetic.pin(index)
+                elif first.setdefault(pair, index) != index:
+                    arithmetic.tie(index, first[pair])
+        self.steps = list(arithmetic.steps)
+        del arithmetic.steps[noted:], arithmetic.values[len(recording.state.floats) + noted :]
+
+    def _guard_contents(self, earlier: Recording, facts: dict[str, Any]) -> None:
+        """NumPy can read an array unseen, as in ``table[labels]``, so none is trusted until it has varied."""
+        recording = self.recording
+        suspects = {i for i in recording.exposed if facts["has_constants"] or not facts["used"][i]}
+        same = {i for i, contents in recording.contents.items() if earlier.contents[i] == contents}
+        large = (
+            i for i in suspects - recording.contents.keys() if isinstance(raw(recording.state.arrays[i]), numpy.ndarray)
+        )
+        if not recording.assumed <= same or (facts["has_constants"] and not all(facts["used"][i] for i in large)):
+            self.problem = HIDDEN_SOURCE
+        self.unvaried = [(i, recording.contents[i]) for i in sorted(suspects & same | recording.assumed & same)]
+
+    def varied(self, state: _core.State) -> set[int]:
+        """Which of the arrays that have never varied do so now."""
+        arrays = state.arrays
+        return {i for i, contents in self.unvaried if raw(arrays[i]).tobytes() != contents}
+
+    def obstacle(self, state: _core.State) -> str:
+        """Why this call's gradients cannot be replayed, if they cannot."""
+        if self._leaves and not _core.are_leaves(state, self._leaves):
+            return "a backward pass in it goes on behind its inputs"
+        for index in self._cleared:
+            if (variable := state.arrays[index])._graph_.stored_grad(variable) is not None:
+                return "it reads a gradient that an earlier call has left"
+        return ""
+
+    def start(self, state: _core.State, numbers: list[Any], extras: list[Any]) -> _core.Run:
+        return self.replayer.start(state, extras, _numbers.as_doubles(numbers) if numbers else numbers)
+
+    def replay(self, state: _core.State, numbers: list[Any]) -> Any:
         self.replays += 1
-        arrays = call.arrays
-        inputs = [arrays[i] for i in self.inputs]
-        drawn = [draw_key(device) for device in self.key_devices]
-        others = [raw(arrays[i]) for i in self.others] + drawn if self.others else drawn
-        outputs = _replay(inputs, others, self, Rerun(self, call, inputs, drawn) if self.is_differentiable else None)
+        recording = self.recording
+        extras = recording.extras and [numbers[x] if type(x) is int else draw_key(x) for x in recording.extras]
+        if self._is_simple:
+            doubles = numbers and _numbers.as_doubles(numbers)
+            return self.replayer.step(state, extras, doubles, self._stores, *self._forms[0])
+        run = self.start(state, numbers, extras)
+        if self._stores:
+            run.store_gradients(state, self._stores)
 
-        result, attributes, calls = self.effects
-        if type(result) is Ref and result.source == "outputs" and not (result.bare or attributes or calls):
-            return outputs[result.index]
-
-        def fill(item: Any) -> Any:
-            if type(item) is not Ref:
-                return item
-            value = (outputs if item.source == "outputs" else getattr(call, item.source))[item.index]
-            return raw(value) if item.bare else value
-
-        for index, name, value in attributes:
-            vars(call.links[index])[name] = map_leaves(fill, value)
+        outputs: list[Any] = [None] * len(recording.forms)
+        for form in self._forms:
+            outputs[form[0]] = run.output(*form)
+        values = Values(arrays=state.arrays, objects=state.objects, numbers=numbers, outputs=outputs)
+        if self._segments:
+            self._attach(run, values, extras)
+        result, writes, _, calls = recording.effects
+        fill = values.fill
+        for index, place, value in writes:
+            _places.put(values["objects"][index], place, fill(value))
+        for index, gradient in self._adds:
+            add_gradient(values["arrays"][index], fill(gradient))
         for callee, args, kwargs in calls:
-            callee(*map_leaves(fill, args), **map_leaves(fill, kwargs))
-        return map_leaves(fill, result)
+            callee(*fill(args), **fill(kwargs))
+        return fill(result)
 
-
-class Rerun:
-    """What it takes to run a replayed call again in Python, for a backward pass that must itself be differentiable."""
-
-    __slots__ = ("attributes", "call", "drawn", "inputs", "program", "settings")
-
-    def __init__(self, program: Program, call: Call, inputs: list[Any], drawn: list[Any]) -> None:
-        self.program, self.inputs, self.drawn = program, inputs, drawn
-        self.call = call[:4], call.links
-        self.settings = {"train": config.train, **vars(config)}
-        # An earlier result that this call only overwrites is not held: it would chain the graphs of all the calls.
-        self.attributes = []
-        for index, name, _ in program.effects.attributes:
-            self.attributes.append((index, name, map_leaves(self._if_read, vars(call.links[index]).get(name))))
-
-    def _if_read(self, value: Any) -> Any:
-        return as_array(value) if isinstance(value, Variable) and all(value is not x for x in self.inputs) else value
-
-    def __call__(self, gys: list[Any]) -> list[Any]:
-        return [raw(gx) for gx in self.gradients(gys)]
-
-    def gradients(self, gys: Sequence[Any]) -> list[Any]:
-        """The gradient for each of the program's externals."""
-        outputs = self._outputs()
-        inputs: list[Any] = [None] * len(self.program.facts["used"])
-        for index, value in zip(self.program.inputs, self.inputs):
-            inputs[index] = value
-        return differentiate(outputs, gys, inputs, True)
-
-    def _outputs(self) -> list[Any]:
-        (method, link, args, kwargs), links = self.call
-        effects, log = self.program.effects, _Log()
-        with self._as_it_was(log):
-            result = method(link, *args, **kwargs)
-            values = [result, [vars(links[index])[name] for index, name, _ in effects.attributes], log.calls]
-        patterns = [effects.result, [value for *_, value in effects.attributes], [c[1:] for c in effects.calls]]
-        outputs = [None] * len(self.program.facts["differentiable"])
-        for pattern, value in zip(leaves(patterns), leaves(values), strict=True):
-            if type(pattern) is Ref and pattern.source == "outputs":
-                outputs[pattern.index] = value
-        return outputs
-
-    @contextlib.contextmanager
-    def _as_it_was(self, log: "_Log") -> Iterator[None]:
-        """Restores the settings, the attributes and the noise of the call, then undoes what the method did."""
-        links = self.call[1]
-        with contextlib.ExitStack() as stack:
-            for name, value in (self.settings | {"enable_backprop": True, "in_recomputing": True}).items():
-                stack.enter_context(using_config(name, value))
-            stack.enter_context(chainerx.force_backprop_mode())
-            stack.enter_context(log)
-            for index, name, value in self.attributes:
-                stack.callback(vars(links[index]).__setitem__, name, vars(links[index]).get(name))
-                vars(links[index])[name] = value
-            for index, value in zip(self.program.inputs, self.inputs):
-                if self.program.facts["written"][index]:
-                    stack.callback(backend.copyto, as_array(value), as_array(value).copy())
-            drawn = iter(self.drawn)
-            stack.callback(setattr, keys, "source", keys.source)
-            keys.source = lambda device: next(drawn)
-            stack.callback(setattr, recordings, "current", recordings.current)
-            recordings.current = log
-            yield
-
-
-class _Log(reporter.Reporter):
-    """Takes the place of a recording during a rerun: it lists reports and static code, and carries out neither."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[tuple[Any, Any]] = []
-
-    def report(self, values: Any, observer: object = None) -> None:
-        self.calls.append(((values, observer), {}))
-
-    def run_static_code(self, name: str, function: Any, args: Any, kwargs: Any) -> None:
-        self.calls.append((args, kwargs))
-
-    def fail(self, problem: str) -> None:
-        pass
+    def _attach(self, run: _core.Run, values: Values, extras: list[Any]) -> None:
+        values["hidden"] = [None] * len(self.recording.hidden)
+        runs, rerun, forms = [run], Rerun(self, values, extras), self.recording.forms
+        with contextlib.nullcontext() if self.settings["enable_backprop"] else force_backprop_mode():
+            for index, (inputs, outputs, sources) in enumerate(self._segments):
+                made = _attach([values[x.source][x.index] for x in inputs], runs, index, sources, rerun)
+                for y, variable in zip(outputs, made):
+                    is_bare = y.source == "outputs" and forms[y.index][1] is None
+                    values[y.source][y.index] = raw(variable) if is_bare else variable
+        runs.clear()

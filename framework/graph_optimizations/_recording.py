@@ -1,29 +1,38 @@
-"""Runs a static method as written, while noting all that it does."""
+"""Runs a static function as written, while noting its kernels too, and judges whether that can be replayed."""
 
 import contextlib
-import operator
+import gc
+import pickle
+import random
+import weakref
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
 
 import chainerx
-from chainer import backend, reporter, variable
+from chainer import backend, reporter
 from chainer.builtin import BuiltinNode
-from chainer.configuration import config
 from chainer.function_hook import FunctionHook, hook_state
-from chainer.graph_optimizations._program import Call, Effects, Program, Ref, differentiate, raw
-from chainer.graph_optimizations._watch import Watched, on_array_access, plain, random_state, recordings, watched
+from chainer.graph_optimizations import _places
+from chainer.graph_optimizations._disguise import Disguise
+from chainer.graph_optimizations._gradients import GradientLog, heard_by
+from chainer.graph_optimizations._numbers import Arithmetic, Number, as_doubles, unwrapped
+from chainer.graph_optimizations._observation import HOLDERS, Call, Observation
+from chainer.graph_optimizations._places import Ref
+from chainer.graph_optimizations._scope import Scope
+from chainer.graph_optimizations._segments import Subgraph, is_core, raw, vertex_of
+from chainer.graph_optimizations._watch import plain, random_state, recordings
 from chainer.link import Link
 from chainer.variable import Variable, as_array
-from chainerx import _core, is_float
-from chainerx._host import fresh_key, keys
+from chainerx import _core
+from chainerx._host import fresh_key
 from chainerx._nesting import leaves, map_leaves
 
-HIDDEN_SOURCE = "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
-_MOST_COMPARED = 1 << 18  # Bytes, before each replay.
-_MISSING = object()
-_HOLDERS: tuple[type, ...] = (Variable, *backend.get_array_types())
+RANDOM = "it draws random numbers outside chainer.functions"
+_MOST_COMPARED = 1 << 18  # Bytes of an array, before each replay.
+_GENERATORS = (numpy.random.Generator, numpy.random.RandomState, numpy.random.BitGenerator, random.Random)
 
 
 class _NodeSpy(FunctionHook):
@@ -31,293 +40,323 @@ class _NodeSpy(FunctionHook):
 
     def __init__(self, recording: "Recording") -> None:
         self.recording = recording
-        self.nodes: set[Any] = set()
 
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
         if recordings.current is not self.recording:
             return
-        self.nodes.add(function)
-        if not (isinstance(function, BuiltinNode) and type(function).backward is BuiltinNode.backward):
+        is_usual = isinstance(function, BuiltinNode) and type(function).backward is BuiltinNode.backward
+        if not is_usual or function._local_function_hooks or "backward" in vars(function):
             self.recording.fail(f"it applies {function.label}, a function written in Python")
-        if backend.cuda.available and any(map(self.recording.is_made_by_cupy, in_data)):
+        if backend.cuda.available and any(map(self._is_made_by_cupy, in_data)):
             self.recording.fail("it uses a CuPy array that was made outside chainer.functions")
 
-
-class _ReportSpy(reporter.Reporter):
-    def __init__(self, calls: list[Any]) -> None:
-        super().__init__()
-        self.calls = calls
-        self.outer = reporter._active.reporters[-1] if reporter._active.reporters else None
-
-    def report(self, values: Any, observer: object = None) -> None:
-        if recordings.current is not None:
-            self.calls.append((reporter.report, (dict(values), observer), {}))
-        if self.outer is not None:
-            with _unwatched():
-                self.outer.report(map_leaves(plain, values), observer)
-
-
-@contextlib.contextmanager
-def _unwatched() -> Iterator[None]:
-    recording, recordings.current = recordings.current, None
-    try:
-        yield
-    finally:
-        recordings.current = recording
-
-
-def _snapshot(value: Any) -> bytes:
-    return backend.CpuDevice().send(as_array(value)).tobytes()
-
-
-class Recording:
-    """One eager call. ``problem`` says why it cannot be replayed, if it cannot.
-
-    A draft is only for comparing with the next recording, so it has no backward pass and skips the costly checks.
-    """
-
-    def __init__(self, call: Call, describe: Callable[[], bytes], ignored: set[str], is_draft: bool) -> None:
-        self._call, self._describe, self._ignored, self._is_draft = call, describe, ignored, is_draft
-        self._recorder = _core.Recorder()
-        self._problem = ""
-        self._calls: list[Any] = []
-        self._key_devices: list[Any] = []
-        self._outputs: list[Any] = []
-
-    @property
-    def problem(self) -> str:
-        return self._problem or self._recorder.problem
-
-    def fail(self, problem: str) -> None:
-        self._problem = self._problem or problem
-        self._recorder.fail(problem)  # Spares it further work.
-
-    def is_made_by_cupy(self, array: Any) -> bool:
+    def _is_made_by_cupy(self, array: Any) -> bool:
         """CuPy's work cannot be watched as NumPy's is, so any array that may be its result is suspect."""
         if not isinstance(array, backend.cuda.ndarray) or array.size == 0:
             return False
         from chainerx.cuda._memory import CoreMemory
 
         memory = array.data.mem
-        given = (x.data.mem for x in map(raw, self._call.arrays) if isinstance(x, backend.cuda.ndarray))
+        given = (x.data.mem for x in map(raw, self.recording.state.arrays) if isinstance(x, backend.cuda.ndarray))
         return not isinstance(memory, CoreMemory) and all(memory is not other for other in given)
 
-    def run(self, description: bytes) -> Any:
-        """``description`` is what ``describe`` gives before the call."""
-        call = self._call
-        buffers = list(map(raw, call.arrays))
-        self._recorder.add_externals(buffers)
-        self._is_all_core = set(map(type, buffers)) == {chainerx.ndarray}
-        if any(link._local_link_hooks for link in call.links if link is not call.link):
+
+class _Touches:
+    """Notes only whether gradients were used."""
+
+    happened = False
+
+    def read_gradient(self, *args: object) -> None:
+        self.happened = True
+
+    set_gradient = use_node = run_pass = refuse = read_gradient
+
+
+def on_host(value: Any) -> numpy.ndarray:
+    return plain(backend.CpuDevice().send(plain(as_array(value))))
+
+
+def _generator_states(objects: list[object]) -> list[bytes]:
+    """NumPy's global generator is left out, as chainer.functions draws from it too."""
+    shared = numpy.random.rand.__self__  # type: ignore[attr-defined]
+    own = [x for x in objects if isinstance(x, _GENERATORS) and x is not shared and type(x) is not random.SystemRandom]
+    return [pickle.dumps(generator) for generator in own]
+
+
+class Recording(Observation):
+    """``problem`` says why the call cannot be replayed, if it cannot. ``doubt`` does too, but is a last resort."""
+
+    def __init__(self, scope: Scope, state: _core.State, keeps_values: bool = False) -> None:
+        self.recorder = _core.Recorder()
+        super().__init__(scope, state)
+        self.inputs = scope.inputs.get(state.outline, ())
+        self.arithmetic = Arithmetic(state.floats, self._add_computed)
+        self.extras: list[Any] = []  # Further externals: the device of a key, or the index of a computed array.
+        self.contents: dict[int, bytes] = {}  # Of the small NumPy arrays, before the call.
+        self.assumed: set[int] = set()
+        self.exposed = {i for i, x in enumerate(state.arrays) if type(x) is numpy.ndarray}
+        self.written_outside: set[int] = set()  # By static code.
+        self.nodes: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.is_stale = False  # Whether the state must be described anew.
+        self.values: dict[str, list[Any]] | None = {"extras": [], "passes": []} if keeps_values else None
+        self._touches = _Touches()
+        self._indices = {id(raw(x)): i for i, x in enumerate(state.arrays)}
+        undescribed = (x for x in state.opaque if not isinstance(x, _GENERATORS) or type(x) is random.SystemRandom)
+        self.doubt = next((f"it can reach a {type(x).__name__}, whose state cannot be seen" for x in undescribed), "")
+
+    @property
+    def problem(self) -> str:
+        return self._problem or self.recorder.problem or self.gradients.doubt
+
+    def fail(self, problem: str) -> None:
+        super().fail(problem)
+        self.recorder.fail(problem)  # Spares it further work.
+
+    def run(self, call: Call, owner: object) -> Any:
+        """``owner`` is the link whose method this is, whose own hooks have run already."""
+        state = self.state
+        variables = [x for x in (*state.arrays, *state.objects) if isinstance(x, Variable)]
+        settings = [(raw(x), x.requires_grad) for x in variables]
+        self.recorder.add_externals([raw(x) for x in state.arrays])
+        if any(isinstance(x, Link) and x._local_link_hooks and x is not owner for x in state.objects):
             self.fail("one of its links has a hook")
-        marker = None if self._is_draft else chainerx.empty((), "float32").require_grad()
-        before = [dict(vars(link)) for link in call.links]
-        ignored_count = len(self._ignored)
+        self._arguments = {id(item) for item in leaves(call[1:])}
+        for index, array in enumerate(map(raw, state.arrays)):
+            if isinstance(array, numpy.ndarray) and array.nbytes <= _MOST_COMPARED:
+                self.contents[index] = array.tobytes()
+        first_serial = vertex_of(chainerx.empty((), "float32", "native:0").require_grad()).serial  # type: ignore[union-attr]
+        generators, self._random_state = _generator_states(state.opaque), random_state()
 
-        spy = _NodeSpy(self)
-        self._random_state = random_state(not self._is_draft)
-        recordings.current, keys.source = self, self._draw_key
+        numbers = {id(state.floats[i]): Number(self.arithmetic, i) for i in reversed(self.inputs)}
+        disguise = Disguise(self.scope, state.objects, numbers)
         try:
-            with _ReportSpy(self._calls):
-                result = self._call_method(call.args, call.kwargs) if self._is_draft else self._call_watched(spy)
+            with disguise.worn():
+                args = disguise.on(call.args)
+                self._follow_floats(numbers, disguise)
+                before = self._contents()
+                self.start = self.pattern(args), [self._start_of(contents) for contents in before[: len(state.objects)]]
+                with self._listening(self._draw_key), self._spied_on(), self.gradients.level_ranks():
+                    result = _core.observe(self.recorder, lambda: call.function(*args, **call.kwargs))
+                self.effects = self._collect(result, before)
+                self.counter = self._counter(before)
         finally:
-            recordings.current, keys.source = None, fresh_key
-        self._check_randomness()
+            self.gradients.close()
+        result = disguise.off(result)
+        self.outputs = [disguise.off(y) for y in self.outputs]
 
-        written = self._written_attributes(before)
-        if len(self._ignored) > ignored_count or self._described_without(written, before) != description:
-            self.fail("it changes a container or a parameter's shape in place")
-        if any(map(operator.is_not, map(raw, call.arrays), buffers)):
+        self._check_randomness()
+        if _generator_states(state.opaque) != generators:
+            self.fail(RANDOM)
+        if any(raw(x) is not array or x.requires_grad != flag for x, (array, flag) in zip(variables, settings)):
             self.fail("it gives a Variable another array")
-        self.effects = Effects(
-            self._pattern(result),
-            [(index, name, self._pattern(vars(call.links[index])[name])) for index, name in written],
-            [(callee, self._pattern(args), self._pattern(kwargs)) for callee, args, kwargs in self._calls],
-        )
-        self._finish(spy.nodes, marker)
+        if self._touches.happened and self.gradients.has_changes:
+            self.fail("both it and its static code use gradients")
+        if not self.problem:
+            self._record_backward(first_serial)
         return result
 
-    def _call_method(self, args: Any, kwargs: Any) -> Any:
-        return _core.observe(self._recorder, lambda: self._call.method(self._call.link, *args, **kwargs))
+    def forget(self) -> None:
+        """Lets go of the call's arrays and graph."""
+        self.recorder.forget_arrays()
+        self._problem = self.problem
+        self.values, self.gradients = None, GradientLog((), self.fail)
+        self.outputs, self.segments, self._calls, self._refs, self._built = [], [], [], {}, {}
+        del self.state
 
-    def _call_watched(self, spy: _NodeSpy) -> Any:
-        """Watches the functions that the method applies, and the NumPy arrays that it can reach."""
-        arguments = self._call[2:4]
-        if any(type(item) is numpy.ndarray for item in leaves(arguments)):
-            arguments = map_leaves(watched, arguments)
-        attributes = [vars(link) for link in self._call.links]
-        for own in attributes:
-            own.update({name: watched(value) for name, value in own.items() if type(value) is numpy.ndarray})
-        variable.array_watchers.append(on_array_access)
+    def _start_of(self, contents: _places.Contents) -> _places.Contents:
+        problem = self._problem
+        patterns = {place: self.pattern(value) for place, value in contents.items()}
+        assert problem == self._problem, self._problem
+        return patterns
+
+    def _counter(self, before: list[_places.Contents]) -> str:
+        """How the call has changed the state's description, if it has in a way that tends to go on."""
+        for index, place, value in self.effects.writes:
+            old, owner = before[index].get(place), self.state.objects[index]
+            if place == _places.ITEMS and len(old) < len(value.items):  # type: ignore[arg-type]
+                return "it makes a container longer in every call"
+            if place == _places.ITEMS and any(type(a) is int and a != b for a, b in zip(old, value.items)):  # type: ignore[arg-type]
+                return "it changes a number in a container in every call"
+            if isinstance(old, int | str) and type(value) is type(old) and value != old:
+                return f"it changes the attribute {place.name!r} of {type(owner).__name__} in every call"
+        return ""
+
+    def _follow_floats(self, numbers: dict[int, Number], disguise: Disguise) -> None:
+        for index, value in enumerate(self.state.floats):
+            if id(value) not in numbers:
+                continue
+            if id(value) not in disguise.replaced:
+                self.arithmetic.pin(index)
+            elif numbers[id(value)].index != index:
+                self.arithmetic.tie(index, numbers[id(value)].index)
+
+    @contextlib.contextmanager
+    def _spied_on(self) -> Iterator[None]:
+        spy = _NodeSpy(self)
+        on_cupy = any(isinstance(raw(x), backend.cuda.ndarray) for x in self.state.arrays)
         hook_state.python_only.append(spy)
         try:
-            # Built-in functions matter only for the Python graph and for CuPy's arrays.
-            with contextlib.nullcontext() if self._is_all_core else spy:
-                result = self._call_method(*arguments)
+            with spy if on_cupy else contextlib.nullcontext():
+                yield
         finally:
             hook_state.python_only.pop()
-            variable.array_watchers.pop()
-            for own in attributes:
-                own.update({name: plain(value) for name, value in own.items() if type(value) is Watched})
-        return map_leaves(plain, result) if any(type(item) is Watched for item in leaves(result)) else result
+
+    def assume(self, array: object) -> bool:
+        index = self._indices.get(id(array), -1)
+        if index not in self.contents or self.state.arrays[index] is not array or id(array) in self._arguments:
+            return False
+        self.assumed.add(index)
+        return True
+
+    def note_access(self, array: object) -> None:
+        # A result may have come from any of them.
+        self.exposed.update([self._indices[id(array)]] if id(array) in self._indices else range(len(self.state.arrays)))
 
     def _check_randomness(self) -> None:
-        if random_state(not self._is_draft) != self._random_state:
-            self.fail("it draws random numbers outside chainer.functions")
+        if random_state() != self._random_state:
+            self.fail(RANDOM)
+
+    def _add_extra(self, source: object, array: Any) -> None:
+        self.extras.append(source)
+        self.recorder.add_externals([array])
+        if self.values is not None:
+            self.values["extras"].append(array)
+
+    _add_computed = _add_extra
 
     def _draw_key(self, device: chainerx.Device) -> chainerx.ndarray:
         self._check_randomness()
         key = fresh_key(device)
-        self._random_state = random_state(not self._is_draft)
-        self._key_devices.append(device)
-        self._recorder.add_externals([key])
+        self._random_state = random_state()
+        self._add_extra(device, key)
         return key
 
+    def _outside(self, function: Callable[[], Any]) -> Any:
+        recordings.current = None
+        try:
+            with heard_by(self._touches):
+                return _core.observe(None, function)
+        finally:
+            recordings.current = self
+
+    def report(self, values: dict[str, Any], observer: object, outer: reporter.Reporter | None) -> None:
+        if recordings.current is self:
+            super().report(values, observer, outer)
+        if outer is not None and recordings.current is self:
+            touched = self._touches.happened
+            self._outside(lambda: outer.report(map_leaves(unwrapped, values), observer))
+            self._touches.happened = touched
+        elif outer is not None:
+            outer.report(values, observer)
+
     def run_static_code(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        self._calls.append((function, args, kwargs))
-        args, kwargs = map_leaves(plain, (args, kwargs))
-        arrays = [item for item in leaves((args, kwargs)) if isinstance(item, _HOLDERS)]
-        before = [dict(vars(link)) for link in self._call.links]
+        super().run_static_code(name, function, args, kwargs)
+        given = [item for item in leaves((args, kwargs)) if isinstance(item, HOLDERS) and raw(item) is not None]
+        args, kwargs = (
+            map_leaves(unwrapped, x) if any(unwrapped(v) is not v for v in leaves(x)) else x for x in (args, kwargs)
+        )
+        before = self._contents()
+
+        def sums() -> list[int]:
+            return [zlib.crc32(on_host(x).tobytes()) for x in (*self.state.arrays, *given)]
 
         def run() -> Any:
-            values = list(map(_snapshot, arrays))
-            result = function(*args, **kwargs)
-            if result is not None or list(map(_snapshot, arrays)) != values:
+            old, result = sums(), function(*args, **kwargs)
+            changed = {i for i, (a, b) in enumerate(zip(old, sums())) if a != b}
+            self.written_outside |= changed
+            if result is not None or max(changed, default=-1) >= len(self.state.arrays):
                 self.fail(f"its static code {name} returns a value or writes to an argument")
             return result
 
         self._check_randomness()
-        with _unwatched():
-            result = _core.observe(None, run)
-        self._random_state = random_state(not self._is_draft)
-        # What static code keeps, such as a count, changes in every call and has no part in the program.
-        for link, old in zip(self._call.links, before):
-            self._ignored.update(key for key, value in vars(link).items() if old.get(key, _MISSING) is not value)
+        result = self._outside(run)
+        self._random_state = random_state()
+        self._ignore_changes(name, before)
         return result
 
-    def _written_attributes(self, before: list[dict[str, Any]]) -> list[tuple[int, str]]:
-        written = []
-        for index, (link, old) in enumerate(zip(self._call.links, before)):
-            if len(old) == len(vars(link)) and all(map(operator.is_, old.values(), vars(link).values())):
-                continue
-            if old.keys() - vars(link).keys():
-                self.fail("it deletes an attribute")
-            for name, value in vars(link).items():
-                if old.get(name, _MISSING) is value or name in self._ignored or name == "schedule_manager":
-                    continue
-                written.append((index, name))
-                if isinstance(old.get(name), int | float) and isinstance(value, int | float) and old[name] != value:
-                    self.fail(f"it changes the attribute {name!r} of {type(link).__name__}")
-        return written
+    def _ignore_changes(self, name: str, before: list[_places.Contents]) -> None:
+        """What static code keeps, such as a count, changes in every call and has no part in the program."""
+        for owner, old, new in zip(self.state.objects, before, self._contents()):
+            for place, _ in _places.changes(old, new):
+                holders = [p.name for contents in before for p, value in contents.items() if value is owner]
+                names = set(holders if place == _places.ITEMS else [place.name])
+                if not names or names & self.scope.mentioned or "cell_contents" in names:
+                    self.fail(f"its static code {name} changes something that it uses")
+                else:
+                    self.scope.ignored.update(names)
+                    self.is_stale = True
 
-    def _described_without(self, written: list[tuple[int, str]], before: list[dict[str, Any]]) -> bytes:
-        if not written:
-            return self._describe()
-        after = [dict(vars(link)) for link in self._call.links]
-        for index, name in written:
-            own = vars(self._call.links[index])
-            own[name] = before[index].get(name, _MISSING)
-            if own[name] is _MISSING:
-                del own[name]
-        try:
-            return self._describe()
-        finally:
-            for link, own in zip(self._call.links, after):
-                vars(link).update(own)
-
-    def _pattern(self, value: Any) -> Any:
-        return map_leaves(self._reference, value)
-
-    def _reference(self, item: Any) -> Any:
-        item = plain(item)
-        if isinstance(item, (Link, *_HOLDERS)):
-            for source, values in (
-                ("links", self._call.links),
-                ("arrays", self._call.arrays),
-                ("outputs", self._outputs),
-            ):
-                for index, value in enumerate(values):
-                    if value is item:
-                        return Ref(source, index, source == "outputs" and not isinstance(item, Variable))
-        if isinstance(item, _HOLDERS) and raw(item) is not None:
-            if isinstance(item, Variable):
-                item._data[0] = plain(item._stored_array_)
-            self._outputs.append(item)
-            return self._reference(item)
-        if isinstance(item, Variable) or not (item is None or numpy.isscalar(item) or _is_reachable(item, self._call)):
-            self.fail(f"it returns or keeps a {type(item).__name__}, which may hold its results")
-        return item
-
-    def _finish(self, nodes: set[Any], marker: chainerx.ndarray | None) -> None:
-        """Records the backward pass, from a seed for every output that has a gradient."""
-        outputs, arrays = self._outputs, self._call.arrays
-        kinds = {type(raw(y)) is chainerx.ndarray for y in outputs}
-        self.on_core = True in kinds
-        if len(kinds) != 1:
-            self.fail("its results are not arrays of one kind")
-        elif any(raw(y).dtype not in chainerx.all_dtypes for y in outputs):
-            self.fail("it returns an array of a dtype that the core lacks")
-        elif marker is not None and self._reaches_outside(nodes, marker):
+    def _record_backward(self, first_serial: int) -> None:
+        outputs = self.outputs
+        if any(raw(y).dtype not in (*chainerx.all_dtypes, chainerx.bfloat16) for y in outputs):
+            return self.fail("it returns an array of a dtype that the core lacks")
+        graph = self._divide()
+        places = {vertex: Ref("outputs", i) for i, y in enumerate(outputs) if (vertex := vertex_of(y)) is not None}
+        places |= {vertex: Ref("arrays", i) for vertex, i in self.gradients.edge.items()}
+        if any(self._reaches_outside(each, places, first_serial) for each in (graph, *self.gradients.graphs)):
             self.fail("it uses a Variable that is neither an argument nor an attribute of its links")
-        if not self.problem:
-            self._recorder.end_forward(list(map(raw, outputs)))
-        if not (self.problem or self._is_draft):
-            seeds = [_seed_for(y) for y in outputs]
-            for seed in seeds:
-                self._recorder.add_seed(seed)
-            gradients = _core.observe(self._recorder, lambda: differentiate(outputs, seeds, arrays, False))
-            self._recorder.end_backward([raw(gx) for gx in gradients] + [None] * len(self._key_devices))
-        self._recorder.forget_arrays()
-        self._outputs = self._calls = []
-        del self._call, self._describe
+        devices = {
+            backend.get_device_from_array(raw(outputs[places[y].index]))
+            for s in self.segments
+            for y in s.outputs
+            if y in places
+        }
+        if len(devices) > 1:
+            self.fail("its results are not arrays of one kind")
+        if self.segments and any(v in self.gradients.freed for inputs in graph.inputs.values() for v in inputs):
+            self.fail("it goes on from results whose graph it has freed")
+        self.recorder.end_forward([raw(y) for y in outputs])
+        if self.problem:
+            return None
 
-    def _reaches_outside(self, nodes: set[Any], marker: chainerx.ndarray) -> bool:
-        arrays = self._call.arrays
-        if self.on_core:
-            inputs = [raw(x) for x in arrays if type(raw(x)) is chainerx.ndarray]
-            return _core.reaches_older([raw(y) for y in self._outputs], inputs, marker)
-        given = {x._node for x in arrays if isinstance(x, Variable)}
-        for node in (node for function in nodes for node in function.inputs or ()):
-            if node in given or not node.requires_grad or node.creator_node in nodes:
-                continue
-            # A leaf that the method made itself, such as a first state, is gone by now.
-            if node.creator_node is not None or node.get_variable_or_none() is not None:
-                return True
-        return False
+        self.forms = [
+            (type(raw(y)) is chainerx.ndarray, y.requires_grad if isinstance(y, Variable) else None) for y in outputs
+        ]
+        self.device = devices.pop() if devices else None
+        self.wiring = []
+        self.hidden: list[tuple[Any, Any]] = []
+        for segment in self.segments:
+            for vertex in segment.outputs:
+                if vertex not in places:
+                    places[vertex] = Ref("hidden", len(self.hidden))
+                    self.hidden.append((vertex.shape, vertex.dtype))
+            self.wiring.append(([places[x] for x in segment.inputs], [places[y] for y in segment.outputs]))
+            seeds = segment.seeds(self.device)
+            for seed in seeds:
+                self.recorder.add_seed(seed)
+            gradients = _core.observe(self.recorder, lambda s=segment, seeds=seeds: s.gradients(seeds, False))
+            self.recorder.end_backward([raw(gx) for gx in gradients])
+            if self.values is not None:
+                self.values["passes"].append((seeds, gradients))
+        return None
+
+    def _reaches_outside(self, graph: Subgraph, places: dict[Any, Ref], first_serial: int) -> bool:
+        inner = [vertex for vertex in graph.creators if vertex not in places]
+        if any(is_core(vertex) and vertex.serial < first_serial for vertex in inner):
+            return True
+        # The Python graph has no ages. A node from outside is in the next recording too, and a leaf outlives the call.
+        self.nodes.update(node for node in graph.inputs if not isinstance(node, _core.GraphNode))
+        ends = [vertex for vertex in graph.ends if vertex not in places and not is_core(vertex)]
+        kept = [item for _, *arguments in self._calls for item in leaves(arguments)]
+
+        def any_alive() -> bool:
+            alive = (vertex.get_variable_or_none() for vertex in ends)
+            return any(x is not None and all(x is not item for item in kept) for x in alive)
+
+        return any_alive() and (gc.collect(), any_alive())[1]
+
+    @property
+    def doubles(self) -> list[float]:
+        return as_doubles(self.arithmetic.values) if self.inputs else []
 
     def disagreement(self, other: "Recording") -> str:
-        if self.effects != other.effects or self._key_devices != other._key_devices:
+        """Why two recordings of a kind cannot be of one program. If they can, this one learns where its floats go."""
+        if not self.arithmetic.agrees_with(other.arithmetic.steps):
+            return "it branches on a float that changes, or reads it outside chainer.functions"
+        if problem := self.recorder.reconcile(other.recorder, self.doubles, other.doubles):
+            return problem
+        if any(getattr(self, name) != getattr(other, name) for name in ("effects", "extras", "forms", "wiring")):
             return "what it returns, reports or keeps differs from call to call"
-        return self._recorder.disagreement(other._recorder)
-
-    def compile(self, call: Call) -> Program | str:
-        """The program, or the reason why there is none."""
-        program = Program(self._recorder.compile(), self.effects, self._key_devices, call, self.on_core)
-        if not program.inputs:
-            return "its results depend on none of its inputs or parameters"
-        if not program.facts["has_constants"]:
-            return program
-        # A watcher does not see numpy.asarray, which may have turned an array that no kernel reads into a constant.
-        arguments = {id(item) for item in leaves(call[2:4])}
-        unread = {i: x for i, x in enumerate(call.arrays) if not program.facts["used"][i]}
-        attributes = {i: x for i, x in unread.items() if type(x) is numpy.ndarray}
-        size = sum(x.nbytes for x in attributes.values())
-        if size > _MOST_COMPARED or any(id(x) in arguments for x in unread.values()):
-            return HIDDEN_SOURCE
-        program.assumed = [(i, x.tobytes()) for i, x in attributes.items()]
-        return program
-
-
-def _is_reachable(item: Any, call: Call) -> bool:
-    return any(item is other for other in leaves(call[2:4]))
-
-
-def _seed_for(output: Any) -> Any:
-    array = raw(output)
-    if type(array) is chainerx.ndarray:
-        return chainerx.zeros_like(array, array.device) if array.is_backprop_required() else None
-    in_graph = isinstance(output, Variable) and output.requires_grad and output.creator_node is not None
-    if not (in_graph and is_float(array.dtype) and config.enable_backprop):
-        return None
-    with output.device.create_context():
-        return output.xp.zeros(array.shape, array.dtype)
+        if not self.nodes.isdisjoint(other.nodes):
+            return "it uses a Variable that is neither an argument nor an attribute of its links"
+        return ""

@@ -2,6 +2,7 @@
 
 import ctypes
 import random
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy
 
 from chainer.backends import cuda
-from chainerx._nesting import map_leaves
+from chainer.graph_optimizations._scope import is_ours
+from chainerx._nesting import leaves, map_leaves
 
 
 class _Recordings(threading.local):
@@ -19,7 +21,15 @@ class _Recordings(threading.local):
 recordings = _Recordings()
 
 
-def _alarm() -> None:
+def is_called_by_us() -> bool:
+    """Whether the framework itself, and not the user's code, has asked a Variable or a stand-in for something."""
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__") == "chainer.variable" and frame.f_back is not None:
+        frame = frame.f_back
+    return is_ours(frame.f_globals.get("__name__"))
+
+
+def alarm() -> None:
     if recordings.current is not None:
         recordings.current.fail("it uses the values of an input, a parameter or a result outside chainer.functions")
 
@@ -31,25 +41,27 @@ class Watched(numpy.ndarray):
 
     def __array_finalize__(self, source: Any) -> None:
         if isinstance(source, Watched) and self.size and not numpy.may_share_memory(plain(self), plain(source)):
-            _alarm()
+            alarm()
 
     def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        _alarm()
+        alarm()
         return getattr(ufunc, method)(*map_leaves(plain, inputs), **map_leaves(plain, kwargs))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function not in _LAYOUT_ONLY:
-            _alarm()
+        if function not in _LAYOUT_ONLY or any(type(item) is Watched for item in leaves((args[1:], kwargs))):
+            alarm()
         return function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
 
     def __getitem__(self, key: Any) -> Any:
         item = super().__getitem__(key)
         if not isinstance(item, numpy.ndarray):
-            _alarm()
+            alarm()
         return item
 
 
-_LAYOUT_ONLY = {numpy.empty_like, numpy.zeros_like, numpy.ones_like, numpy.shape, numpy.ndim, numpy.size}
+_LAYOUT_ONLY = {
+    numpy.empty_like, numpy.zeros_like, numpy.ones_like, numpy.full_like, numpy.shape, numpy.ndim, numpy.size,
+}  # fmt: skip
 _READERS = """
     __bool__ __complex__ __contains__ __float__ __format__ __index__ __int__ __reduce_ex__ __repr__ __setitem__ __str__
     argmax argmin argpartition argsort choose dot fill item nonzero partition put searchsorted sort take tobytes tofile
@@ -59,7 +71,7 @@ _READERS = """
 
 def _alarmed(name: str) -> Callable[..., Any]:
     def method(self: Watched, *args: Any, **kwargs: Any) -> Any:
-        _alarm()
+        alarm()
         return getattr(plain(self), name)(*args, **kwargs)
 
     return method
@@ -90,13 +102,15 @@ def on_array_access(array: Any) -> Any:
     if recordings.current is None:
         return array
     if isinstance(array, cuda.ndarray):
-        _alarm()
+        alarm()
+    if not is_called_by_us():
+        recordings.current.note_access(array)
     return watched(array)
 
 
-def random_state(pythons_too: bool) -> tuple[Any, Any]:
-    """Something that changes when NumPy's global generator runs, or if asked, Python's, which is slower to read."""
-    pythons = random.getstate() if pythons_too else None
+def random_state() -> tuple[Any, Any]:
+    """Something that changes when NumPy's global generator runs, or Python's."""
+    pythons = random.getstate()
     generator = numpy.random.get_bit_generator()  # type: ignore[attr-defined]
     if type(generator) is not numpy.random.MT19937:
         return str(generator.state), pythons

@@ -1,19 +1,30 @@
 """The ``static_graph`` decorator."""
 
 import functools
+import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast, overload
 
 from chainer.configuration import config
-from chainer.graph_optimizations._manager import ScheduleManager
-from chainer.graph_optimizations._watch import recordings
+from chainer.graph_optimizations.schedule_manager import ScheduleManager
 from chainer.link import Link
-from chainerx import _core
 
 __all__ = ["ScheduleManager", "static_graph"]
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
+
+@overload
+def static_graph(method: _Function, /, **options: int) -> _Function: ...
+@overload
 def static_graph(
+    *,
+    force_test_define_by_run: bool = False,
+    minimize_cache_size: bool = True,
+    verbosity_level: int = 0,
+    enable_double_backprop: bool = False,
+) -> Callable[[_Function], _Function]: ...
+def static_graph(  # type: ignore[misc]
     method: Callable[..., Any] | None = None,
     /,
     *,
@@ -22,31 +33,44 @@ def static_graph(
     verbosity_level: int = 0,
     enable_double_backprop: bool = False,
 ) -> Any:
-    """Makes a method of a link record its work, and from the third call of a kind on replay it in C++.
+    """Makes a method or a function record its work, and from the third call of a kind on replay it in C++.
 
-    The outputs, gradients and state are those of the plain method. Where a recording cannot promise that, a warning
-    gives the reason and the method runs as written. ``print(link.schedule_manager)`` shows what has happened.
+    The outputs, gradients and state are those of the plain one. Where a recording cannot promise that, a warning gives
+    the reason and it runs as written. ``schedule_manager``, an attribute of the method's link or of the function, shows
+    what has happened.
 
     ``force_test_define_by_run`` leaves test mode unrecorded. ``minimize_cache_size`` keeps 16 programs and not 256.
     A ``verbosity_level`` above 0 prints a line for each new program. Double backprop works whatever
     ``enable_double_backprop`` says.
+
+    >>> layer = L.Linear(3, 2)
+    >>> predict = chainer.static_graph(lambda x: F.relu(layer(x)))
+    >>> ys = [predict(np.ones((4, 3), np.float32)) for _ in range(5)]
+    >>> predict.schedule_manager.replays
+    3
     """
     capacity = 16 if minimize_cache_size else 256
 
-    def decorate(method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def call(link: Link, *args: Any, **kwargs: Any) -> Any:
-            try:
-                manager = vars(link)["schedule_manager"]
-            except KeyError:
-                if not isinstance(link, Link):
-                    raise TypeError(f"static_graph decorates a method of a Link, not of {type(link)}") from None
-                manager = vars(link)["schedule_manager"] = ScheduleManager()
-            # Inside another recording, this method's work is simply part of that one.
-            if recordings.current is not None or _core.is_tracing() or (force_test_define_by_run and not config.train):
-                return method(link, *args, **kwargs)
-            return manager.call(method, link, args, kwargs, capacity, verbosity_level)
+    def decorate(method: _Function) -> _Function:
+        if not callable(method):
+            raise TypeError(f"static_graph decorates a function or a method of a Link, not {type(method)}")
+        own = ScheduleManager()
+        is_function = isinstance(method, types.FunctionType)
+        is_method = is_function and "." in method.__qualname__.rpartition("<locals>.")[2]
 
-        return call
+        @functools.wraps(method, updated=("__dict__",) if is_function else ())
+        def call(*args: Any, **kwargs: Any) -> Any:
+            manager, link = own, args[0] if args else None
+            if isinstance(link, Link):
+                if (manager := vars(link).get("schedule_manager")) is None:  # type: ignore[assignment]
+                    manager = vars(link).setdefault("schedule_manager", ScheduleManager())
+                if not is_method:
+                    vars(call)["schedule_manager"] = manager
+            if force_test_define_by_run and not config.train:
+                return method(*args, **kwargs)
+            return manager.call(method, link if is_method else None, args, kwargs, capacity, verbosity_level)
+
+        vars(call)["schedule_manager"] = own
+        return cast(_Function, call)
 
     return decorate if method is None else decorate(method)

@@ -23,6 +23,7 @@ def static_code(function: Callable[..., Any] | None = None, /, *, func_name: str
                 return function(*args, **kwargs)
             return recordings.current.run_static_code(func_name or function.__name__, function, args, kwargs)
 
+        vars(call)["is_static_code"] = True
         return call
 
     return decorate if function is None else decorate(function)

@@ -32,7 +32,7 @@ class Plan:
         if self._replayer is None:
             results = iter(self._interpret(inputs))
         else:
-            results = iter(self._replayer.run(self._indices, inputs + self._constants, None))
+            results = iter(self._replayer.run(self._indices, inputs + self._constants))
 
         def deliver(item: object) -> object:
             if not isinstance(item, Value):
@@ -57,9 +57,6 @@ class Plan:
         recorder.add_externals(inputs + self._constants)
         results = _core.observe(recorder, lambda: self._interpret(inputs))
         recorder.end_forward(results)
-        for _ in results:
-            recorder.add_seed(None)
-        recorder.end_backward([None] * len(self._indices))
         return None if recorder.problem else recorder.compile()
 
 

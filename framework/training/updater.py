@@ -1,12 +1,15 @@
 """Updaters make one step of training."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from chainer import backend
 from chainer.dataset import convert
+from chainer.graph_optimizations.schedule_manager import ScheduleManager
+from chainer.graph_optimizations.static_update import StaticUpdate
 from chainer.links._state import Stateful
 from chainer.serializer import AbstractSerializer, optional, serialize_number
 from chainer.training._accumulation import Accumulation
@@ -55,9 +58,12 @@ class StandardUpdater(Updater):
 
     With ``accumulate=n``, each update takes n batches, one at a time, and steps along the mean of their gradients,
     weighted by their lengths. It counts as one iteration, and reports the means of what the batches report.
+    With ``static=True``, steps are replayed as by ``chainer.static_update``.
     """
 
     _accumulate_ = 1
+    _static_ = False
+    _step_: StaticUpdate | None = None
     # What the iterator says of its last batch, for all the batches of an update.
     _is_new_epoch_ = False
     _previous_epoch_detail_: float | None = None
@@ -74,10 +80,11 @@ class StandardUpdater(Updater):
         *,
         input_device: Any = None,
         accumulate: int = 1,
+        static: bool = False,
     ) -> None:
         if operator.index(accumulate) < 1:
             raise ValueError(f"accumulate must be at least 1, not {accumulate}")
-        self._accumulate_ = accumulate
+        self._accumulate_, self._static_ = accumulate, static
         self._iterators = by_name(iterator)
         self._optimizers = by_name(optimizer)
         self._device = None if device is None else backend.get_device(device)
@@ -162,15 +169,25 @@ class StandardUpdater(Updater):
         arrays = convert._call_converter(self.converter, self._iterators["main"].next(), self.input_device)
         optimizer = self._optimizers["main"]
         loss_func = optimizer.target if self.loss_func is None else self.loss_func
-        if isinstance(arrays, dict):
-            optimizer.update(loss_func, **arrays)
-        else:
-            optimizer.update(loss_func, *(arrays if isinstance(arrays, tuple) else [arrays]))
+        step = self._static_step_(loss_func) if self._static_ else functools.partial(optimizer.update, loss_func)
+        convert.call_with(step, arrays)
         self._count_epoch_()
+
+    @property
+    def schedule_manager(self) -> ScheduleManager | None:
+        """With ``static=True`` and after the first update, what has been replayed."""
+        return None if self._step_ is None else self._step_.schedule_manager
+
+    def _static_step_(self, loss_func: Callable[..., Any]) -> StaticUpdate:
+        step = self._step_ = self._step_ or StaticUpdate(self._optimizers["main"], loss_func)
+        step.optimizer, step.lossfun = self._optimizers["main"], loss_func
+        return step
 
     def _update_from_several_batches_(self) -> None:
         iterator, optimizer = self._iterators["main"], self._optimizers["main"]
         loss_func = optimizer.target if self.loss_func is None else self.loss_func
+        if self._static_:
+            loss_func = self._static_step_(loss_func).loss
         epochs = 0
         with contextlib.closing(Accumulation(optimizer, self._accumulate_)) as accumulation:
             for i in range(self._accumulate_):

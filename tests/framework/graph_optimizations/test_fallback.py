@@ -1,5 +1,6 @@
 """What a recording cannot capture is run eagerly, after one warning that gives the reason."""
 
+import functools
 import itertools
 import random
 
@@ -64,6 +65,9 @@ CASES = {
     "parameter read": (lambda c, x: c.layer(x) * float(c.layer.W.array[0, 0]), "values"),
     "numpy noise": (lambda c, x: x + c.device.send(floats(3)), "random numbers"),
     "random branch": (lambda c, x: x * 2 if np.random.rand() < 0.999 else x * 3, "random numbers"),
+    "own generator": (lambda c, x: x * 2 if c.generator.random() < 0.999 else x * 3, "random numbers"),
+    "hidden branch": (lambda c, x: x * 2 if next(c.counter) < 5 else x * 3, "a count, whose state cannot be seen"),
+    "numpy copy": (lambda c, x: c.layer(x) + c.device.send(np.array(c.layer.b.array)), "values"),
     "python random": (python_random, "random numbers"),
     "user node": (lambda c, x: Double().apply((x,))[0], "Double"),
     "forget": (lambda c, x: F.forget(c.layer, x), "written in Python"),
@@ -94,7 +98,7 @@ def test_falls_back(name, device):
         members["hooked"] = L.Linear(3, 3).add_hook(chainer.link_hooks.WeightStandardization())
     pair = Pair(body, device, **members)
     for model in pair.models:
-        model.counter = itertools.count(1)
+        model.counter, model.generator = itertools.count(1), np.random.default_rng(0)
     assert_falls_back(pair, reason, lambda: pair.step(floats(4, 3)))
 
 
@@ -119,15 +123,17 @@ def test_numpy_work_on_an_attribute():
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_parameter_from_outside_keeps_its_gradient(device):
     outside = chainer.Parameter(chainer.get_device(device).send(floats(3)))
-    pair = Pair(lambda c, x: x * outside, device)
+    hidden = functools.cache(lambda: outside)
+    pair = Pair(lambda c, x: x * hidden(), device)
     assert_falls_back(pair, "neither an argument nor an attribute", lambda: pair.step(floats(3)))
 
 
 def test_a_buffer_from_outside():
-    buffer = chainerx.zeros(3)
+    hidden = functools.cache(lambda: chainerx.zeros(3))
+    hidden()
 
     def body(self, x):
-        buffer[...] = x.array
+        hidden()[...] = x.array
         return x * 2
 
     pair = Pair(body, "native:0")
@@ -162,14 +168,9 @@ def test_an_error_in_the_body_leaves_nothing_behind():
     pair.assert_replayed(1)
 
 
-def test_only_links_can_be_static():
-    class Plain:
-        @chainer.static_graph
-        def __call__(self, x):
-            return x
-
-    with pytest.raises(TypeError, match="method of a Link"):
-        Plain()(floats(1))
+def test_only_callables_can_be_static():
+    with pytest.raises(TypeError, match="a function or a method of a Link"):
+        chainer.static_graph(3)
 
 
 @pytest.mark.parametrize("device", DEVICES)
