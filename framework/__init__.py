@@ -13,6 +13,7 @@ from chainer._support.seed import seed
 from chainer.backend import get_array_types, get_cpu_array_types, get_device, is_arrays_compatible, using_device
 from chainer.configuration import (
     DebugMode,
+    autocast,
     config,
     get_compute_mode,
     get_dtype,

@@ -4,6 +4,7 @@ import numbers
 
 from chainer.builtin import function
 from chainer.functions._checks import require_float, require_min_ndim, require_same_dtype
+from chainer.functions._precision import require_weight_dtype
 from chainerx import _core
 from chainerx import ndarray as Array
 
@@ -17,7 +18,7 @@ def layer_normalization(x: Array, gamma: Array | None = None, beta: Array | None
     gamma and beta have the length of that axis. Either may be None, to leave out the scale or the shift.
     """
     require_float(x=x)
-    require_same_dtype(x=x, gamma=gamma, beta=beta)
+    require_weight_dtype(x, gamma=gamma, beta=beta)
     return _core.layer_norm(x, gamma, beta, -1, 1, eps, True)
 
 
@@ -28,7 +29,7 @@ def rms_normalization(x: Array, gamma: Array | None = None, eps: float = 1e-6) -
     gamma has the length of that axis, or is None for no scale.
     """
     require_float(x=x)
-    require_same_dtype(x=x, gamma=gamma)
+    require_weight_dtype(x, gamma=gamma)
     return _core.layer_norm(x, gamma, None, -1, 1, eps, False)
 
 
