@@ -47,6 +47,10 @@ target_link_libraries(chainerx INTERFACE "$<FILTER:$<TARGET_OBJECTS:core>,EXCLUD
 # The loops in kernels/simd are built once for each instruction set, and chosen at run time. The plainest is linked
 # first, so that its copy of any shared inline function is the one that is kept.
 file(GLOB SIMD_SOURCES CONFIGURE_DEPENDS ${SOURCE}/kernels/simd/*.cc)
+# GCC interleaves independent chains of operations only if asked, and these loops wait on long ones.
+set_source_files_properties(${SOURCE}/kernels/simd/elementwise.cc ${SOURCE}/kernels/simd/host_routines.cc
+  ${SOURCE}/kernels/simd/recurrent.cc
+  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 function(add_instruction_set name)
   add_library(${name} OBJECT ${SIMD_SOURCES})
   target_compile_options(${name} PRIVATE ${LOOP_OPTIMIZATION} -ffp-contract=fast -Wno-psabi ${ARGN})

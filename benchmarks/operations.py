@@ -124,6 +124,14 @@ def layers() -> Iterator[Case]:
         ("layer", normal(4096, 64), F.layer_normalization, lambda a, *p: T.layer_norm(a, [64], *p)),
     ]:
         yield Case(f"{name} normalization", [a, channels, channels], ours, theirs, backward=True)
+    wide = [normal(1024, 768), normal(768), normal(768)]
+    yield Case("wide layer normalization", wide, F.layer_normalization, lambda a, *p: T.layer_norm(a, [768], *p))
+    yield Case("RMS normalization", wide[:2], F.rms_normalization, lambda a, g: T.rms_norm(a, [768], g, 1e-6), True)
+    inputs = [normal(1, 12, 1, 64), normal(1, 4, 1000, 64), normal(1, 4, 1000, 64)]
+    theirs = lambda *a: T.scaled_dot_product_attention(*a, enable_gqa=True)  # noqa: E731
+    yield Case("attention of one query", inputs, F.scaled_dot_product_attention, theirs)
+    inputs = [*(normal(4, 8, 256, 64) for _ in range(3)), normal(4, 1, 256, 256) > -1]
+    yield Case("masked attention", inputs, F.scaled_dot_product_attention, T.scaled_dot_product_attention)
     inputs = [normal(16, 4, 48, 24) for _ in range(3)]
     yield Case("attention", inputs, F.scaled_dot_product_attention, T.scaled_dot_product_attention, backward=True)
     inputs = [normal(1, 8, 512, 64) for _ in range(3)]
@@ -160,8 +168,33 @@ def float16() -> Iterator[Case]:
     yield Case("float16 from float32", [half.astype("float32")], lambda a: a.astype("float16"), lambda a: a.half())
 
 
+def rarer() -> Iterator[Case]:
+    square, doubles = normal(1000, 1000), normal(500, 1000, dtype="float64")
+    for shape, k in [((1000, 1000), 10), ((1, 50_000), 50), ((8192, 16), 2), ((100, 1000), 300)]:
+        yield Case(f"top {k} of {shape}", [normal(*shape)], lambda a, k=k: F.topk(a, k)[0], lambda a, k=k: a.topk(k)[0])
+    yield Case("lgamma", [abs(square) * 5 + 0.1], F.lgamma, torch.lgamma)
+    yield Case("lgamma", [abs(square) * 5 + 0.1], F.lgamma, torch.lgamma, backward=True)
+    for count, n in [(10_000, 4), (512, 16), (64, 64), (8, 128), (1, 256)]:
+        matrices = normal(count, n, n) / (4 * n**0.5) + np.eye(n, dtype="float32")
+        yield Case(f"det {matrices.shape}", [matrices], F.batch_det, torch.linalg.det)
+        yield Case(f"inv {matrices.shape}", [matrices], F.batch_inv, torch.linalg.inv)
+    for name in ["sin", "erf", "log", "arctan"]:
+        yield Case(f"{name} float64", [abs(doubles)], getattr(cx, name), getattr(torch, name))
+    yield Case("gelu float64", [doubles], F.gelu, T.gelu)
+    yield Case("power float64", [abs(doubles)], lambda a: a**1.7)
+    for name in ["arctan", "arcsinh", "erfc", "expm1"]:
+        yield Case(name, [square], getattr(cx, name), getattr(torch, name))
+    yield Case("elu", [square], F.elu, T.elu, backward=True)
+    for shape in [(256, 1024), (2000, 100), (1, 65_536)]:
+        ours, theirs = lambda *z: F.fft(z)[0], lambda *z: torch.fft.fft(torch.complex(*z)).real
+        yield Case(f"fft {shape}", [normal(*shape), normal(*shape)], ours, theirs)
+    for axis in [0, 1]:
+        ours, theirs = lambda a, k, i=axis: F.take_along_axis(a, k, i), lambda a, k, i=axis: a.gather(i, k)
+        yield Case(f"take along axis {axis}", [square, rng.integers(0, 1000, (1000, 1000))], ours, theirs)
+
+
 def cases(pattern: str) -> Iterator[Case]:
-    for family in (elementwise, reductions, moves, layers, products, float16):
+    for family in (elementwise, reductions, moves, layers, products, float16, rarer):
         yield from (case for case in family() if re.search(pattern, f"{family.__name__} {case.name}"))
 
 

@@ -125,23 +125,18 @@ def rrelu(x: Any, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r
     return result[0], r if r is not None and config.train else result[1].array
 
 
-def _elu(x: Array, alpha: float) -> Array:
-    # The branch not taken must stay finite, or its zero gradient becomes NaN.
-    return cx.where(x > 0, x, alpha * cx.expm1(cx.minimum(x, 0)))
-
-
 @function("ELU", "x")
 def elu(x: Array, alpha: float = 1.0) -> Array:
     """x where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere."""
     require_float(x=x)
-    return _elu(x, alpha)
+    return cx.elu(x, alpha)
 
 
 @function("SELU", "x")
 def selu(x: Array, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805) -> Array:
     """``scale * elu(x, alpha)``. The defaults preserve a mean of 0 and a variance of 1."""
     require_float(x=x)
-    return scale * _elu(x, alpha)
+    return scale * cx.elu(x, alpha)
 
 
 @function("GELU", "x")

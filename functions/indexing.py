@@ -14,6 +14,7 @@ from chainer.variable import Variable, as_variable
 from chainerx import _core, is_float
 from chainerx import ndarray as Array
 from chainerx._dtypes import DTYPES
+from chainerx._indexing import selected_shape
 from chainerx._tracing import operation
 
 __all__ = ["as_strided", "diagonal", "get_item", "permutate", "scatter_add", "select_item", "take_along_axis", "where"]
@@ -40,7 +41,7 @@ def scatter_add(a: Array, slices: Any, b: Array) -> Array:
     key = _key(slices)
     if isinstance(key, tuple) and sum(item is not None and item is not ... for item in key) > a.ndim:
         fail(f"the index {slices} has too many axes for a of shape {a.shape}")
-    selected = a.as_grad_stopped()[key].shape
+    selected = selected_shape(a, key)
     if selected != b.shape:
         raise ValueError(f"b has shape {b.shape}, but the index selects {selected}; use broadcast_to")
     return cx.add_at_index(a, key, b.astype(a.dtype, copy=False))

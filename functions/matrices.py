@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy
-
 import chainerx as cx
 from chainer.builtin import function
 from chainer.functions._axes import integer
@@ -18,7 +16,7 @@ from chainer.functions._checks import (
 from chainer.functions._precision import narrow, widen
 from chainerx import _core
 from chainerx import ndarray as Array
-from chainerx._host import on_host
+from chainerx._host import determinants, on_host
 from chainerx._tracing import operation
 
 __all__ = ["batch_det", "batch_inv", "cholesky", "det", "eigh", "inv", "qr", "slogdet", "solve", "svd", "tril", "triu"]
@@ -49,7 +47,7 @@ def _determinant(a: Array) -> Array:
     def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
         return [(gys[0] * saved.outputs[0])[..., None, None] * cx.linalg.inv(saved.inputs[0]).swapaxes(-1, -2)]
 
-    return _core.define("det", [a], [on_host(numpy.linalg.det, a)], gradient)[0]
+    return _core.define("det", [a], [on_host(determinants, a)], gradient)[0]
 
 
 @function("Det", "a")

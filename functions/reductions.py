@@ -11,6 +11,7 @@ from chainer.functions._checks import fail, require_float, require_min_ndim, req
 from chainer.functions._precision import narrow, widen
 from chainer.variable import Variable, as_variable
 from chainerx import ndarray as Array
+from chainerx._reductions import argtopk
 
 __all__ = [
     "argmax",
@@ -145,8 +146,7 @@ def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Array,
     size = x.shape[axis]
     if not 0 <= integer("k", k) <= size:
         fail(f"k is {k}, but axis {axis} of x's shape {x.shape} has {size} elements")
-    order = size - 1 - cx.flip(cx.argsort(cx.flip(x, axis), axis), axis) if largest else cx.argsort(x, axis)
-    indices = _as_indices(order[(slice(None),) * axis + (slice(k),)], x, axis)
+    indices = _as_indices(argtopk(x.swapaxes(axis, -1), k, bool(largest)).swapaxes(axis, -1), x, axis)
     return cx.take_along_axis(x, indices, axis), indices
 
 

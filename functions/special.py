@@ -40,17 +40,25 @@ def _scipy() -> Any:
 
 
 def _hosted(
-    name: str, compute: Callable[..., Any], slope: Callable[[Array, Array], Array], x: Array, *parameters: Array
+    name: str,
+    compute: Callable[..., Any],
+    slope: Callable[[Array, Array], Array],
+    x: Array,
+    *parameters: Array,
+    wide: bool = True,
 ) -> Array:
-    """``y = compute(*parameters, x)``, whose derivative in x is ``slope(x, y)``."""
+    """``y = compute(*parameters, x)``, whose derivative in x is ``slope(x, y)``.
+
+    If ``wide``, both work in float64: some slopes are differences that nearly cancel.
+    """
     require_float(x=x)
-    wide, shape = x.astype("float64", copy=False), x.shape  # some slopes are differences that nearly cancel
+    operand, shape = x.astype("float64", copy=False) if wide else widen(x), x.shape
 
     def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
         return [cx.sum_to(gys[0] * slope(saved.inputs[0], saved.outputs[0]), shape)]
 
-    y = on_host(compute, *parameters, wide).astype(wide.dtype, copy=False)
-    return narrow(_core.define(name, [wide], [y], gradient)[0], x)
+    y = on_host(compute, *parameters, operand).astype(operand.dtype, copy=False)
+    return narrow(_core.define(name, [operand], [y], gradient)[0], x)
 
 
 @function("erf", "x", name="Erf")
@@ -118,18 +126,20 @@ def _polygamma(n: Array, x: Array) -> Array:
 
 
 def _digamma(x: Array) -> Array:
-    return _hosted("digamma", _scipy().digamma, lambda x, y: _polygamma(constant(numpy.array(1), x), x), x)
+    return _hosted(
+        "digamma", _core.host_digamma, lambda x, y: _polygamma(constant(numpy.array(1), x), x), x, wide=False
+    )
 
 
 @function("lgamma", "x", name="LGamma")
 def lgamma(x: Array) -> Array:
-    """The logarithm of the gamma function's absolute value. Needs SciPy."""
-    return _hosted("lgamma", _scipy().gammaln, lambda x, y: _digamma(x), x)
+    """The logarithm of the gamma function's absolute value. Its second derivative needs SciPy."""
+    return _hosted("lgamma", _core.host_lgamma, lambda x, y: _digamma(x), x, wide=False)
 
 
 @function("digamma", "x", name="DiGamma")
 def digamma(x: Array) -> Array:
-    """The derivative of ``lgamma``. Needs SciPy."""
+    """The derivative of ``lgamma``. Its gradient needs SciPy."""
     return _digamma(x)
 
 
@@ -157,7 +167,12 @@ def _fourier(transform: Callable[..., Any], real: Array, imag: Array) -> list[Ar
     dtype = real.dtype
 
     def compute(a: numpy.ndarray, b: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
-        z = transform(a + 1j * b)
+        # The core transforms a row in each lane of a vector, so it needs several.
+        if a.size >= 4 * a.shape[-1] and (parts := _core.host_fft(a, b, transform is numpy.fft.ifft)) is not None:
+            return parts[0].astype(dtype, copy=False), parts[1].astype(dtype, copy=False)
+        z = numpy.empty(a.shape, numpy.complex128 if a.itemsize == 8 else numpy.complex64)
+        z.real, z.imag = a, b
+        z = transform(z)
         return z.real.astype(dtype), z.imag.astype(dtype)
 
     def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:

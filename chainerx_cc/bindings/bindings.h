@@ -17,6 +17,7 @@ void BindAutograd(py::module_& m);
 void BindElementwise(py::module_& m);
 void BindTracing(py::module_& m);
 void BindRoutines(py::module_& m);
+void BindHostRoutines(py::module_& m);
 void BindSequences(py::module_& m);
 void BindVision(py::module_& m);
 

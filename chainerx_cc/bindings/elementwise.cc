@@ -63,6 +63,7 @@ void BindElementwise(py::module_& m) {
   m.def("leaky_relu", WithSetting<kLeakyRelu>, "x"_a, "slope"_a = 0.2,
         "x where it is at least zero, and slope * x elsewhere.");
   m.def("softplus", WithSetting<kSoftplus>, "x"_a, "beta"_a = 1.0, "log(1 + exp(beta * x)) / beta.");
+  m.def("elu", WithSetting<kElu>, "x"_a, "alpha"_a);
   m.def("strict_leaky_relu", WithSetting<kStrictLeakyRelu>, "x"_a, "slope"_a);
   m.def("strict_clipped_relu", WithSetting<kStrictClippedRelu>, "x"_a, "top"_a);
 

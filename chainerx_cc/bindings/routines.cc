@@ -65,6 +65,7 @@ Dtype ResultTypeOf(const py::args& arrays) {
 }  // namespace
 
 void BindRoutines(py::module_& m) {
+  BindHostRoutines(m);
   const auto axis = "axis"_a = py::none(), keepdims = "keepdims"_a = false;
   for (const auto& r : kReductions) {
     m.def(r.name, r.function, "a"_a, axis, keepdims, r.doc);
@@ -99,6 +100,7 @@ void BindRoutines(py::module_& m) {
       "Joins arrays of one shape along a new axis.");
 
   m.def("take", Take, "a"_a, "indices"_a, "axis"_a);
+  m.def("try_take_along_axis", TryTakeAlongAxis, "a"_a, "indices"_a, "axis"_a);
   m.def("add_at", AddAt, "a"_a, "indices"_a, "axis"_a, "b"_a);
   m.def("embed", Embed, "b"_a, "shape"_a, "key"_a);
   m.def("replace", Replace, "a"_a, "key"_a, "b"_a);

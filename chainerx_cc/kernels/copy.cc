@@ -1,7 +1,9 @@
 #include "kernels/copy.h"
 
+#include <bit>
 #include <cstring>
 
+#include "base/parallel.h"
 #include "kernels/iterator.h"
 
 namespace chainerx {
@@ -19,6 +21,11 @@ void RunCopy(const KernelCall& call) {
 
 void RunFill(const KernelCall& call) {
   const Array& to = call.out[0];
+  // The C library clears whole cache lines without first reading them.
+  if (to.is_contiguous() && to.size() > 0 && std::bit_cast<uint64_t>(call.attrs[0].as_double()) == 0) {
+    return ParallelFor(to.nbytes(), 8 * GrainFor(1),
+                       [&](int64_t i, int64_t end) { std::memset(to.data() + i, 0, end - i); });
+  }
   StridedIterator iterator(to, to.dtype(), to.dtype());
   iterator.AddInput(call.attrs[0]);
   iterator.Run(nullptr, 1);

@@ -104,6 +104,8 @@
   X(StrictClippedReluGrad, "strict_clipped_relu_grad", kFloats, 1, (gy, x, top), \
     x < top ? StrictReluGrad(gy, x) : T(0), nullptr) \
   X(Softplus, "softplus", kFloats, 8, (x, beta), (Relu(x * beta) + Log1p(Exp(-Absolute(x * beta)))) / beta, nullptr) \
+  X(Elu, "elu", kFloats, 8, (x, alpha), x > 0 ? x : alpha * Expm1(x), nullptr) \
+  X(EluGrad, "elu_grad", kFloats, 4, (gy, x, alpha), x > 0 ? gy : gy * alpha * Exp(x), nullptr) \
   /* Beyond this bound every gate is 0 or 1, and an infinity times its zero would be NaN. */ \
   X(Bounded, "bounded", kFloats, 1, (x), x < -800 ? T(-800) : x > 800 ? T(800) : x, nullptr) \
   X(Silu, "silu", kFloats, 4, (x), (x < -800 ? T(0) : x) * Sigmoid(x), nullptr) \

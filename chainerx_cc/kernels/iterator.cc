@@ -40,6 +40,10 @@ class StridedIterator::Walker {
         n_ -= kBlock % shape_.back();  // So that every block starts at the same place in a row.
       }
       one_row_ = index_.back() + n_ <= shape_.back();
+      if (!buffered && loop != nullptr && n_ == shape_.back() && one_row_ && shape_.size() > 1) {
+        RunRows(loop, end);
+        continue;
+      }
 
       const bool direct = IsDirect(out, one_row_);
       char* result = direct ? Address(out) : buffers_[0];
@@ -58,6 +62,24 @@ class StridedIterator::Walker {
   }
 
  private:
+  // Whole rows that need no buffer, as far as the end of the plane. Between short ones, even indexing would show.
+  void RunRows(Loop loop, int64_t end) {
+    const int down = shape_.size() - 2;
+    const int64_t rows = std::min((end - position_) / n_, shape_[down] - index_[down]);
+    char* result = Address(it_.streams_[0]);
+    const void* in[kMostInputs] = {};
+    int64_t steps[kMostInputs] = {};
+    for (int i = 1; i < it_.count_; ++i) {
+      in[i - 1] = Read(i);
+      if (it_.streams_[i].data != nullptr) steps[i - 1] = it_.streams_[i].strides[down];
+    }
+    for (int64_t row = 0; row < rows; ++row, result += it_.streams_[0].strides[down]) {
+      loop(n_, result, in);
+      for (int i = 0; i < kMostInputs; ++i) in[i] = static_cast<const char*>(in[i]) + steps[i];
+    }
+    Advance(rows * n_);
+  }
+
   static bool IsContiguous(const Stream& s, bool one_row) {
     return s.data != nullptr && s.aligned && (s.flat || (one_row && s.strides.back() == ItemSize(s.dtype)));
   }

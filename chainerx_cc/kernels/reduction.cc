@@ -111,25 +111,33 @@ void ReduceAxis(Reduction op, const Array& x, AroundAxis axis, T* out) {
   }
 }
 
+// An array's axes, with neighbours of the same kind joined and those of length one left out.
+struct Groups {
+  Groups(const Array& x, List<Scalar> axes) {
+    for (int axis = 0, next = 0, previous = -1; axis < x.ndim(); ++axis) {
+      const bool is_reduced = next < axes.size() && axes[next].as_int() == axis;
+      next += is_reduced;
+      if (x.dim(axis) == 1) continue;
+      if (std::exchange(previous, is_reduced) != is_reduced) {
+        if (is_reduced) reduced.push_back(lengths.size());
+        lengths.push_back(1);
+      }
+      lengths.back() *= x.dim(axis);
+    }
+  }
+
+  Shape lengths;
+  Axes reduced;
+};
+
 template <Reduction kOp>
 void RunReduction(const KernelCall& call) {
   if (call.in[0].size() == 0) return Fill(call.out[0], 0);
   const Dtype dtype = ComputeType(call.in[0].dtype());
   Array x = Dense(call.in[0]);
 
-  // Join neighbouring axes of the same kind, then remove the reduced groups from the last to the first.
-  Shape groups;
-  Axes reduced;
-  for (int axis = 0, next = 0, previous = -1; axis < x.ndim(); ++axis) {
-    const bool is_reduced = next < call.attrs.size() && call.attrs[next].as_int() == axis;
-    next += is_reduced;
-    if (x.dim(axis) == 1) continue;
-    if (std::exchange(previous, is_reduced) != is_reduced) {
-      if (is_reduced) reduced.push_back(groups.size());
-      groups.push_back(1);
-    }
-    groups.back() *= x.dim(axis);
-  }
+  // The reduced groups are removed from the last to the first.
+  auto [groups, reduced] = Groups(x, call.attrs);
   if (reduced.empty()) return CopyInto(call.out[0], x.Reshaped(call.out[0].shape()));
 
   const DenseOutput out(call.out[0], dtype);
@@ -141,6 +149,59 @@ void RunReduction(const KernelCall& call) {
     x = y;
   }
   out.Commit();
+}
+
+// Besides one group of axes in the middle, the first may be reduced if the last is, as in the statistics of images.
+bool AcceptsVar(const KernelCall& call) {
+  const Groups groups(call.in[0], call.attrs);
+  return call.in[0].size() > 0 &&
+         (groups.reduced.size() == 1 || (groups.reduced.size() == 2 && groups.lengths.size() == 3));
+}
+
+// The deviations from a rough mean add up to its rounding error, which corrects both it and their squares.
+template <class T>
+void Variance(const KernelCall& call) {
+  const Array x = Dense(call.in[0]);
+  const Groups groups(x, call.attrs);
+  const bool twice = groups.reduced.size() == 2;
+  const AroundAxis axis(Part(groups.lengths, twice, groups.lengths.size()), groups.reduced.back() - twice);
+  const int64_t results = axis.outer * axis.inner, count = x.size() / results, repeats = count / axis.n;
+  T *variances = call.out[0].data<T>(), *means = call.out[1].data<T>();
+  Launch(kSum, {x}, {call.out[1]}, call.attrs);
+  for (int64_t i = 0; i < results; ++i) means[i] /= count;
+
+  // As in ReduceAxis, the parts do not depend on the number of threads.
+  const int64_t parts = axis.outer == 1 && axis.n >= 128 ? 8 : 1;
+  const Scratch<double> sums(2 * parts * results);
+  ParallelFor(parts * axis.outer, GrainFor(2 * x.size() / (parts * axis.outer)), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t i = task / parts, first = axis.n * (task % parts) / parts,
+                    last = axis.n * (task % parts + 1) / parts;
+      double *own = &sums[2 * task * axis.inner], *squares = own + axis.inner;
+      std::fill_n(own, 2 * axis.inner, 0);
+      for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+        Loops<ReductionLoops<T>>().deviations(x.data<T>() + ((repeat * axis.outer + i) * axis.n + first) * axis.inner,
+                                              last - first, axis.inner, axis.inner, means + i * axis.inner, own,
+                                              squares);
+      }
+    }
+  });
+  const double share = 1.0 / count;
+  for (int64_t i = 0; i < axis.outer; ++i, variances += axis.inner, means += axis.inner) {
+    for (int64_t j = 0; j < axis.inner; ++j) {
+      double error = 0, square = 0;
+      for (int64_t task = i * parts; task < (i + 1) * parts; ++task) {
+        error += sums[2 * task * axis.inner + j], square += sums[(2 * task + 1) * axis.inner + j];
+      }
+      error *= share;
+      variances[j] = std::max(square * share - error * error, 0.0);
+      means[j] += error;
+    }
+  }
+}
+
+void RunVar(const KernelCall& call) {
+  VisitFloat(call.in[0].dtype(), [&]<class T>(T) { Variance<T>(call); });
 }
 
 // The index of the first of n items that is the extreme, or else n. If any item is NaN, so is the extreme.
@@ -215,6 +276,7 @@ void RunCumsum(const KernelCall& call) {
 const Kernel kSum{"sum", RunReduction<Reduction::kSum>};
 const Kernel kMax{"amax", RunReduction<Reduction::kMax>};
 const Kernel kMin{"amin", RunReduction<Reduction::kMin>};
+const Kernel kVar{"var", RunVar, AcceptsVar};
 const Kernel kArgMax{"argmax", RunArgExtreme<Reduction::kMax>};
 const Kernel kArgMin{"argmin", RunArgExtreme<Reduction::kMin>};
 const Kernel kCumsum{"cumsum", RunCumsum};

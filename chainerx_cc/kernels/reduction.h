@@ -8,6 +8,9 @@ namespace chainerx {
 // Only a sum may be over no items.
 extern const Kernel kSum, kMax, kMin;
 
+// in: float32 or float64. out: the variance and the mean, contiguous and of that dtype. attrs: as above.
+extern const Kernel kVar;
+
 // in: any array. out: contiguous int64, without the axis. attrs: the axis. The first NaN wins, or else the first tie.
 extern const Kernel kArgMax, kArgMin;
 

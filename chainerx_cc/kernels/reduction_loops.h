@@ -20,6 +20,9 @@ struct ReductionLoops {
   void (*columns[3])(const T* x, int64_t n, int64_t stride, int64_t width, T* out);
   // The running sums down at most kRunningColumns columns. `out` is laid out as x is.
   void (*cumsum)(const T* x, int64_t n, int64_t stride, int64_t width, T* out);
+  // For each column, adds the deviations from its guess to `sums`, and their squares to `squares`. Only for floats.
+  void (*deviations)(const T* x, int64_t n, int64_t stride, int64_t width, const T* guesses, double* sums,
+                     double* squares);
 };
 
 }  // namespace chainerx

@@ -141,6 +141,9 @@ Partials GradientOf(Elementwise op) {
     case kStrictClippedRelu: return Rule(kBoth, [](S s) { return StrictClippedReluGrad(s.gy(), s.x(0), s.x(1)); });
     case kStrictClippedReluGrad: return Rule(kX1 | kX2, Again<kStrictClippedReluGrad>);
     case kSoftplus: return Rule(kBoth, [](S s) { return s.gy() * Sigmoid(s.x(0) * s.x(1)); });
+    case kElu: return Rule(kBoth, [](S s) { return EluGrad(s.gy(), s.x(0), s.x(1)); });
+    case kEluGrad: return Rules({kX1 | kX2, Again<kEluGrad>},
+                                {kX1 | kY, [](S s) { return Where(Greater(s.x(1), 0), 0, s.gy() * s.y()); }});
     case kBounded: return Rule(kX | kY, [](S s) { return Where(Equal(s.x(), s.y()), s.gy(), 0); });
     case kSilu: return Rule(kX, [](S s) { return SiluGrad(s.gy(), s.x()); });
     case kSiluGrad: return Rules({kX1, Again<kSiluGrad>},

@@ -5,6 +5,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/indexing.h"
 #include "ops/op.h"
+#include "ops/views.h"
 
 namespace chainerx {
 namespace {
@@ -120,6 +121,19 @@ Array Take(const Array& a, const Array& indices, int64_t any_axis) {
   Launch(kTake, {a, indices}, {out}, {axis});
   return op.Done({a}, std::move(out), kKeepNothing, [indices, axis, shape = a.shape()](const Saved& s, int) {
     return ScatterAdd(s.gy(), indices, axis, shape);
+  });
+}
+
+Array TryTakeAlongAxis(const Array& a, const Array& indices, int64_t any_axis) {
+  const int axis = NormalizeAxis(any_axis, a.ndim());
+  if (IsTracing() || !IsInteger(indices.dtype()) || indices.ndim() != a.ndim()) return {};
+  if (!(ReducedShape(a.shape(), {axis}, true) == ReducedShape(indices.shape(), {axis}, true))) return {};
+  Array y = Empty(indices.shape(), a.dtype(), a.device());
+  if (!TryLaunch(kTakeAlongAxis, {a, indices}, {y}, {axis})) return {};
+  return Recorded("take", {a}, std::move(y), kKeepNothing, [indices, axis, shape = a.shape()](const Saved& s, int) {
+    const Array places = Empty(indices.shape(), Dtype::kInt64, indices.device());
+    Launch(kFlatIndices, {indices}, {places}, {axis, shape[axis]});
+    return Reshape(ScatterAdd(s.gy(), places, 0, {Product(shape)}), shape);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/reduction.h"
 #include "ops/centre.h"
 #include "ops/elementwise.h"
+#include "ops/fused.h"
 #include "ops/indexing.h"
 #include "ops/op.h"
 #include "ops/views.h"
@@ -54,6 +55,22 @@ Array WideMean(const Array& a, const Axes& axes, bool keepdims) {
   return total / static_cast<double>(ReducedCount(a, axes));
 }
 
+// The axes are kept. A trace is shown the composite, whose parts every consumer knows.
+Array FusedVar(const Array& x, const Axes& axes) {
+  const Array centre = Empty(ReducedShape(x.shape(), axes, true), x.dtype(), x.device());
+  const auto kernel = [&] {
+    const Array y = EmptyLike(centre);
+    return !IsTracing() && TryLaunch(kVar, {x}, {y, centre}, Scalars(axes.begin(), axes.end())) ? Arrays{y} : Arrays{};
+  };
+  const auto backward = [centre, count = ReducedCount(x, axes)](Saved& s) {
+    return s.gx[0] = (s.x() - centre) * (s.gy() * (2.0 / count)), true;
+  };
+  const auto composite = [axes](const Arrays& in) {
+    return Arrays{Mean(Square(in[0] - Centre(in[0], axes)), axes, true)};
+  };
+  return Fused(kVarOp.name, {x}, kernel, backward, composite)[0];
+}
+
 Array Extreme(const OpDef& def, const Kernel& kernel, const Array& a, const OptionalAxes& any_axes, bool keepdims) {
   const Axes axes = SortedAxes(any_axes, a.ndim());
   OpScope op(def, a, axes, keepdims);
@@ -89,7 +106,7 @@ Array Var(const Array& a, const OptionalAxes& any_axes, bool keepdims) {
   const Axes axes = SortedAxes(any_axes, a.ndim());
   OpScope op(kVarOp, a, axes, keepdims);
   const Array x = AsType(a, ComputeType(FloatType(a.dtype())));
-  return op.Done(AsType(Mean(Square(x - Centre(x, axes)), axes, keepdims), FloatType(a.dtype())));
+  return op.Done(AsType(Reshape(FusedVar(x, axes), ReducedShape(a.shape(), axes, keepdims)), FloatType(a.dtype())));
 }
 
 Array AMax(const Array& a, const OptionalAxes& axes, bool keepdims) {

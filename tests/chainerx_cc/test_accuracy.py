@@ -11,9 +11,10 @@ import chainer.functions as F
 import chainerx as cx
 
 NAMES = ["exp", "log", "tanh", "expm1", "log1p", "exp2", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "sqrt"]
+NAMES += ["arctan", "arcsin", "arccos"]
 REFERENCES = {name: getattr(np, name) for name in NAMES}
 REFERENCES["sigmoid"] = lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
-REFERENCES["erf"] = special.erf
+REFERENCES["erf"], REFERENCES["erfc"] = (lambda x: special.erf(x.astype("float64"))), special.erfc
 
 
 @functools.cache
@@ -47,18 +48,23 @@ def expected(name, dtype):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [(name, "float32") for name in REFERENCES] + [(name, "float64") for name in [*NAMES[:5], "sigmoid"]],
+    [(name, "float32") for name in REFERENCES]
+    + [(name, "float64") for name in [*NAMES[:5], *NAMES[-3:], "sin", "cos", "sigmoid", "erf"]],
 )
 def test_within_four_ulp(instruction_set, name, dtype):
     x = inputs(dtype)
     assert_within_four_ulp(cx.to_numpy(getattr(cx, name)(cx.array(x))), expected(name, dtype), x)
 
 
-def test_gelu_keeps_its_digits_in_the_left_tail(instruction_set):
-    x = np.linspace(-12, 12, 100_000, dtype="float32")
-    exact = x * special.ndtr(x.astype("float64"))
+@pytest.mark.parametrize(("dtype", "end"), [("float32", 12), ("float64", 37)])
+def test_gelu_keeps_its_digits_in_the_left_tail(instruction_set, dtype, end):
+    x = np.linspace(-end, end, 100_000, dtype=dtype)
+    # The tail is scaled, and its exponential taken with more digits, because SciPy's own loses as many as ours may.
+    wide = x.astype(np.longdouble)
+    tail = special.erfcx(abs(x.astype("float64")) / 2**0.5) * np.exp(wide * wide / -2) / 2
+    exact = wide * np.where(x < 0, tail, 1 - tail)
     # Rounding x² / 2 before the exponential costs as many ulp as that is large.
-    assert (abs(F.gelu(x).array / exact - 1) <= (4 + x * x / 2) * np.finfo("float32").eps).all()
+    assert (abs(F.gelu(x).array / exact - 1) <= (4 + 4 * (dtype == "float64") + x * x / 2) * np.finfo(dtype).eps).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5000, 3), (301, 100), (7, 3001)], ids=str)
@@ -75,6 +81,39 @@ def test_angles_near_the_zeros_of_sine_and_cosine(instruction_set):
     x = (np.arange(700_000) * np.pi / 2).astype("float32")
     for name in ["sin", "cos", "tan"]:
         assert_within_four_ulp(cx.to_numpy(getattr(cx, name)(cx.array(x))), REFERENCES[name](x.astype("float64")), x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_arctan2(instruction_set, dtype):
+    corners = [0, np.finfo(dtype).smallest_subnormal, 1e-30, 1, 3, np.finfo(dtype).max, np.inf, np.nan]
+    corners += [-x for x in corners]
+    pairs = np.array([*itertools.product(corners, repeat=2), *np.random.default_rng(0).normal(size=(20_000, 2))], dtype)
+    assert_within_four_ulp(
+        cx.to_numpy(cx.arctan2(*map(cx.array, pairs.T))), np.arctan2(*pairs.T.astype(np.longdouble)), pairs
+    )
+
+
+def test_float64_angles_near_the_zeros(instruction_set):
+    x = np.arange(0, 700_000, 7) * (np.pi / 2)
+    for name in ["sin", "cos"]:
+        assert_within_four_ulp(
+            cx.to_numpy(getattr(cx, name)(cx.array(x))), REFERENCES[name](x.astype(np.longdouble)), x
+        )
+
+
+def test_float64_power(instruction_set):
+    rng = np.random.default_rng(0)
+    corners = np.array([0, 5e-324, 0.5, 1, 2, 3, 2.5, 2**51 + 1, 2**53 - 1, 1e308, np.inf, np.nan])
+    bases = np.exp(rng.uniform(-1, 1, 20_000) * rng.choice([1e-8, 0.4, 700], 20_000))
+    whole_range = np.stack([bases, rng.uniform(-750, 715, 20_000) / np.log(bases)], 1)
+    pairs = np.array(
+        [*itertools.product([*corners, *-corners], repeat=2), *whole_range, *rng.integers(-12, 12, (2000, 2))]
+    )
+    with np.errstate(all="ignore"):
+        exact = np.power(*pairs.T.astype(np.longdouble))
+    assert_within_four_ulp(cx.to_numpy(cx.power(*map(cx.array, pairs.T))), exact, pairs)
+    wholes = np.array([(b, e) for b in range(2, 1500) for e in range(53) if b**e < 2**53], "float64")
+    assert cx.power(*map(cx.array, wholes.T)).tolist() == [int(b) ** int(e) for b, e in wholes]
 
 
 def test_power(instruction_set):

@@ -302,7 +302,19 @@ class Block {
     }
   }
 
+  // Each panel fetches its share of the next block of keys. The rows of a head are too far apart for the processor to.
+  void FetchAhead(int64_t row, int64_t rows) const {
+    const int64_t next = first_key_ + key_count_, count = Min(Head::kBlockKeys, Reach(rows_ - 1) - next);
+    const auto fetch = [](const HeadRows& a, int64_t j, int64_t n) {
+      for (int64_t i = 0; i < n * ItemSize(a.dtype); i += 64) __builtin_prefetch(a.data + j * a.row_step + i, 0, 2);
+    };
+    for (int64_t j = next + count * row / rows_, end = next + count * (row + rows) / rows_; j < end; ++j) {
+      fetch(h_.k, j, h_.depth), fetch(h_.v, j, h_.width);
+    }
+  }
+
   void Score(int64_t row, int64_t rows, int64_t keys) {
+    FetchAhead(row, rows);
     Multiply<T>({keys, rows, h_.depth, k_, depth_, 1, q_t_ + row, stride_, scores_ + row, stride_, false});
     for (int64_t r = row; r < row + rows; r += kWidth) Hide(r, keys);
   }

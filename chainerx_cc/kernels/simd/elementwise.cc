@@ -54,11 +54,30 @@ void ScalarLoop(int64_t n, void* out, const void* const* in) {
 }
 
 template <class T, class F, int kArity, bool kUnrolled = false>
-void VectorLoop(int64_t n, void* out, const void* const* in) {
+[[gnu::noinline]] void VectorLoop(int64_t n, void* out, const void* const* in) {
   const void* const x[] = {in[0], in[kArity > 1], in[kArity - 1]};
   ForEachVector<T, kUnrolled>(n, [&](auto at) {
     at.store(static_cast<T*>(out), Call<kArity>(F{}, [&](int k) { return at.load(static_cast<const T*>(x[k])); }));
   });
+}
+
+// A long formula waits on its own results, unless several vectors go through it side by side.
+template <class T, class F, int kArity>
+[[gnu::flatten]] void InterleavedLoop(int64_t n, void* out, const void* const* in) {
+  constexpr int kCount = 4;
+  const T* x[] = {static_cast<const T*>(in[0]), static_cast<const T*>(in[kArity > 1]),
+                  static_cast<const T*>(in[kArity - 1])};
+  T* y = static_cast<T*>(out);
+  for (; n >= kCount * kLanes<T>; n -= kCount * kLanes<T>, y += kCount * kLanes<T>) {
+    Vec<T> results[kCount];
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) results[i] = Call<kArity>(F{}, [&](int k) { return Load(x[k] + i * kLanes<T>); });
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) Store(y + i * kLanes<T>, results[i]);
+    for (const T*& operand : x) operand += kCount * kLanes<T>;
+  }
+  const void* const rest[] = {x[0], x[1], x[2]};
+  VectorLoop<T, F, kArity>(n, y, rest);
 }
 
 template <class T, class F, int kRepeated>
@@ -100,6 +119,8 @@ void AddLoops(ElementwiseLoops& loops) {
 #ifdef __F16C__
     loops.map[kRow][static_cast<int>(Dtype::kFloat16)] = HalfLoop<F>;
 #endif
+  } else if constexpr (kTakes<F, Vec<T>> && kIsa != Isa::kPortable && InfoOf(kOp).cost >= 4 && InfoOf(kOp).cost <= 8) {
+    loop = InterleavedLoop<T, F, kArity>;
   } else if constexpr (kTakes<F, Vec<T>>) {
     loop = VectorLoop<T, F, kArity>;
   } else {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Elementary functions of vectors. They are within 4 ulp, and right for NaN, infinities and denormals. The float32
-// polynomials are minimax fits on the reduced ranges; the float64 ones are Taylor series.
+// polynomials are minimax fits on the reduced ranges; the float64 ones are Taylor series or Chebyshev fits.
 //
 // A plain function that is named as a row of elementwise_table.h takes the place of that row's formula.
 
@@ -15,6 +15,14 @@ using Doubles = Vec<double>;
 using FloatBits = Vec<int32_t>;
 using DoubleBits = Vec<int64_t>;
 
+// Given a constant, compilers would compare and blend instead.
+#if defined(__AVX2__) && !defined(__AVX512F__)
+inline Floats Min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline Floats Max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+inline Doubles Min(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
+inline Doubles Max(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
+#endif
+
 // Coefficients run from the constant term upwards.
 template <class V, class... Rest>
 inline V Polynomial(V x, LaneOf<V> constant, Rest... rest) {
@@ -23,6 +31,18 @@ inline V Polynomial(V x, LaneOf<V> constant, Rest... rest) {
   } else {
     return Polynomial(x, rest...) * x + constant;
   }
+}
+
+// The same in two chains of dependent operations, which finish sooner than one long one.
+template <class V, int kCount>
+[[gnu::always_inline]] inline V Polynomial(V x, const LaneOf<V> (&coefficients)[kCount]) {
+  const V square = x * x;
+  V chains[2];
+#pragma GCC unroll 32
+  for (int i = kCount - 1; i >= 0; --i) {
+    chains[i % 2] = i + 2 >= kCount ? Splat(coefficients[i]) : chains[i % 2] * square + coefficients[i];
+  }
+  return chains[0] + x * chains[1];
 }
 
 inline Floats Abs(Floats x) { return (Floats)((FloatBits)x & INT32_MAX); }
@@ -65,6 +85,16 @@ inline Floats Exp(Floats x) {
   const FloatBits exponent = (FloatBits)shifted - (FloatBits)Splat(kRounder), half = exponent >> 1;
   return y * (Floats)((half + 127) << 23) * (Floats)((exponent - half + 127) << 23);
 #endif
+}
+
+inline Floats Expm1(Floats x) {
+  const Floats bounded = Min(Splat(89.0f), Max(Splat(-20.0f), x));
+  const Floats shifted = bounded * 1.44269504f + kRounder, n = shifted - kRounder;
+  const Floats r = bounded - n * kLn2High - n * kLn2Low;
+  const Floats reduced =
+      r + r * r * Polynomial(r, 0.5f, 0.166666667f, 0.0416664649f, 0.00833331093f, 0.00139336479f, 0.000198909885f);
+  const Floats half_scale = (Floats)(((FloatBits)shifted + 126) << 23);
+  return x == 0 ? x : n == 0 ? reduced : 2 * (half_scale * reduced + (half_scale - 0.5f));
 }
 
 inline Floats Log(Floats x) {
@@ -125,13 +155,16 @@ constexpr double kWideLn2High = 0x1.62e42feep-1, kWideLn2Low = 0x1.a39ef35793c76
 inline Doubles Nearest(Doubles x) { return x + kDoubleRounder - kDoubleRounder; }
 inline Doubles PowerOfTwo(Doubles n) { return (Doubles)((DoubleBits)(n + (kDoubleRounder + 1023)) << 52); }
 
+// (exp(r) - 1 - r) / r^2, for |r| up to log(2) / 2.
+inline Doubles ExpSeries(Doubles r) {
+  return Polynomial(r, {1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320, 1.0 / 362880,
+                        1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800});
+}
+
 // exp(x) / 2^n - 1, where n is the integer nearest to x / log 2.
 inline Doubles ReducedExpm1(Doubles x, Doubles n) {
-  const Doubles r = x - n * kWideLn2High - n * kWideLn2Low, z = r * r;
-  // Two short chains of dependent operations finish sooner than one long one.
-  const Doubles even = Polynomial(z, 1.0 / 2, 1.0 / 24, 1.0 / 720, 1.0 / 40320, 1.0 / 3628800, 1.0 / 479001600);
-  const Doubles odd = Polynomial(z, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800, 1.0 / 6227020800);
-  return r + z * (even + r * odd);
+  const Doubles r = x - n * kWideLn2High - n * kWideLn2Low;
+  return r + r * r * ExpSeries(r);
 }
 
 inline Doubles Exp(Doubles x) {
@@ -178,11 +211,31 @@ inline Doubles Tanh(Doubles x) {
   return WithSignOf(e / (e + 2), x);
 }
 
-inline Doubles Erf(Doubles x) {
-  return EachLane(x, [](double v) { return __builtin_erf(v); });
+// Good until erfc underflows, at 28.
+inline Doubles ScaledErfc(Doubles a) {
+  const Doubles u = 1 / (Min(Splat(28.0), a) + 4);
+  return u * Polynomial(1 - 8 * u,
+                        {1.095995661000491,      -0.976548729080882,     0.7732087022652453,     -0.540853831313232,
+                         0.3308515878775732,     -0.17401093724020053,   0.07638151491851647,    -0.026370053333114825,
+                         0.006112055557500744,   -0.0002809589581115879, -0.0004550520850287462, 0.00017681347792436317,
+                         -3.637368094617784e-06, -1.88636825726794e-05,  4.699262077965546e-06,  1.4314173217233973e-06,
+                         -8.522279909356253e-07, -8.667466799943592e-08, 1.2738540695049036e-07, 1.0296397494415425e-08,
+                         -1.490396715699329e-08, -3.227131784144005e-09});
 }
+
+inline Doubles Erf(Doubles x) {
+  const Doubles a = Abs(x);
+  const Doubles small =
+      a * Polynomial(x * x, {1.1283791670955126, -0.3761263890318375, 0.11283791670954879, -0.026866170645076792,
+                             0.0052239776248180145, -0.000854832698083379, 0.0001205533111164271,
+                             -1.4925595266831182e-05, 1.6461000484121368e-06, -1.6350312701054695e-07,
+                             1.4659775274047436e-08, -1.1372848856791674e-09, 5.957176147748911e-11});
+  return WithSignOf(a < 1 ? small : 1 - ScaledErfc(a) * Exp(-a * a), x);
+}
+
 inline Doubles NormalCdf(Doubles x) {
-  return EachLane(x, [](double v) { return 0.5 * __builtin_erfc(-v * 0.7071067811865476); });
+  const Doubles tail = 0.5 * ScaledErfc(Abs(x) * 0.7071067811865476) * Exp(x * x / -2);
+  return x < 0 ? tail : 1 - tail;
 }
 
 // The quotient cancels the rounding error of 1 + x.

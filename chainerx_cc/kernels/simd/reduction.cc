@@ -88,11 +88,41 @@ void Cumsum(const T* __restrict x, int64_t n, int64_t stride, int64_t width, T* 
   }
 }
 
+// Only short runs are summed in T.
+template <class T>
+void Deviations(const T* x, int64_t n, int64_t stride, int64_t width, const T* guesses, double* sums, double* squares) {
+  using V = Vec<T>;
+  if (stride == 1) {
+    for (int64_t first = 0; first < n; first += 32 * kLanes<T>) {
+      V sum{}, square{};
+      ForEachVector<T>(Min<int64_t>(32 * kLanes<T>, n - first), [&](auto at) {
+        const V deviation = at.pad(at.load(x + first) - *guesses, 0);
+        sum += deviation, square += deviation * deviation;
+      });
+      *sums += SumLanes(sum), *squares += SumLanes(square);
+    }
+    return;
+  }
+  for (int64_t first = 0; first < n; first += 8) {
+    ForEachVector<T>(width, [&](auto at) {
+      V sum{}, square{};
+      for (int64_t i = first; i < Min(first + 8, n); ++i) {
+        const V deviation = at.load(x + i * stride) - at.load(guesses);
+        sum += deviation, square += deviation * deviation;
+      }
+      for (int j = 0; j < at.count; ++j) sums[at.index + j] += sum[j];
+      for (int j = 0; j < at.count; ++j) squares[at.index + j] += square[j];
+    });
+  }
+}
+
 template <class T>
 ReductionLoops<T> MakeLoops() {
   using enum Reduction;
-  return {
-      {Rows<kSum, T>, Rows<kMax, T>, Rows<kMin, T>}, {Columns<kSum, T>, Columns<kMax, T>, Columns<kMin, T>}, Cumsum<T>};
+  return {{Rows<kSum, T>, Rows<kMax, T>, Rows<kMin, T>},
+          {Columns<kSum, T>, Columns<kMax, T>, Columns<kMin, T>},
+          Cumsum<T>,
+          Deviations<T>};
 }
 
 }  // namespace

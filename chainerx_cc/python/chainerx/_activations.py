@@ -33,6 +33,4 @@ def crelu(x: ndarray, axis: int = 1) -> ndarray:
 
 def elu(x: ndarray, alpha: float = 1.0) -> ndarray:
     """``x`` where it is positive, otherwise ``alpha * (exp(x) - 1)``."""
-    x = as_float("elu", x)
-    # Without the minimum, an overflow in the branch not taken would make the gradient NaN.
-    return _core.where(x > 0, x, alpha * _core.expm1(_core.minimum(x, 0)))
+    return _core.elu(as_float("elu", x), alpha)

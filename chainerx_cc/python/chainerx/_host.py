@@ -23,6 +23,22 @@ def on_host(function: Callable[..., Any], *arrays: ndarray) -> Any:
     return _core.from_numpy(numpy.asarray(result, order="C"), device)
 
 
+# Up to this size the core, which shares a stack of matrices among its threads, keeps up with NumPy's LAPACK.
+_SMALL_MATRIX = 256
+
+
+def determinants(a: numpy.ndarray) -> numpy.ndarray:
+    return _core.host_det(a) if 0 < a.shape[-1] <= _SMALL_MATRIX else numpy.linalg.det(a)
+
+
+def inverses(a: numpy.ndarray) -> numpy.ndarray:
+    if a.shape[-1] > _SMALL_MATRIX:
+        return numpy.linalg.inv(a)
+    if (y := _core.host_inv(a)) is None:
+        raise numpy.linalg.LinAlgError("Singular matrix")
+    return y
+
+
 def fresh_key(device: Device) -> ndarray:
     """A key drawn from ``numpy.random``, so that its seed decides the noise."""
     return _core.from_numpy(numpy.array(numpy.random.randint(2**63, dtype=numpy.int64)), device)

@@ -69,6 +69,8 @@ def take_along_axis(a: ndarray, indices: ndarray, axis: int | None = -1) -> ndar
         raise DimensionError(f"take_along_axis: shapes {a.shape} and {indices.shape} differ in their dimensions")
     if indices.dtype.kind not in "iu":
         raise DtypeError(f"take_along_axis: indices must be integers, got {indices.dtype}")
+    if indices.device is a.device and (taken := _core.try_take_along_axis(a, indices, axis)) is not None:
+        return taken
     key = [
         indices if i == axis else arange(length, dtype="int64", device=a.device)[(...,) + (None,) * (a.ndim - 1 - i)]
         for i, length in enumerate(a.shape)
@@ -182,6 +184,12 @@ def getitem(a: ndarray, key: Any) -> ndarray:
         return a[tuple(item.__index__() if hasattr(item, "__index__") else item for item in _items(key))]
     selection = _Selection(a, key)
     return _core.take(selection.merged(), selection.indices, selection.axis)
+
+
+def selected_shape(a: ndarray, key: Any) -> tuple[int, ...]:
+    """The shape of ``a[key]``, without gathering its elements."""
+    a = a.as_grad_stopped()
+    return a[key].shape if all(map(_is_basic, _items(key))) else _Selection(a, key).shape
 
 
 def _fitted(value: ndarray, shape: tuple[int, ...]) -> ndarray:

@@ -94,6 +94,12 @@ def argsort(a: ndarray, axis: int | None = -1) -> ndarray:
     return on_host(lambda host: host.argsort(axis, kind="stable"), a)
 
 
+@operation("argtopk", primitive=True)
+def argtopk(a: ndarray, k: int, largest: bool) -> ndarray:
+    """The indices of the k most extreme items along the last axis, in order. As in ``argsort``, NaN is the largest."""
+    return on_host(lambda host: _core.host_argtopk(host, k, largest), a)
+
+
 def sort(a: ndarray, axis: int | None = -1) -> ndarray:
     """A copy sorted as by ``argsort``. Differentiable."""
     return take_along_axis(a, argsort(a, axis), axis)

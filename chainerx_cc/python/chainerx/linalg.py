@@ -15,7 +15,7 @@ from chainerx._core import ChainerxError, DimensionError, DtypeError, Saved, nda
 from chainerx._creation import eye, zeros_like
 from chainerx._diagonals import tril, triu
 from chainerx._dtypes import is_narrow
-from chainerx._host import on_host
+from chainerx._host import inverses, on_host
 from chainerx._tracing import operation
 
 __all__ = ["LinAlgError", "cholesky", "eigh", "eigvalsh", "inv", "pinv", "qr", "slogdet", "solve", "svd"]
@@ -59,8 +59,9 @@ def _square(routine: str, a: ndarray) -> ndarray:
 
 def _lapack(name: str, inputs: Sequence[ndarray], gradient: Callable[..., Any], **options: Any) -> list[ndarray]:
     """Calls ``numpy.linalg``. ``gradient`` takes the inputs, the outputs and their gradients, as one list."""
+    routine: Callable[..., Any] = inverses if name == "inv" else getattr(numpy.linalg, name)
     try:
-        outputs = on_host(lambda *arrays: getattr(numpy.linalg, name)(*arrays, **options), *inputs)
+        outputs = on_host(lambda *arrays: routine(*arrays, **options), *inputs)
     except numpy.linalg.LinAlgError as error:
         raise LinAlgError(f"{name}: {error}") from None
 
