@@ -1,6 +1,7 @@
 """What each rank of a test job runs. A failed assertion ends the job with its traceback."""
 
 import copy
+import functools
 import os
 import signal
 import subprocess
@@ -19,6 +20,7 @@ import chainer.functions as F
 import chainer.links as L
 import chainermn
 from chainer import training
+from chainer.graph_optimizations.static_update import static_update
 from chainer.iterators import SerialIterator
 from chainermn import extensions, functions
 from chainerx import _core
@@ -285,8 +287,31 @@ def check_updaters_equal_one_process(device):
 
     dataset = chainer.datasets.TupleDataset(*examples())
     expected = train(dataset, 4 * size, False)
-    for batch, options in (4, {}), (2, {"accumulate": 2}):
-        assert_allclose(train(dataset[rank::size], batch, True, **options), expected, atol=1e-5, err_msg=str(options))
+    for static in False, True:
+        for accumulate in 1, 2:
+            actual = train(dataset[rank::size], 4 // accumulate, True, static=static, accumulate=accumulate)
+            assert_allclose(actual, expected, atol=1e-5, err_msg=f"{static=}, {accumulate=}")
+
+
+def check_static_update_replays_and_averages(device):
+    def train(is_static):
+        model = layers(device)
+        optimizer = chainermn.create_multi_node_optimizer(chainer.optimizers.MomentumSGD(0.1), comm).setup(model)
+
+        def lossfun(x):
+            return F.mean(through(model, x, [3, rank, 3]))  # No other rank uses this rank's link.
+
+        step = static_update(optimizer, lossfun) if is_static else functools.partial(optimizer.update, lossfun)
+        with mock.patch.object(L.Linear, "forward", autospec=True, side_effect=L.Linear.forward) as forward:
+            for i in range(6):
+                forward.reset_mock()
+                step(chainer.as_variable(device.send(examples()[0][rank::size] + i)))
+        return weights(model), forward.called
+
+    (expected, _), (actual, ran_in_python) = train(False), train(True)
+    assert not ran_in_python
+    assert_allclose(actual, expected, atol=1e-6)
+    assert comm.allgather_obj(actual.tobytes()) == [actual.tobytes()] * size
 
 
 def check_different_models_are_refused():
