@@ -115,6 +115,15 @@ def test_a_numpy_buffer_that_is_filled_again():
     np.testing.assert_allclose(run(trace_model(f, [chainer.Variable(X)]), X), X + 3, rtol=1e-6)
 
 
+def test_a_mask_that_is_set_at_a_list_of_indices():
+    def f(x):
+        mask = cx.zeros_like(x)
+        mask[:, [0, 2]] = 1
+        return x * mask
+
+    np.testing.assert_array_equal(run(trace_model(f, [X]), X), X * np.float32([[1], [0], [1], [0]]))
+
+
 def test_nested_inputs_and_outputs():
     def f(pair, scale, *, named):
         return {"sum": (pair[0] + pair[1]) * scale, "rest": [F.relu(named["x"]), None]}

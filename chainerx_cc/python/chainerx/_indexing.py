@@ -231,10 +231,11 @@ def setitem(a: ndarray, key: Any, value: Any) -> None:
         _core.assign(part, _fitted(value.to_device(a.device), part.shape))
         return
     value = _fitted(value, _Selection(a, key).shape)
-    host = _core.to_numpy(a, copy=False)
+    is_traced = _core.is_tracing()  # A trace must see the write.
+    host = _core.to_numpy(a, copy=is_traced)
     items = [asarray(i, device=a.device) if is_cupy_array(i) else i for i in _items(key)]
     host[tuple(_core.to_numpy(i) if isinstance(i, ndarray) else i for i in items)] = _core.to_numpy(value)
-    if a.device.backend.name != "native":
+    if is_traced or a.device.backend.name != "native":
         _core.assign(a, _core.from_numpy(host, a.device))
 
 
