@@ -31,6 +31,7 @@ from chainer.function_hook import FunctionHook, get_function_hooks
 from chainer.function_node import FunctionNode
 from chainer.graph_optimizations.static_graph import static_graph
 from chainer.graph_optimizations.static_graph_utilities import static_code
+from chainer.graph_optimizations.static_update import static_update
 from chainer.inference import compile_inference
 from chainer.initializer import Initializer
 from chainer.initializers.generation import no_init

@@ -67,6 +67,13 @@ class Arithmetic:
         """Requires two floats to stay equal."""
         self.apply(operator.eq, Number(self, index), Number(self, other))
 
+    def add_exponents(self, inputs: Sequence[int], is_used: Callable[[float], bool]) -> None:
+        """The gradient of a power has the one number that the core derives from another."""
+        for index in *inputs, *range(len(self.values) - len(self.steps), len(self.values)):
+            value = self.values[index]
+            if isinstance(value, _REALS) and is_used(float(value)) and is_used(float(value) - 1) and value % 0.5:
+                self.apply(operator.sub, self.apply(float, Number(self, index)), 1)
+
     def agrees_with(self, steps: Sequence[Step]) -> bool:
         def same(a: Any, b: Any) -> bool:
             return type(a) is type(b) and (numpy.array_equal(a, b) if type(a) is numpy.ndarray else bool(a == b))

@@ -126,10 +126,18 @@ class Observation:
                 effects.gradients.append((index, self.pattern(gradient), adds))
         calls = [(callee, self.pattern(args), self.pattern(kwargs)) for callee, args, kwargs in self._calls]
         for output in self.outputs:
+            if isinstance(output, Variable):
+                effects.calls.extend((setattr, self.pattern((output, *pair)), {}) for pair in self._attributes(output))
             if (gradient := self.gradients.own_gradient(output)) is not None:
                 effects.calls.append((set_gradient, self.pattern((output, gradient)), {}))
         effects.calls.extend(calls)
         return effects
+
+    def _attributes(self, output: Variable) -> list[tuple[str, Any]]:
+        if type(output) is not Variable:
+            self.fail(f"it returns or keeps a new {type(output).__name__}")
+        own = [(name, value) for name, value in vars(output).items() if name not in ("_detached_", "_name_")]
+        return own if output.name is None else [*own, ("name", output.name)]
 
     def pattern(self, value: Any) -> Any:
         """The value, with a Ref or a Build for each part that another call would have its own of."""

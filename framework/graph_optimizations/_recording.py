@@ -153,6 +153,8 @@ class Recording(Observation):
             self.fail("both it and its static code use gradients")
         if not self.problem:
             self._record_backward(first_serial)
+        if self.inputs:
+            self.arithmetic.add_exponents(self.inputs, self.recorder.has_attribute)
         return result
 
     def forget(self) -> None:
@@ -172,13 +174,15 @@ class Recording(Observation):
     def _counter(self, before: list[_places.Contents]) -> str:
         """How the call has changed the state's description, if it has in a way that tends to go on."""
         for index, place, value in self.effects.writes:
-            old, owner = before[index].get(place), self.state.objects[index]
+            old = before[index].get(place)
             if place == _places.ITEMS and len(old) < len(value.items):  # type: ignore[arg-type]
                 return "it makes a container longer in every call"
             if place == _places.ITEMS and any(type(a) is int and a != b for a, b in zip(old, value.items)):  # type: ignore[arg-type]
                 return "it changes a number in a container in every call"
             if isinstance(old, int | str) and type(value) is type(old) and value != old:
-                return f"it changes the attribute {place.name!r} of {type(owner).__name__} in every call"
+                return (
+                    f"it changes the {'global' if place.kind == 'global' else 'attribute'} {place.name!r} in every call"
+                )
         return ""
 
     def _follow_floats(self, numbers: dict[int, Number], disguise: Disguise) -> None:
@@ -295,6 +299,9 @@ class Recording(Observation):
         places |= {vertex: Ref("arrays", i) for vertex, i in self.gradients.edge.items()}
         if any(self._reaches_outside(each, places, first_serial) for each in (graph, *self.gradients.graphs)):
             self.fail("it uses a Variable that is neither an argument nor an attribute of its links")
+        nodes = (node for each in (graph, *self.gradients.graphs) for node in each.inputs)
+        if not all(getattr(node, "_direct_", type(node) is _core.GraphNode) for node in nodes):
+            self.fail("it changes a function's node")
         devices = {
             backend.get_device_from_array(raw(outputs[places[y].index]))
             for s in self.segments

@@ -68,6 +68,7 @@ CASES = {
     "own generator": (lambda c, x: x * 2 if c.generator.random() < 0.999 else x * 3, "random numbers"),
     "hidden branch": (lambda c, x: x * 2 if next(c.counter) < 5 else x * 3, "a count, whose state cannot be seen"),
     "numpy copy": (lambda c, x: c.layer(x) + c.device.send(np.array(c.layer.b.array)), "values"),
+    "new parameter": (lambda c, x: [x * 2, chainer.Parameter((x * 2).array)], "a new Parameter"),
     "python random": (python_random, "random numbers"),
     "user node": (lambda c, x: Double().apply((x,))[0], "Double"),
     "forget": (lambda c, x: F.forget(c.layer, x), "written in Python"),

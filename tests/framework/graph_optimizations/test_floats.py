@@ -36,6 +36,7 @@ def run(body, device, times):
         lambda h, t: F.sin(t - h) / t + t / (h * h + 1),
         lambda h, t: (1 - t) * h + t**2 * F.tanh(h),
         lambda h, t: h * math.exp(-t) + np.cos(t),
+        lambda h, t: (h * h + 1) ** t,
         lambda h, t: F.leaky_relu(h, t),
         lambda h, t: F.dropout(h, t / 2),
         lambda h, t: h + h.xp.full((4, 1), t, "f"),

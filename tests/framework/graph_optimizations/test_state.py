@@ -163,6 +163,19 @@ def test_a_plain_function_sees_its_closure_its_globals_and_a_class(device, monke
     assert static.schedule_manager.replays == 6
 
 
+def test_an_output_keeps_its_name_and_attributes(device):
+    def body(self, x):
+        y = x * 2
+        y.name, y.source = "doubled", x
+        return y
+
+    pair = Pair(body, device)
+    for _ in range(3):
+        y = pair.static(x := chainer.Variable(pair.device.send(floats(3))))
+        assert y.name == "doubled" and y.source is x
+    pair.assert_replayed(1)
+
+
 def test_a_closure_is_written_to(device):
     state = chainer.Variable(chainer.get_device(device).send(np.zeros(3, "f")))
 
