@@ -1,7 +1,7 @@
 """Fine-tuning and decoding with published models, against PyTorch eager and transformers.
 
 Each contender has a process of its own, so that its peak memory can be read, and they take turns. It needs
-`pip install transformers peft` and the `pretrained` extra, and downloads the models once.
+`pip install "transformers>=5.27" peft` and the `pretrained` extra, and downloads the models once.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import pathlib
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -142,13 +141,13 @@ def torch_decoding(folder: pathlib.Path, dtype: str) -> Step:
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
     prompt = torch.from_numpy(PROMPT)
     with torch.inference_mode():
-        primed = model(prompt[:, :-1], logits_to_keep=1).past_key_values
+        primed = model(prompt[:, :-1], logits_to_keep=1).cache
 
     @torch.inference_mode()
     def step() -> float:  # A bare loop, which spares it the work of generate().
         cache, token = copy.deepcopy(primed), prompt[:, -1:]
         for _ in range(NEW_TOKENS):
-            token = model(token, past_key_values=cache).logits.argmax(-1)
+            token = model(token, cache=cache).logits.argmax(-1)
         return token.item()
 
     return step
@@ -221,10 +220,10 @@ def run(task: str, rounds: int) -> None:
                 pipe.send(True)
                 seconds, peaks[name] = pipe.recv()
                 times[name].append(seconds / count)
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    peer = min(seconds for name, seconds in medians.items() if name.startswith("torch"))
+    best = {name: min(each) for name, each in times.items()}  # Other work on the machine can only add time.
+    peer = min(seconds for name, seconds in best.items() if name.startswith("torch"))
     print(f"{task:<24} {'ms':>8} {'speed':>6} {'peak MB':>8} {'first result':>13}")
-    for name, seconds in medians.items():
+    for name, seconds in best.items():
         print(
             f"{name:<24} {1e3 * seconds:8.1f} {peer / seconds:6.2f} {peaks[name]:8.0f} {results[name]:13.5g}",
             flush=True,
