@@ -14,13 +14,15 @@ import chainer
 import chainer.functions as F
 
 SENTENCES = [
-    "Hello.",
+    "yes",
     "A man is playing a guitar on the street.",
     "Someone performs music outdoors.",
     "The central bank left interest rates unchanged on Thursday, but warned of a rise in the spring.",
     "How do I sort a dictionary by its values in Python?",
     "Preheat the oven to 220 degrees, then roast the vegetables for 35 minutes.",
     "Mitochondria turn the energy of sugars into ATP.",
+    "",
+    "ok thanks",
     "cheap flights london lisbon",
     "I can't believe it!!! Best. Day. Ever.",
     "Wo ist der nächste Bahnhof?",

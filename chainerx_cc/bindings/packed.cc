@@ -9,7 +9,7 @@
 namespace chainerx {
 namespace {
 
-// The weights, the bias, the window, the output channels, the bounds, and the activation's name.
+// The weights, the vectors, the window, the output channels, the bounds, and the activation's name.
 using Layer = std::tuple<Array, Array, Ints, int64_t, double, double, std::optional<std::string>>;
 
 void Require(bool condition, const char* what) {
@@ -51,7 +51,8 @@ bool FitsWeights(const Array& w, const Ints& window, int64_t channels, int64_t o
              Part(window, 2, 6) == Ints{3, 3, 1, 1} && Part(window, 8, 10) == Ints{1, 1} &&
              channels % kPanelColumns == 0 && outputs % kPanelColumns == 0;
     case Packing::kDense:
-      return (is_float32 || w.dtype() == Dtype::kBFloat16 || w.dtype() == Dtype::kInt8) &&
+      return (is_float32 || w.dtype() == Dtype::kBFloat16 ||
+              (w.dtype() == Dtype::kInt8 && taps * channels < INT32_MAX)) &&
              w.shape() == Shape{panels, 2 * CeilDiv(taps * channels, 2 * terms), kPanelColumns, terms};
   }
   return false;
@@ -69,13 +70,14 @@ Array PackedLayers(const Array& x, const MaybeArray& residual, const std::vector
   Arrays in{x, residual};
   Scalars attrs;
   Shape shape = x.shape();
-  for (const auto& [w, columns, window, outputs, low, high, activation] : layers) {
+  for (const auto& [w, vectors, window, outputs, low, high, activation] : layers) {
     const int64_t channels = shape[3];
     shape = ResultShape(shape, window, outputs);
     Require(FitsWeights(w, window, channels, outputs), "the weights are not packed for this window");
-    const Shape of_columns{w.dtype() == Dtype::kInt8 ? 3 : 1, CeilDiv(outputs, kPanelColumns) * kPanelColumns};
-    Require(IsHostFloats(columns, 2) && columns.shape() == of_columns, "the bias does not fit the weights");
-    in.push_back(w), in.push_back(columns);
+    const int64_t columns = CeilDiv(outputs, kPanelColumns) * kPanelColumns;
+    const int64_t length = w.dtype() == Dtype::kInt8 ? 3 * columns + 4 * w.dim(1) : columns;
+    Require(IsHostFloats(vectors, 1) && vectors.size() == length, "the vectors do not fit the weights");
+    in.push_back(w), in.push_back(vectors);
     for (int64_t number : window) attrs.push_back(number);
     for (Scalar attr : std::initializer_list<Scalar>{outputs, low, high, ActivationRow(activation)})
       attrs.push_back(attr);

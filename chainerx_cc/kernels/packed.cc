@@ -26,34 +26,36 @@ WindowedImages Under(const Scalar* window, const float* data, int64_t height, in
 // Layer i of a call, for images of this shape.
 PackedLayer LayerOf(const KernelCall& call, int i, const float* data, const Shape& shape) {
   const Scalar *window = &call.attrs[i * kLayerAttrs], *rest = window + kWindowAttrs;
-  const Array columns = Dense(call.in[3 + 2 * i]);
+  const Array vectors = Dense(call.in[3 + 2 * i]);
   const int64_t row = rest[3].as_int();
   const Loop activation = row < 0 ? nullptr : LoopOf(static_cast<Elementwise>(row), Dtype::kFloat32);
   return {shape[0],
           rest[0].as_int(),
           Under(window, data, shape[1], shape[2], shape[3]),
           Dense(call.in[2 + 2 * i]),
-          columns,
-          {columns.data<float>(), nullptr, rest[1].as<float>(), rest[2].as<float>(), activation}};
+          vectors,
+          {vectors.data<float>(), nullptr, rest[1].as<float>(), rest[2].as<float>(), activation}};
 }
 
 bool IsIdentity(const WindowAxis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.pad == 0 && axis.points == axis.pixels;
 }
 
-// Rounds the first `terms` floats in each row of a. The rows of the columns' scales and sums follow that of the bias.
-void MultiplyInInt8(PackedProduct p, int64_t terms, int64_t bias_stride) {
+// Rounds the first `terms` floats in each row of a, and multiplies those.
+void MultiplyInInt8(PackedProduct p, int64_t terms, const Array& vectors) {
   const PackedLoops& loops = Loops<PackedLoops>();
-  const int64_t stride = RoomFor(p.words);
-  const ThreadScratch rounded(p.m * stride), scales(2 * p.m);
+  const int64_t stride = RoomFor(p.words), columns = (vectors.size() - 4 * p.words) / 3;
+  const float* factors = vectors.data<float>() + 3 * columns;
+  const ThreadScratch rounded(p.m * stride), scales(p.m * sizeof(RowScale) / sizeof(float)), spare(terms);
   RowScale* row_scales = reinterpret_cast<RowScale*>(scales.data());
   for (int64_t i = 0; i < p.m; ++i) {
+    const float* row = static_cast<const float*>(p.a) + i * p.a_stride / 4;
     uint8_t* bytes = reinterpret_cast<uint8_t*>(rounded.data() + i * stride);
-    row_scales[i] = loops.quantize(terms, static_cast<const float*>(p.a) + i * p.a_stride / 4, bytes);
+    row_scales[i] = loops.quantize(terms, row, factors, spare.data(), bytes);
     std::fill(bytes + terms, bytes + 4 * p.words, 0);
   }
   p.a = rounded.data(), p.a_stride = 4 * stride, p.row_scales = row_scales;
-  p.column_scales = p.epilogue.bias + bias_stride, p.column_sums = p.column_scales + bias_stride;
+  p.column_scales = p.epilogue.bias + columns, p.column_sums = p.column_scales + columns;
   loops.multiply[static_cast<int>(Precision::kInt8)](p);
 }
 
@@ -76,7 +78,7 @@ void Multiply(const PackedLayer& layer, const Block& block, float* to) {
     product.a = windows->data(), product.a_stride = 4 * RoomFor(terms);
   }
   if (layer.w.dtype() == Dtype::kInt8) {
-    return MultiplyInInt8(product, x.down.taps * x.across.taps * x.channels, layer.columns.dim(1));
+    return MultiplyInInt8(product, x.down.taps * x.across.taps * x.channels, layer.vectors);
   }
   const Precision precision = layer.w.dtype() == Dtype::kBFloat16 ? Precision::kBFloat16 : Precision::kFloat32;
   Loops<PackedLoops>().multiply[static_cast<int>(precision)](product);

@@ -18,10 +18,12 @@ enum class Packing {
 
 // One layer; or a dense, a depthwise and a pointwise one, whose inner images are then never whole in memory.
 //
-// in: x; a residual like y, or null; and for each layer its weights, and its bias as (1, columns in whole panels),
-// followed for int8 by rows of the columns' scales and scaled sums. out: y. attrs, for each layer: its window, its
-// output channels, the lower and upper bounds of its results, and the row of the elementwise table to apply to them or
-// -1.
+// in: x; a residual like y, or null; and for each layer its weights and its vectors. out: y. attrs, for each layer: its
+// window, its output channels, the lower and upper bounds of its results, and the row of the elementwise table to apply
+// to them or -1.
+//
+// The vectors are joined in one array, each padded as the weights are. The first is the bias. For int8 there follow the
+// scale of each column, its sum once scaled, and a factor for each term, by which x is multiplied before it is rounded.
 extern const Kernel kPackedLayers;
 inline constexpr int kWindowAttrs = 10, kLayerAttrs = kWindowAttrs + 4;
 

@@ -18,7 +18,7 @@ struct PackedLayer {
 
   int64_t batch, outputs;
   WindowedImages x;
-  Array w, columns;
+  Array w, vectors;
   Epilogue epilogue;
 };
 

@@ -16,9 +16,11 @@ namespace chainerx {
 inline constexpr int64_t kPanelColumns = 16;
 enum class Precision { kFloat32, kBFloat16, kInt8 };
 
-// A row of bytes q stands for low + step * q.
+// A row of bytes q stands for low + step * q, plus `excess` at one index. A Transformer's rows often have one item far
+// larger than the others, which would otherwise leave them few of the 256 levels.
 struct RowScale {
-  float low, step;
+  float low, step, excess;
+  int32_t outlier;
 };
 
 // What is done to a sum before it leaves the cache: activation(clip(sum + bias + residual, low, high)).
@@ -51,8 +53,8 @@ struct PackedProduct {
 
 struct PackedLoops {
   void (*multiply[3])(const PackedProduct& product);  // By precision.
-  // Rounds n floats to bytes. If one of them is not finite, the scale is NaN.
-  RowScale (*quantize)(int64_t n, const float* x, uint8_t* q);
+  // Rounds x * factors to bytes, by way of n spare floats. If an item is not finite, the scale is NaN.
+  RowScale (*quantize)(int64_t n, const float* x, const float* factors, float* spare, uint8_t* q);
 };
 
 // How a window slides along one axis. At point p, tap t lies on pixel p * stride + t * dilate - pad.

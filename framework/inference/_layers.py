@@ -138,7 +138,7 @@ def _shared_weights(stage: Stage, weights: Weights, precision: str) -> tuple[_pa
     method, precision = _method(layer, precision)
     key = method, precision, weights.key(layer.filters), digest(epilogue.scale)
     packed = weights.shared(key, lambda: _pack(layer.filters, epilogue.scale, method, precision))
-    return packed, weights.shared((key, digest(epilogue.shift)), lambda: _packing.pack_columns(epilogue.shift, packed))
+    return packed, weights.shared((key, digest(epilogue.shift)), lambda: _packing.pack_vectors(epilogue.shift, packed))
 
 
 def packed_step(stages: Sequence[Stage], weights: Weights, precision: str) -> Operation:
@@ -156,7 +156,7 @@ def packed_step(stages: Sequence[Stage], weights: Weights, precision: str) -> Op
         _Launch(ending.result, rows, settings, [packed for packed, _ in shared]),
         ending.result,
         x=first.x,
-        weights=[[Value(packed.weights, True), Value(columns, True)] for packed, columns in shared],
+        weights=[[Value(packed.weights, True), Value(vectors, True)] for packed, vectors in shared],
         residual=ending.residual,
         fused=[operation.name for operation in operations[1:] if "view" not in operation.op.tags] or None,
     )

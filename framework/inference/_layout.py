@@ -1,7 +1,7 @@
 """Keeps the channels of images last in memory, from one convolution to the next.
 
-Every array keeps its shape, (batch, channels, ...), and only its strides differ. So any operation can take one, and those
-here are merely the ones that would otherwise put the channels back in front.
+Every array keeps its shape, (batch, channels, ...), and only its strides differ. So any operation can take one, and
+those here are merely the ones that would otherwise put the channels back in front.
 """
 
 import functools

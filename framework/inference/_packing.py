@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy
 
-import chainerx
 from chainerx import _core, ndarray
 
 PANEL = 16
@@ -14,10 +13,10 @@ _CHUNK = 1 << 16  # Weights are rounded so many at a time, which stay in the cac
 
 @dataclass
 class Packed:
-    """``scales`` has two rows for int8: the scale of each output, and the sum of its weights as they are rounded."""
+    """``vectors`` are those that follow the bias: see kernels/packed.h."""
 
     weights: ndarray
-    scales: numpy.ndarray | None = None
+    vectors: tuple[numpy.ndarray, ...] = ()
 
 
 def padded(array: numpy.ndarray, *units: int) -> numpy.ndarray:
@@ -31,27 +30,40 @@ def _on_core(array: numpy.ndarray, dtype: str = "float32") -> ndarray:
     return _core.from_numpy(array, "native:0").astype(dtype)
 
 
-def _round_to_int8(matrix: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
-    """Each row has the finest scale at which no sum of four products can leave 16 bits."""
+def _term_factors(parts: list[numpy.ndarray]) -> numpy.ndarray:
+    """A term whose weights are all small tends to have large inputs, which would magnify the rounding of the weights.
+
+    So its weights are divided by a factor below 1, which makes them of the usual size, and its inputs multiplied by it.
+    No row's largest weight grows.
+    """
+    sizes = numpy.max([numpy.nan_to_num(a / a.max(1, keepdims=True)).max(0) for a in map(numpy.abs, parts)], 0)
+    usual = numpy.median(sizes[sizes > 0]) if sizes.any() else 1
+    return numpy.clip(sizes / usual, 1e-12, 1).astype("float32")
+
+
+def _round_to_int8(matrix: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+    """The integers, and each row's scale and sum. It is the finest scale at which four products fit 16 bits."""
     eights = matrix.reshape(len(matrix), -1, 2, 2, 2)
     fours = [eights[:, :, word, :, pair] for word in (0, 1) for pair in (0, 1)]
     # The larger of the positive and the negative weights' totals. Rounding adds at most 2, and the limit is 128.
     reach = (sum(map(numpy.abs, fours)) / 2 + numpy.abs(sum(fours)) / 2).max((1, 2))
     scale = numpy.where(numpy.isfinite(reach), numpy.maximum(reach / 126, 1e-35), numpy.nan)
     rounded = numpy.rint(matrix / scale[:, None])
-    return rounded.astype("int8"), numpy.stack([scale, scale * rounded.sum(1)])
+    return rounded.astype("int8"), scale, scale * rounded.sum(1)
 
 
 def pack_dense(filters: numpy.ndarray, precision: str) -> Packed:
     """For filters (outputs, channels, ...), of which a matrix is the simplest case."""
-    terms, scales = PRECISIONS[precision], None
+    terms, vectors = PRECISIONS[precision], []
     matrix = padded(numpy.moveaxis(filters, 1, -1).reshape(len(filters), -1), PANEL, 2 * terms)
     if precision == "int8":
-        step = max(_CHUNK // matrix.shape[1], 1)
+        parts = numpy.array_split(matrix, min(matrix.size // _CHUNK + 1, len(matrix)))
         with numpy.errstate(all="ignore"):  # A weight that is not finite makes its output NaN.
-            parts = [_round_to_int8(matrix[row : row + step]) for row in range(0, len(matrix), step)]
-        matrix, scales = numpy.vstack([part[0] for part in parts]), numpy.hstack([part[1] for part in parts])
-    return Packed(_on_core(matrix.reshape(len(matrix) // PANEL, PANEL, -1, terms).swapaxes(1, 2), precision), scales)
+            factors = _term_factors(parts)
+            matrix, *vectors = map(numpy.concatenate, zip(*(_round_to_int8(part / factors) for part in parts)))
+        vectors.append(factors)
+    panels = matrix.reshape(len(matrix) // PANEL, PANEL, -1, terms).swapaxes(1, 2)
+    return Packed(_on_core(panels, precision), tuple(vectors))
 
 
 def pack_winograd(filters: numpy.ndarray) -> Packed:
@@ -63,6 +75,5 @@ def pack_depthwise(filters: numpy.ndarray) -> Packed:
     return Packed(_on_core(filters.reshape(len(filters), -1).T))
 
 
-def pack_columns(bias: numpy.ndarray, packed: Packed) -> ndarray:
-    rows = [padded(bias, PANEL), *([] if packed.scales is None else packed.scales)]
-    return chainerx.array(numpy.stack(rows), "float32", device="native:0")
+def pack_vectors(bias: numpy.ndarray, packed: Packed) -> ndarray:
+    return _on_core(numpy.concatenate([padded(bias, PANEL), *packed.vectors]))

@@ -47,8 +47,8 @@ struct Taps {
   int64_t columns = 0, weight = 0, output = 0;
 };
 
-// kPoints points by kVectors vectors of channels.
-template <int kPoints, int kVectors, bool kWhole, class Method>
+// kPoints points by kVectors vectors of channels. A kStride is for three adjacent columns, whose points share loads.
+template <int kPoints, int kVectors, int kStride, bool kWhole, class Method>
 [[gnu::always_inline]] inline void Block(const Taps& taps, const Method& method, int64_t channel, float* y) {
   const auto at = [&](int j) {
     return Lanes<float, kWhole>{channel + j * kWidth, Min<int64_t>(taps.channels - channel, kWidth)};
@@ -62,14 +62,23 @@ template <int kPoints, int kVectors, bool kWhole, class Method>
   for (int64_t row = 0, stored = taps.first_row; row < taps.rows; ++row, stored += taps.row_step) {
     if (stored >= taps.ring) stored -= taps.ring;
     const float* x = taps.corner + stored * taps.row_size;
-    int64_t offset = taps.weight + row * taps.weight_row_step;
-    for (int64_t left = taps.columns; left > 0; --left, x += taps.column_step, offset += taps.channels) {
-#pragma GCC unroll 8
-      for (int j = 0; j < kVectors; ++j) {
-        const Floats weight = method.Weight(at(j), offset);
+    const int64_t first = taps.weight + row * taps.weight_row_step;
+    const auto add = [&](int64_t column, int j) __attribute__((always_inline)) {
+      const Floats weight = method.Weight(at(j), first + column * taps.channels);
 #pragma GCC unroll 4
-        for (int i = 0; i < kPoints; ++i)
-          sums[j][i] = method.Add(sums[j][i], at(j).load(x + i * taps.point_step), weight);
+      for (int i = 0; i < kPoints; ++i) {
+        const int64_t place =
+            kStride > 0 ? (column + i * kStride) * taps.channels : column * taps.column_step + i * taps.point_step;
+        sums[j][i] = method.Add(sums[j][i], at(j).load(x + place), weight);
+      }
+    };
+    if constexpr (kStride > 0) {
+#pragma GCC unroll 8
+      for (int j = 0; j < kVectors; ++j) add(0, j), add(1, j), add(2, j);
+    } else {
+      for (int64_t column = 0; column < taps.columns; ++column) {
+#pragma GCC unroll 8
+        for (int j = 0; j < kVectors; ++j) add(column, j);
       }
     }
   }
@@ -81,14 +90,14 @@ template <int kPoints, int kVectors, bool kWhole, class Method>
   }
 }
 
-template <int kPoints, int kVectors, class Method>
+template <int kPoints, int kVectors, int kStride, class Method>
 [[gnu::noinline, gnu::flatten]] void Points(const Taps taps, const Method method, float* y) {
   int64_t channel = 0;
   for (; channel + kVectors * kWidth <= taps.channels; channel += kVectors * kWidth)
-    Block<kPoints, kVectors, true>(taps, method, channel, y);
+    Block<kPoints, kVectors, kStride, true>(taps, method, channel, y);
   for (; kVectors > 2 && channel + 2 * kWidth <= taps.channels; channel += 2 * kWidth)
-    Block<kPoints, 2, true>(taps, method, channel, y);
-  for (; channel < taps.channels; channel += kWidth) Block<kPoints, 1, false>(taps, method, channel, y);
+    Block<kPoints, 2, kStride, true>(taps, method, channel, y);
+  for (; channel < taps.channels; channel += kWidth) Block<kPoints, 1, kStride, false>(taps, method, channel, y);
 }
 
 template <class Method>
@@ -106,6 +115,10 @@ void Line(const WindowedImages& x, int64_t ring, int64_t line, const Method& met
             .point_step = across.stride * channels,
             .weight_row_step = across.taps * channels,
             .channels = channels};
+  const int64_t stride = across.taps == 3 && across.dilate == 1 ? across.stride : 0;
+  const auto four_points = stride == 1   ? Points<4, 2, 1, Method>
+                           : stride == 2 ? Points<4, 2, 2, Method>
+                                         : Points<4, 2, 0, Method>;
   for (int64_t point = 0; point < across.points;) {
     const int64_t left = across.FirstTap(point);
     taps.corner = x.data + across.Pixel(point, left) * channels, taps.columns = across.EndTap(point) - left;
@@ -114,9 +127,9 @@ void Line(const WindowedImages& x, int64_t ring, int64_t line, const Method& met
       return left == 0 && point + count <= across.points && across.EndTap(point + count - 1) == across.taps;
     };
     if (are_inside(4)) {
-      Points<4, 2>(taps, method, y), point += 4;
+      four_points(taps, method, y), point += 4;
     } else {
-      Points<1, 8>(taps, method, y), point += 1;
+      Points<1, 8, 0>(taps, method, y), point += 1;
     }
   }
 }

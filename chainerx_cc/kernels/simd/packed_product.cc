@@ -34,7 +34,7 @@ struct Terms {
     std::memcpy(&item, a + row * a_stride + index * sizeof(T), sizeof(T));
     return Splat(item);
   }
-  Words Weights(int word, int vector) const {
+  Words Weights(int64_t word, int vector) const {
     const int column = vector * kWidth;
     return Load(w + column / kPanelColumns * panel_stride + word * kPanelColumns + column % kPanelColumns);
   }
@@ -160,8 +160,15 @@ void Tiles(const PackedProduct& p, Pass& pass, int64_t row, int64_t count) {
       each([&](Floats& v, int i, int j, bool) { v = sums[i][j]; });
     } else {
       each([&](Floats& v, int i, int j, bool) {
-        v = __builtin_convertvector(sums[i][j], Floats) * of_column(p.column_scales, j) * p.row_scales[row + i].step;
-        if (is_first) v += of_column(p.column_sums, j) * p.row_scales[row + i].low;
+        const RowScale& scale = p.row_scales[row + i];
+        v = __builtin_convertvector(sums[i][j], Floats) * scale.step;
+        if (is_first) {
+          const uint32_t outlier = scale.outlier;
+          const Words word = Terms{nullptr, 0, w, panel_stride}.Weights(outlier / 4, j);
+          v += __builtin_convertvector((Integers)(word << (24 - outlier % 4 * 8)) >> 24, Floats) * scale.excess;
+        }
+        v *= of_column(p.column_scales, j);
+        if (is_first) v += of_column(p.column_sums, j) * scale.low;
       });
     }
     if (is_first && p.epilogue.bias != nullptr)
@@ -276,21 +283,33 @@ void MultiplyInt8(const PackedProduct& p) {
   Multiply<Int8Format<AddProducts>>(p);
 }
 
-RowScale Quantize(int64_t n, const float* __restrict x, uint8_t* __restrict q) {
-  Floats lows = Splat(x[0]), highs = lows;
-  Integers faults{};
+RowScale Quantize(int64_t n, const float* x, const float* factors, float* __restrict scaled, uint8_t* __restrict q) {
+  // As integers, the sizes of floats keep their order, and those of infinities and NaN come last.
+  Integers sizes{}, places{};
   ForEachVector<float>(n, [&](auto at) {
-    const Floats v = at.pad(at.load(x), x[0]);
-    lows = Min(lows, v), highs = Max(highs, v), faults |= v != v;
+    const Floats v = at.load(x) * at.load(factors);
+    const Integers size = (Integers)v & INT32_MAX;
+    at.store(scaled, v);
+    places = size > sizes ? Splat<int32_t>(at.index) : places, sizes = Max(sizes, size);
+  });
+  // The first of the largest, whatever the number of lanes.
+  const int32_t outlier = -MaxLanes(sizes == MaxLanes(sizes) ? -(places + LaneIndices<float>()) : Splat(-INT32_MAX));
+  const float usual = scaled[outlier > 0 ? outlier - 1 : n - 1], excess = scaled[outlier] - usual;
+  scaled[outlier] = usual;
+
+  Floats lows = Splat(usual), highs = lows;
+  ForEachVector<float>(n, [&](auto at) {
+    const Floats v = at.pad(at.load(scaled), usual);
+    lows = Min(lows, v), highs = Max(highs, v);
   });
   const float low = -MaxLanes(-lows), range = MaxLanes(highs) - low;
-  if (SumLanes(faults) != 0 || !(range < __builtin_inff())) {
+  if (!__builtin_isfinite(excess) || !__builtin_isfinite(range)) {
     std::memset(q, 0, n);
-    return {__builtin_nanf(""), __builtin_nanf("")};
+    return {__builtin_nanf(""), 0, 0, 0};
   }
   const float inverse = range > 1e-35f ? 255 / range : 0;
-  for (int64_t i = 0; i < n; ++i) q[i] = static_cast<int32_t>((x[i] - low) * inverse + 0.5f);
-  return {low, range / 255};
+  for (int64_t i = 0; i < n; ++i) q[i] = static_cast<int32_t>((scaled[i] - low) * inverse + 0.5f);
+  return {low, range / 255, excess, outlier};
 }
 
 }  // namespace

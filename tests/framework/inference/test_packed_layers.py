@@ -148,6 +148,21 @@ def test_int8_scales_each_row_and_each_output_by_itself():
     assert_near((y / rows / outputs).astype("f"), x @ w.T, 0.02)
 
 
+def test_int8_bears_one_large_input_in_a_row_and_features_of_other_scales(instruction_set):
+    x, w = noise(40, 67), noise(50, 67)
+    units = np.where(np.arange(67) % 9 == 0, 1e6, 1).astype("f")
+    scaled = w / units
+    assert_near(
+        compiled(lambda x: F.linear(x, scaled), x * units, precision="int8", uses="packed_linear"), x @ w.T, 0.02
+    )
+
+    # The product is linear in the large input, so what the others add shows in a difference.
+    x, large = noise(67, 67), np.eye(67, dtype="f")
+    predict = chainer.compile_inference(lambda x: F.linear(x, w), x, precision="int8")
+    others = x * (1 - large)
+    assert_near(predict(others + 1000 * large) - predict(1000 * large), others @ w.T, 0.02)
+
+
 @precisions
 def test_nan_stays_in_its_row_and_its_output(precision, instruction_set):
     x, w = noise(5, 21), noise(18, 21)
@@ -173,7 +188,7 @@ def test_bfloat16_rounds_the_weights_alone():
         ("w", lambda: cx.zeros((1, 4))),
         ("w", lambda: cx.zeros((6, 6, 1, 4, 16))),
         ("w", lambda: cx.zeros((1, 4, 16, 1), "int32")),
-        ("bias", lambda: cx.zeros((1, 3))),
+        ("bias", lambda: cx.zeros(3)),
         ("window", lambda: (2, 2, 1, 1)),
         ("window", lambda: (2, 2, 1, 1, 0, 1, 0, 0, 1, 1)),
         ("window", lambda: (2, 2, 1, 1, 1, 1, 2**62, 0, 1, 1)),
@@ -187,7 +202,7 @@ def test_the_kernel_refuses_operands_that_do_not_fit(name, bad):
     def run(x, w, bias, residual=None, window=(2, 2, 1, 1, 1, 1, 0, 0, 1, 1), outputs=3, activation=None, count=1):
         return _core.packed_layers(x, residual, [(w, bias, window, outputs, 0, 9, activation)] * count)
 
-    good = {"x": cx.ones((1, 2, 2, 4)), "w": cx.ones((1, 4, 16, 1)), "bias": cx.ones((1, 16))}
+    good = {"x": cx.ones((1, 2, 2, 4)), "w": cx.ones((1, 4, 16, 1)), "bias": cx.ones(16)}
     assert (run(**good) == 5).all()
     with pytest.raises(ValueError, match="packed kernel"):
         run(**good | {name: bad()})
