@@ -5,6 +5,7 @@ from typing import Any
 import numpy
 
 from chainer import backend
+from chainer.configuration import autocast
 from chainer.inference._steps import Routine
 from chainerx import _core, ndarray
 from chainerx._nesting import leaves, map_leaves
@@ -27,19 +28,22 @@ class Plan:
         is_all_kernels = all(isinstance(operation.op, _core.Op | Routine) for operation in program.operations)
         self._replayer = self._record(inputs) if is_all_kernels else None
 
-    def run(self, arrays: list[Any], device: backend.Device) -> object:
+    def run(self, arrays: list[Any]) -> object:
+        """The results are on the device of the first array."""
         inputs = list(map(_as_recorded, arrays, self._strides))
         if self._replayer is None:
-            results = iter(self._interpret(inputs))
+            with autocast(enabled=False):
+                results: list[Any] = self._interpret(inputs)
         else:
-            results = iter(self._replayer.run(self._indices, inputs + self._constants))
-
-        def deliver(item: object) -> object:
-            if not isinstance(item, Value):
-                return item
-            return _core.to_numpy(next(results), False) if device == _HOST else device.send(next(results))
-
-        return map_leaves(deliver, self.program.outputs)
+            results = self._replayer.run(self._indices, inputs + self._constants)
+        if not arrays or isinstance(arrays[0], numpy.ndarray):
+            results = [_core.to_numpy(y, False) for y in results]
+        else:
+            results = backend.get_device_from_array(arrays[0]).send(results)
+        if isinstance(self.program.outputs, Value):
+            return results[0]
+        remaining = iter(results)
+        return map_leaves(lambda item: next(remaining) if isinstance(item, Value) else item, self.program.outputs)
 
     def _interpret(self, inputs: list[numpy.ndarray]) -> list[ndarray]:
         """The results, each in C order and in memory of its own."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from chainer._support.core_twin import CoreTwin, is_array
-from chainer._support.model_trace import arrays_in, trace_model, with_arrays
+from chainer._support.model_trace import ModelTrace, arrays_in, trace_model, with_arrays
 from chainer.configuration import using_config
 from chainer.inference._weights import Weights
 from chainer.link import Link
@@ -52,38 +52,50 @@ class Snapshot:
             self._model = copier(model)
         self._links = [twin for _, twin in copier.links]
         self._takes_variables = any(isinstance(item, Variable) for item in leaves(example))
+        self._witness: tuple[Arguments, object] | None = None
         self.weights = Weights(copier.parameters)
 
-    def trace(self, arguments: Arguments) -> Program:
-        return _trace(self._model, self._as_example(arguments))
-
-    def refuse_state(self, example: Arguments, program: Program) -> None:
-        """Raises unless the model does what ``program`` says even when it has just been called with other arrays."""
+    def trace_example(self, example: Arguments) -> Program:
+        """It also checks that a call does not depend on the one before."""
         example = self._as_example(example)
-        other = with_arrays(example, [array.copy() for array in arrays_in(example)])
-        second = _trace(functools.partial(_call_twice, self._model, self._links), ((example, other), {}))
+        traced = _trace(self._model, example)
+        program, other = traced.program, with_arrays(example, [array.copy() for array in arrays_in(example)])
+        second = _trace(functools.partial(_call_twice, self._model, self._links), ((example, other), {})).program
         second.outputs, changes = second.outputs  # type: ignore[misc]
-        if self._describe(program, second.inputs) != self._describe(second, second.inputs):
+        if self._describe(program, second.inputs) != self._describe(second):
             raise TraceError(
                 f"compile_inference: the model carries state from one call to the next{changes}; "
                 "reset it at the start of each call, or take it as an argument and return it"
             )
+        # An array that is not one of the copy's weights may be something that could not be copied, such as a global.
+        if any(traced.path_of(value) is None for value in program.constants):
+            self._witness = other, self._describe(program)
+        return program
+
+    def trace(self, arguments: Arguments) -> Program:
+        if self._witness and self._describe(_trace(self._model, self._witness[0]).program) != self._witness[1]:
+            raise TraceError(
+                "compile_inference: the model reads weights that are not its own, such as globals, and they have "
+                "changed, so it cannot be planned for new shapes; make them its attributes, or compile it again"
+            )
+        return _trace(self._model, self._as_example(arguments)).program
 
     def _as_example(self, arguments: Arguments) -> Arguments:
         if not self._takes_variables:
             return arguments
         return map_leaves(lambda item: Variable(item, requires_grad=False) if is_array(item) else item, arguments)
 
-    def _describe(self, program: Program, inputs: list[Value]) -> object:
-        """What leads to the results, with further inputs that go unused."""
+    def _describe(self, program: Program, inputs: list[Value] | None = None) -> object:
+        """What leads to the results. Further ``inputs`` go unused."""
         pure = [dataclasses.replace(operation, has_effects=False) for operation in program.operations]
-        program = Program(program.inputs + inputs[len(program.inputs) :], program.outputs, pure)
+        program = Program(program.inputs + (inputs or [])[len(program.inputs) :], program.outputs, pure)
         return repr(program), [self.weights.key(v.constant) for v in program.constants if v.constant is not None]
 
 
-def _trace(function: Callable[..., object], arguments: Arguments) -> Program:
-    with using_config("debug", False):  # Its checks read values.
-        return trace_model(function, *arguments).program
+def _trace(function: Callable[..., object], arguments: Arguments) -> ModelTrace:
+    # The checks of debug mode read values.
+    with using_config("debug", False), using_config("use_static_graph", False):
+        return trace_model(function, *arguments)
 
 
 def _contents(value: object) -> list[object]:

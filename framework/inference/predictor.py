@@ -9,6 +9,7 @@ import numpy
 
 from chainer import backend
 from chainer._support.model_trace import arrays_in
+from chainer.configuration import autocast
 from chainer.inference._packing import PRECISIONS
 from chainer.inference._plan import Plan
 from chainer.inference._rewriting import rewrite
@@ -54,25 +55,25 @@ class Predictor:
             raise TypeError(f"compile_inference: the model must be a link or a function, not {type(model).__name__}")
         if not isinstance(precision, str) or precision not in PRECISIONS:
             raise ValueError(f"compile_inference: precision must be one of {list(PRECISIONS)}, not {precision!r}")
-        arguments: Arguments = example_inputs, {}
-        key = _signature(arguments)
+        _signature(example_inputs, [])  # Refuses a bad argument before anything is copied.
         self._precision = precision
-        self._snapshot = Snapshot(model, arguments)
+        self._snapshot = Snapshot(model, (example_inputs, {}))
         self._plans: collections.OrderedDict[Hashable, Plan] = collections.OrderedDict()
         self._cache_lock, self._planning_lock = threading.Lock(), threading.RLock()
-        self._make_plan(key, arguments)
+        self._plan_for(example_inputs, {}, [])
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
         """The model's result for these arguments, with an array in place of each Variable."""
-        arguments = args, kwargs
-        key, arrays = _signature(arguments), arrays_in(arguments)
-        plan = self._cached_plan(key) or self._make_plan(key, arguments)
-        return plan.run(arrays, backend.get_device_from_array(*arrays[:1]))
+        arrays: list[Any] = []
+        return self._plan_for(args, kwargs, arrays).run(arrays)
 
     def explain(self, *args: object, **kwargs: object) -> str:
         """The operations that a call with these arguments runs, one on each line."""
-        key = _signature((args, kwargs))
-        return repr((self._cached_plan(key) or self._make_plan(key, (args, kwargs))).program)
+        return repr(self._plan_for(args, kwargs, []).program)
+
+    def _plan_for(self, args: tuple[object, ...], kwargs: dict[str, object], arrays: list[Any]) -> Plan:
+        key = _signature(args, arrays), _signature(kwargs, arrays) if kwargs else None
+        return self._cached_plan(key) or self._make_plan(key, (args, kwargs))
 
     def _cached_plan(self, key: Hashable) -> Plan | None:
         with self._cache_lock:
@@ -82,12 +83,10 @@ class Predictor:
 
     def _make_plan(self, key: Hashable, arguments: Arguments) -> Plan:
         # One at a time, so that no weight is packed twice. Calls that have a plan do not wait.
-        with self._planning_lock:
+        with self._planning_lock, autocast(enabled=False):
             if plan := self._cached_plan(key):
                 return plan
-            program = self._snapshot.trace(arguments)
-            if not self._plans:
-                self._snapshot.refuse_state(arguments, program)
+            program = (self._snapshot.trace if self._plans else self._snapshot.trace_example)(arguments)
             plan = Plan(rewrite(program, self._snapshot.weights, self._precision), arrays_in(arguments))
             with self._cache_lock:
                 self._plans[key] = plan
@@ -96,14 +95,15 @@ class Predictor:
             return plan
 
 
-def _signature(item: Any) -> Hashable:
-    """All that a plan may depend on."""
-    if isinstance(item, list | tuple):
-        return type(item), *map(_signature, item)
+def _signature(item: Any, arrays: list[Any]) -> Hashable:
+    """All that a plan may depend on. The arrays that it meets are added to the list."""
     if isinstance(item, _ARRAYS) and (array := as_array(item)) is not None:
+        arrays.append(array)
         return array.shape, array.dtype
+    if isinstance(item, (list, tuple)):
+        return type(item), *[_signature(inner, arrays) for inner in item]
     if isinstance(item, dict):
-        return type(item), tuple(item), *map(_signature, item.values())
+        return type(item), tuple(item), _signature(list(item.values()), arrays)
     if isinstance(item, _SETTINGS):
         return type(item), repr(item)
     raise TypeError(

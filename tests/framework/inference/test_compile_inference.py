@@ -205,6 +205,23 @@ def test_later_training_changes_nothing(wrap, device):
         assert_agrees(predict, original, device.send(noise(rows, 6)))
 
 
+def test_weights_that_cannot_be_copied_must_not_change(device):
+    outside = L.Linear(3, 2).to_device(device)
+
+    class Model(chainer.Link):
+        def forward(self, x):
+            return outside(x)
+
+    x = device.send(noise(4, 3))
+    predict = chainer.compile_inference(Model(), x)
+    assert_agrees(predict, outside, x[:3])
+    original = outside.copy("copy")
+    outside.W.array[...] = 0
+    assert_agrees(predict, original, x)
+    with pytest.raises(cx.TraceError, match="not its own"):
+        predict(x[:2])
+
+
 def test_the_model_is_left_as_it_was_but_for_lazy_parameters():
     model = chainer.Sequential(L.Linear(4), L.BatchNormalization(axis=0), F.dropout)
     predict = chainer.compile_inference(model, noise(3, 6))
