@@ -10,6 +10,7 @@
 #include "kernels/copy.h"
 #include "kernels/elementwise_loops.h"
 #include "kernels/isa.h"
+#include "kernels/pairs.h"
 
 namespace chainerx {
 namespace {
@@ -30,6 +31,9 @@ class Heads {
     common_.group = call.attrs[0].as_int(), common_.diagonal = call.attrs[1].as_int();
     common_.scale = call.attrs[2].as_double(), common_.dropout = call.attrs[3].as_double();
     common_.queries = q.dim(-2), common_.keys = k.dim(-2), common_.depth = q.dim(-1), common_.width = y.dim(-1);
+    // With few queries, rounding the keys would cost more than it saves.
+    const bool narrow = call.attrs[4].as_bool() && common_.queries * common_.group >= 32;
+    common_.arithmetic = narrow ? PairArithmetic() : Arithmetic::kFloats;
     common_.key = key ? Item(key).as_int() : 0;
     if (!batch_.empty()) batch_.back() /= common_.group;
     q_ = WithDenseRows(q), k_ = WithDenseRows(k), v_ = WithDenseRows(call.in[2]);

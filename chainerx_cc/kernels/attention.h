@@ -7,7 +7,8 @@
 //
 // y is (..., heads, queries, width). q (queries, depth), k (keys, depth), v (keys, width) and the mask (queries, keys)
 // broadcast to its leading axes, but k and v have only one head for each `group` of its heads.
-// attrs: the group, the diagonal (query i sees no key after i + diagonal), the scale, and the ratio of dropout.
+// attrs: the group, the diagonal (query i sees no key after i + diagonal), the scale, the ratio of dropout, and
+// whether this is under autocast.
 
 namespace chainerx {
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/dtype.h"
+#include "kernels/matrix.h"
 
 namespace chainerx {
 
@@ -23,6 +24,7 @@ struct AttentionHead {
 
   int64_t group, queries, keys, depth, width, diagonal;
   double scale, dropout;
+  Arithmetic arithmetic;  // Pairs are for float32 only.
   uint64_t key;
   int64_t first_score;  // Its place among the scores of all heads, which decides the noise.
   HeadRows q, k, v, mask, y, statistics, gy, gq, g_mask;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/attention.h"
+#include "ops/autocast.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/fused.h"
@@ -27,10 +28,11 @@ struct Settings {
   std::optional<int64_t> diagonal;  // Query i sees no key after i + diagonal.
   double scale, dropout;
   Dtype compute;
+  bool autocast;
 
   int64_t group() const { return batch == key_batch ? 1 : batch.back() / key_batch.back(); }
   Shape scores() const { return Join(batch, {queries, keys}); }
-  Scalars Attributes() const { return {group(), diagonal.value_or(keys), scale, dropout}; }
+  Scalars Attributes() const { return {group(), diagonal.value_or(keys), scale, dropout, autocast}; }
 };
 
 // Keys or values, with each head repeated for its group of query heads.
@@ -42,6 +44,7 @@ Array ForEachQueryHead(const Settings& s, const Array& a) {
 }
 
 Array CompositeAttention(const Settings& s, const Arrays& in) {
+  const AutocastScope precision(s.autocast);
   const Array q = AsType(in[kQ], s.compute) * s.scale;
   const Array k = ForEachQueryHead(s, AsType(in[kK], s.compute)), v = ForEachQueryHead(s, AsType(in[kV], s.compute));
   const auto mix = [&](const Array& scores, const Array& values) {
@@ -135,7 +138,8 @@ Array Attention(const Array& q, const Array& k, const Array& v, const Array& mas
   CheckOperands(q, k, v);
   const auto [batch, key_batch] = Batches(q, k, v);
   const Dtype compute = ComputeType(Promote(q.dtype(), Promote(k.dtype(), v.dtype())));
-  Settings s{batch, key_batch, q.dim(-2), k.dim(-2), std::nullopt, scale, dropout, compute};
+  const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(q.device());
+  Settings s{batch, key_batch, q.dim(-2), k.dim(-2), std::nullopt, scale, dropout, compute, autocast};
   CheckShape(s.scores(), 1);
   if (causal) {
     if (*causal != "start" && *causal != "end")

@@ -98,15 +98,45 @@ def test_blocks_agree_with_the_composite(
             assert_close(actual, wanted, 0, tolerance * abs(wanted.array).max())
 
 
-@pytest.mark.parametrize("queries", [1, 150])
-def test_junk_in_the_unfilled_part_of_a_cache_is_not_seen(device, queries):
+@pytest.fixture
+def emulated():
+    before = cx.get_bfloat16_mode()
+    cx.set_bfloat16_mode("emulated")
+    yield
+    cx.set_bfloat16_mode(before)
+
+
+@pytest.mark.parametrize(("queries", "keys", "depth", "width"), [(64, 64, 32, 32), (131, 205, 7, 21), (45, 33, 17, 1)])
+@pytest.mark.parametrize("options", [{}, {"causal": "end", "dropout": 0.2}, {"causal": True}], ids=str)
+def test_autocast_rounds_the_factors(instruction_set, emulated, queries, keys, depth, width, options):
+    arrays = [np.random.randn(2, *shape).astype("f") for shape in [(queries, depth), (keys, depth), (keys, width)]]
+
+    def run(enabled):
+        def attend(*a):
+            np.random.seed(0)
+            with chainer.autocast(enabled=enabled):
+                return F.scaled_dot_product_attention(*a, **options)
+
+        return differentiate(chainer.get_device("native:0"), attend, *arrays)
+
+    for rounded, exact in zip(run(True), run(False)):
+        assert rounded.dtype == "float32"
+        assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 1e-2
+
+
+@pytest.mark.parametrize("junk", [(np.inf, np.nan), (3e38, 3e38)])
+@pytest.mark.parametrize("queries", [1, 151])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_junk_in_the_unfilled_part_of_a_cache_is_not_seen(device, emulated, autocast, queries, junk):
     q, k, v = (np.random.randn(2, n, 16).astype("f") for n in (queries, 250, 250))
-    filled = device.send(np.arange(250) < 120)
-    expected = differentiate(device, lambda *a: F.scaled_dot_product_attention(*a, filled), q, k, v)
-    k[:, 120:], v[:, 120:] = np.inf, np.nan
-    for actual, same in zip(
-        differentiate(device, lambda *a: F.scaled_dot_product_attention(*a, filled), q, k, v), expected
-    ):
+
+    def attend(*a):
+        with chainer.autocast(enabled=autocast):
+            return F.scaled_dot_product_attention(*a, device.send(np.arange(250) < 120))
+
+    expected = differentiate(device, attend, q, k, v)
+    k[:, 120:], v[:, 120:] = junk
+    for actual, same in zip(differentiate(device, attend, q, k, v), expected):
         np.testing.assert_array_equal(actual, same)
 
 

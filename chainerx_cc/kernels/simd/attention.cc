@@ -3,11 +3,15 @@
 //
 // Blocks are held transposed, with one query in each lane. So the softmax never looks across lanes, and keys and values
 // enter the products one item at a time, in the order in which they lie.
+//
+// Under autocast each factor is turned into pairs of bfloat16 (see kernels/pairs.h), in place unless it is needed
+// again.
 
 #include "kernels/attention_loops.h"
 #include "kernels/elementwise_loops.h"
 #include "kernels/noise_loops.h"
 #include "kernels/simd/maths.h"
+#include "kernels/simd/narrow.h"
 #include "kernels/simd/transpose.h"
 
 namespace chainerx {
@@ -31,7 +35,7 @@ struct BlockProduct {
   bool accumulate;
 };
 
-template <class T, int kRows, int kVectors>
+template <Arithmetic kArithmetic, int kRows, int kVectors, class T>
 [[gnu::noinline]] void Tiles(const BlockProduct<T>& p, int64_t row, int64_t end, int64_t column) {
   const int64_t row_step = p.a_row_step, step = p.a_step, b_stride = p.b_stride, c_stride = p.c_stride;
   for (; row < end; row += kRows) {
@@ -41,7 +45,12 @@ template <class T, int kRows, int kVectors>
     for (int64_t left = p.k; left > 0; --left, a += step, b += b_stride) {
 #pragma GCC unroll 24
       for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] += Splat(a[i / kVectors * row_step]) * Load(b + i % kVectors * kLanes<T>);
+        const Vec<T> terms = Load(b + i % kVectors * kLanes<T>);
+        if constexpr (kArithmetic == Arithmetic::kFloats) {
+          sums[i] += Splat(a[i / kVectors * row_step]) * terms;
+        } else {
+          AddProduct<kArithmetic>(sums[i], Broadcast(a + i / kVectors * row_step), terms);
+        }
       }
     }
     T* c = p.c + row * c_stride + column;
@@ -54,23 +63,27 @@ template <class T, int kRows, int kVectors>
   }
 }
 
-template <class T, int kVectors = kTileVectors>
+template <Arithmetic kArithmetic, int kVectors = kTileVectors, class T>
 void MultiplyPanel(const BlockProduct<T>& p, int64_t column) {
   if constexpr (kVectors > 1) {
-    if (p.n - column <= (kVectors - 1) * kLanes<T>) return MultiplyPanel<T, kVectors - 1>(p, column);
+    if (p.n - column <= (kVectors - 1) * kLanes<T>) return MultiplyPanel<kArithmetic, kVectors - 1>(p, column);
   }
   // A tile of two rows waits on its own sums, so eight rows are taken as two fours.
   int64_t row = (p.m - (p.m > kTileRows && p.m % kTileRows == 2 ? 8 : 0)) / kTileRows * kTileRows;
-  Tiles<T, kTileRows, kVectors>(p, 0, row, column);
-  for (; row + 4 <= p.m; row += 4) Tiles<T, 4, kVectors>(p, row, row + 4, column);
-  if (row + 3 == p.m) return Tiles<T, 3, kVectors>(p, row, p.m, column);
-  if (row + 2 == p.m) return Tiles<T, 2, kVectors>(p, row, p.m, column);
-  if (row + 1 == p.m) return Tiles<T, 1, kVectors>(p, row, p.m, column);
+  Tiles<kArithmetic, kTileRows, kVectors>(p, 0, row, column);
+  for (; row + 4 <= p.m; row += 4) Tiles<kArithmetic, 4, kVectors>(p, row, row + 4, column);
+  if (row + 3 == p.m) return Tiles<kArithmetic, 3, kVectors>(p, row, p.m, column);
+  if (row + 2 == p.m) return Tiles<kArithmetic, 2, kVectors>(p, row, p.m, column);
+  if (row + 1 == p.m) return Tiles<kArithmetic, 1, kVectors>(p, row, p.m, column);
 }
 
-template <class T>
-void Multiply(const BlockProduct<T>& p) {
-  for (int64_t column = 0; column < p.n; column += kTileVectors * kLanes<T>) MultiplyPanel(p, column);
+template <Arithmetic kArithmetic, class T>
+void MultiplyPanels(const BlockProduct<T>& p) {
+  for (int64_t column = 0; column < p.n; column += kTileVectors * kLanes<T>) MultiplyPanel<kArithmetic>(p, column);
+}
+
+inline Floats Pairs(Floats first, Floats second) {
+  return (Floats)(RoundToBFloat16(first) >> 16 | RoundToBFloat16(second));
 }
 
 // In whole squares; rows beyond the last count as zeros.
@@ -110,7 +123,7 @@ class Block {
  public:
   static int64_t ScratchSize(const Head& h) {
     const int64_t keys = MostKeys(h), longest = Max(keys, Head::Padded(Max(h.depth, h.width)));
-    return (13 * Stride(h) + 3 * keys) * longest;
+    return (13 * Stride(h) + 4 * keys) * longest;
   }
 
   Block(const Head& head, int64_t row, T* scratch)
@@ -124,7 +137,8 @@ class Block {
   }
 
   void Forward() {
-    rows_ <= kFewRows&& h_.dropout == 0 ? ForwardByRows() : ForwardByLanes();
+    const bool by_rows = rows_ <= kFewRows && h_.dropout == 0 && !paired();
+    by_rows ? ForwardByRows() : ForwardByLanes();
     for (int64_t r = 0; r < rows_; ++r) {
       T* statistics = reinterpret_cast<T*>(At(h_.statistics, r));
       statistics[0] = top_[r];
@@ -147,22 +161,30 @@ class Block {
     Transpose(rows_, h_.depth, q_, depth_, q_t_, stride_);
     Transpose(rows_, h_.width, gy, width_, gy_t, stride_);
     std::memset(gq_t, 0, depth_ * stride_ * sizeof(T));
+    PairDown(q_t_, h_.depth, rows_, stride_), PairDown(gy_t, h_.width, rows_, stride_);
+    PairDown(q_, rows_, h_.depth, depth_), PairDown(gy, rows_, h_.width, width_);
+    T *const k_down = Take(keys_ * depth_), *const g_down = Take(keys_ * stride_);
 
     while (NextKeys()) {
       PrepareLanes();
+      const T* k = PairDown(k_, key_count_, h_.depth, depth_, k_down);
+      PairAlong(k_, key_count_, h_.depth, depth_), PairAlong(v_, key_count_, h_.width, width_);
       ForEachPanel([&](int64_t row, int64_t rows, int64_t keys) {
         Score(row, rows, keys);
-        Multiply<T>({keys, rows, h_.width, v_, width_, 1, gy_t + row, stride_, g_scores + row, stride_, false});
+        Multiply({keys, rows, h_.width, v_, width_, 1, gy_t + row, stride_, g_scores + row, stride_, false});
         for (int64_t r = row; r < row + rows; r += kWidth) WeighAgain(r, keys, g_scores);
-        Multiply<T>({h_.depth, rows, keys, k_, 1, depth_, g_scores + row, stride_, gq_t + row, stride_, true});
+        const T* g = PairDown(g_scores + row, keys, rows, stride_, g_down);
+        Multiply({h_.depth, rows, keys, k, 1, depth_, g, stride_, gq_t + row, stride_, true});
         if (h_.g_mask.data != nullptr) WriteMaskGradient(g_scores, row, rows, keys);
       });
+      PairAlong(scores_, key_count_, rows_, stride_), PairAlong(g_scores, key_count_, rows_, stride_);
       // The keys that a panel is the first to reach get their gradients from it and from all the later ones.
       int64_t done = 0;
       ForEachPanel([&](int64_t row, int64_t, int64_t keys) {
+        const int64_t term = paired() ? row / 2 : row;
         const auto add = [&](const T* factors, const T* b, int64_t n, int64_t stride, T* c) {
-          Multiply<T>({keys - done, n, rows_ - row, factors + done * stride_ + row, stride_, 1, b + row * stride,
-                       stride, c + (first_key_ + done) * stride, stride, true});
+          Multiply({keys - done, n, rows_ - row, factors + done * stride_ + term, stride_, 1, b + term * stride, stride,
+                    c + (first_key_ + done) * stride, stride, true});
         };
         if (keys == done) return;
         add(scores_, gy, h_.width, width_, gv);
@@ -181,6 +203,48 @@ class Block {
   static int64_t MostKeys(const Head& h) { return Head::Padded(Min(Head::kBlockKeys, h.keys)); }
 
   T* Take(int64_t count) { return (free_ += count) - count; }
+
+  bool paired() const { return h_.arithmetic != Arithmetic::kFloats; }
+
+  // p.k counts items, even if they are in pairs.
+  void Multiply(BlockProduct<T> p) const {
+    if constexpr (sizeof(T) == 4) {
+      if (paired()) p.k = (p.k + 1) / 2;
+      VisitArithmetic(h_.arithmetic, [&](auto arithmetic) { MultiplyPanels<arithmetic()>(p); });
+    } else {
+      MultiplyPanels<Arithmetic::kFloats>(p);
+    }
+  }
+
+  // A factor whose terms are its rows, as Multiply needs it. Pairs go to `to`, or else over x.
+  const T* PairDown(T* x, int64_t rows, int64_t n, int64_t stride, T* to = nullptr) const {
+    if (!paired()) return x;
+    if (to == nullptr) to = x;
+    if constexpr (sizeof(T) == 4) {
+      for (int64_t r = 0; r < rows; r += 2) {
+        for (int64_t i = 0; i < n; i += kWidth) {
+          const V second = r + 1 < rows ? Load(x + (r + 1) * stride + i) : V{};
+          Store(to + r / 2 * stride + i, Pairs(Load(x + r * stride + i), second));
+        }
+      }
+    }
+    return to;
+  }
+
+  // The same for one whose terms lie along its rows.
+  void PairAlong([[maybe_unused]] T* x, [[maybe_unused]] int64_t rows, [[maybe_unused]] int64_t n,
+                 [[maybe_unused]] int64_t stride) const {
+    if constexpr (sizeof(T) == 4) {
+      constexpr auto kAll = std::make_integer_sequence<int, kWidth>();
+      for (; paired() && rows > 0; --rows, x += stride) {
+        for (int64_t i = 0; i < n; i += 2 * kWidth) {
+          const auto load = [&](int64_t j) { return j + kWidth <= n ? Load(x + j) : j < n ? Load(x + j, n - j) : V{}; };
+          const V low = load(i), high = load(i + kWidth);
+          Store(x + i / 2, Pairs(EveryOther<0>(low, high, kAll), EveryOther<1>(low, high, kAll)));
+        }
+      }
+    }
+  }
 
   char* At(const HeadRows& a, int64_t r) const {
     r += first_row_;
@@ -210,10 +274,12 @@ class Block {
     for (int64_t i = 0; i < n; i += kWidth) Store(x + i, Load(x + i) * factor);
   }
 
-  static bool AllFinite(const T* x, int64_t rows, int64_t n, int64_t stride) {
+  bool AllFinite(const T* x, int64_t rows, int64_t n, int64_t stride) const {
+    // The largest floats become infinite in bfloat16.
+    const T most = paired() ? 0x1.fep127 : -kLowest;
     decltype(V{} == 0) faults{};
     for (; rows > 0; --rows, x += stride) {
-      for (int64_t i = 0; i < n; i += kWidth) faults |= Load(x + i) * 0 != 0;
+      for (int64_t i = 0; i < n; i += kWidth) faults |= !(Abs(Load(x + i)) <= most);
     }
     return SumLanes(faults) == 0;
   }
@@ -315,19 +381,22 @@ class Block {
 
   void Score(int64_t row, int64_t rows, int64_t keys) {
     FetchAhead(row, rows);
-    Multiply<T>({keys, rows, h_.depth, k_, depth_, 1, q_t_ + row, stride_, scores_ + row, stride_, false});
+    Multiply({keys, rows, h_.depth, k_, depth_, 1, q_t_ + row, stride_, scores_ + row, stride_, false});
     for (int64_t r = row; r < row + rows; r += kWidth) Hide(r, keys);
   }
 
   void ForwardByLanes() {
     Transpose(rows_, h_.depth, q_, depth_, q_t_, stride_);
     std::memset(y_t_, 0, width_ * stride_ * sizeof(T));
+    PairDown(q_t_, h_.depth, rows_, stride_);
     while (NextKeys()) {
       PrepareLanes();
+      PairAlong(k_, key_count_, h_.depth, depth_), PairDown(v_, key_count_, h_.width, width_);
       ForEachPanel([&](int64_t row, int64_t rows, int64_t keys) {
         Score(row, rows, keys);
         for (int64_t r = row; r < row + rows; r += kWidth) Weigh(r, keys);
-        Multiply<T>({h_.width, rows, keys, v_, 1, width_, scores_ + row, stride_, y_t_ + row, stride_, true});
+        PairDown(scores_ + row, keys, rows, stride_);
+        Multiply({h_.width, rows, keys, v_, 1, width_, scores_ + row, stride_, y_t_ + row, stride_, true});
       });
     }
     Transpose(h_.width, rows_, y_t_, stride_, y_, width_);
@@ -366,7 +435,8 @@ class Block {
       const V weight = Weight(Min(V{}, Load(scores + i) - top)) * share;
       const V kept = noise != nullptr ? weight * Load(noise + i) : weight;
       Store(scores + i, kept);
-      Store(gradients + i, kept * Load(gradients + i) - weight * mean);
+      // A huge hidden value may have overflowed its product.
+      Store(gradients + i, weight == 0 ? V{} : kept * Load(gradients + i) - weight * mean);
     }
   }
 
@@ -388,7 +458,7 @@ class Block {
       }
       for (int64_t j = 0; j < key_count_; j += kWidth) ScoreKeys(j, k, k_stride, v, v_stride);
       for (int64_t r = 0; r < rows_; ++r) WeighRow(r);
-      Multiply<T>({rows_, h_.width, key_count_, scores_, keys_, 1, v, v_stride, y_, width_, true});
+      Multiply({rows_, h_.width, key_count_, scores_, keys_, 1, v, v_stride, y_, width_, true});
     }
   }
 
