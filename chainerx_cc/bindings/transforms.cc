@@ -6,6 +6,7 @@
 
 #include "autograd/backward.h"
 #include "bindings/bindings.h"
+#include "ops/autocast.h"
 #include "ops/views.h"
 
 // The trace of one example, for vmap: see chainerx/_batching.py. Since it is made anew in each call, it is in C++, and
@@ -160,6 +161,7 @@ class ExampleTrace : public Tracer {
       if (!step.is_needed) continue;
       std::optional<NoBackpropScope> mode;
       if (!step.backprop) mode.emplace();
+      const AutocastScope precision(step.autocast);
       const py::list results = evaluate(OpOf(step), ArgumentsOf(step, known));
       for (int value : step.inputs) {
         if (value >= 0 && last_use[value] == i) known[value] = {};
@@ -198,7 +200,7 @@ class ExampleTrace : public Tracer {
     std::vector<Argument> arguments;
     SmallVector<int, 4> inputs, results;
     int first_value = 0, first_memory = 0;
-    bool depends = false, backprop = true, is_needed = false;
+    bool depends = false, backprop = true, autocast = false, is_needed = false;
     bool is_composite = true;  // Its parts are all that it does.
     bool hides = false;        // It is a primitive, or inside one.
   };
@@ -291,6 +293,7 @@ class ExampleTrace : public Tracer {
     if (!step.depends) return step;
     step.arguments.assign(arguments.begin(), arguments.end());
     step.backprop = last == nullptr || IsRecording(last->device().context(), kDefaultGraph);
+    step.autocast = last != nullptr && IsAutocasting(last->device());
     step.first_value = values_.size();
     step.first_memory = memories_.size();
     return step;

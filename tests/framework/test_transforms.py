@@ -488,6 +488,25 @@ def test_recurrent_and_normalizing_links(device):
     close(vmap(jacobian(f))(x), looped(jacobian(f), x))
 
 
+@pytest.mark.parametrize("outside", [False, True])
+def test_each_product_keeps_its_autocast(outside):
+    x, w = np.random.default_rng(0).standard_normal((2, 64, 64), "float32")
+
+    def f(x):
+        with chainer.autocast(enabled=not outside):
+            return F.linear(x, w)
+
+    before = cx.get_bfloat16_mode()
+    cx.set_bfloat16_mode("emulated")
+    try:
+        with chainer.autocast(enabled=outside):
+            found, expected = vmap(f)(x[None])[0], f(x)
+    finally:
+        cx.set_bfloat16_mode(before)
+    close(found, expected, 1e-4)
+    assert np.allclose(found.array, x @ w.T, atol=1e-4) == outside
+
+
 def test_threads_do_not_meet(device):
     model, x, found = mlp(device), draw(device, 4, 3), []
 

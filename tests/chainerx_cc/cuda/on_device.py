@@ -14,7 +14,7 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import chainerx as cx
-from chainer import optimizer_hooks, optimizers, training
+from chainer import optimizer_hooks, optimizers, training, transforms
 from chainer.backends import cuda
 from chainerx import _core
 from chainerx.cuda import _launch
@@ -28,6 +28,22 @@ RULES = [
 def test_every_primitive_has_an_entry():
     kernels = _core.kernels()
     assert {name for name, is_fused in kernels.items() if not is_fused} <= set(ENTRIES) <= set(kernels)
+
+
+@each_kind
+def test_transforms(device):
+    def results(device):
+        np.random.seed(0)
+        ensemble = L.Ensemble(chainer.Sequential(L.Linear(3, 4), F.tanh, L.Linear(4, 2)), 2).to_device(device)
+        model, (x, t) = ensemble.member(1), device.send((np.random.rand(3, 3).astype("f"), np.array([0, 1, 1])))
+        ensemble.cleargrads()
+        F.sum(transforms.vmap(transforms.hessian(lambda x: ensemble(x[None])))(x) ** 2).backward()
+        grads = transforms.per_example_grads(lambda x, t: F.softmax_cross_entropy(model(x), t), model, x, t)
+        return [transforms.jvp(model, x, x)[1].array, grads["/0/W"].array, next(ensemble.params()).grad]
+
+    for actual, expected in zip(results(device), results(chainer.get_device("@numpy"))):
+        assert device.is_array_supported(actual)
+        np.testing.assert_allclose(host(actual), expected, 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", cx.all_dtypes, ids=str)
