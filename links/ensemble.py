@@ -52,6 +52,11 @@ def _is_array(value: object) -> bool:
     return isinstance(value, backend.get_array_types())
 
 
+def _item_of(stack: NdArray, index: int) -> NdArray:
+    with backend.get_device_from_array(stack).create_context():
+        return stack[index, ...].copy()
+
+
 class Ensemble(Link):
     """n copies of a link, each with weights of its own, that run and train as one.
 
@@ -117,10 +122,10 @@ class Ensemble(Link):
                 param.initializer = param.initializer.initializer
             if param.is_initialized:
                 param.cleargrad()
-                param.array = param.array[index, ...].copy()
+                param.array = _item_of(param.array, index)
         for attributes, name in _persistents_of(link):
             if _is_array(attributes[name]):
-                attributes[name] = attributes[name][index, ...].copy()
+                attributes[name] = _item_of(attributes[name], index)
         return link
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

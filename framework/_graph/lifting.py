@@ -120,8 +120,9 @@ def _unused_copy(node: FunctionNode) -> FunctionNode:
 
 
 def _leads_to(array: ndarray, sources: Sequence[ndarray]) -> bool:
-    targets = {_core.vertex_of(source).serial for source in sources}
-    pending, seen, oldest = [_core.vertex_of(array)], set(), min(targets)
+    targets = {vertex.serial for vertex in map(_core.vertex_of, sources) if vertex is not None}
+    pending, oldest = [_core.vertex_of(array)], min(targets)
+    seen: set[int] = set()
     while pending and targets.isdisjoint(seen):
         vertex = pending.pop()
         if vertex is not None and vertex.serial >= oldest and vertex.serial not in seen:

@@ -16,7 +16,7 @@ from chainerx import ndarray
 from chainerx._batching import Batcher
 from chainerx._nesting import leaves, map_leaves
 
-_ARRAYS = (Variable, *backend.get_array_types())
+_ARRAYS: tuple[type, ...] = (Variable, *backend.get_array_types())
 
 
 def axes_of(name: str, axes: Any, tree: Any) -> list[int | None]:

@@ -366,9 +366,7 @@ class _Case:
         """The operation as a function of the Variables that a transform gives it for some of its arrays."""
 
         def function(*variables):
-            values = [
-                kind.holding(kind.constant(a)) if i in self.leaves else kind.constant(a) for i, a in enumerate(arrays)
-            ]
+            values = [kind.holding(a) if i in self.leaves else a for i, a in enumerate(map(kind.constant, arrays))]
             for i, variable in zip(places, variables):
                 values[i] = kind.unwrapped(variable) if i in self.leaves else variable.array
             return self.call(self.function, values, seed=False)
@@ -383,13 +381,10 @@ class _Case:
         np.random.seed(0)
         given = ([kind.constant(a.copy()) for a in arrays] for arrays in (points, direction))
         ys, slopes = transforms.jvp(self.transformable(kind, [a.copy() for a in self.arrays], self.leaves), *given)
-        up, down = (
-            self.derivative(kind, [np.asarray(p + step * d) for p, d in zip(points, direction)], [])
-            for step in (STEP, -STEP)
-        )
-        for i, (slope, high, low) in enumerate(
-            zip([s for s, y in zip(slopes, ys) if _is_float(y)], up, down, strict=True)
-        ):
+        moved = ([np.asarray(p + step * d) for p, d in zip(points, direction)] for step in (STEP, -STEP))
+        up, down = (self.derivative(kind, at, []) for at in moved)
+        slopes = [slope for slope, y in zip(slopes, ys) if _is_float(y)]
+        for i, (slope, high, low) in enumerate(zip(slopes, up, down, strict=True)):
             tolerance = DIFFERENCE_TOLERANCE * self.op.condition * max(1, abs(high).max(initial=0))
             _assert_close(_on_host(slope), (high - low) / (2 * STEP), tolerance, f"the tangent of output {i}")
 
@@ -407,11 +402,8 @@ class _Case:
 
             def with_gradients(*xs, outputs=outputs, moving=moving):
                 def of_leaves(*given):
-                    return [
-                        y
-                        for y in outputs(*({**dict(enumerate(xs)), **dict(zip(moving, given))}.values()))
-                        if _is_float(y)
-                    ]
+                    replaced = dict(enumerate(xs)) | dict(zip(moving, given))
+                    return [y for y in outputs(*replaced.values()) if _is_float(y)]
 
                 ys, pullback = transforms.vjp(of_leaves, *(xs[k] for k in moving))
                 return [*ys, *pullback([kind.constant(seed.astype(y.dtype)) for seed, y in zip(seeds, ys)])]

@@ -136,6 +136,19 @@ def test_in_a_static_graph(device):
     close(static.ensemble.norm.avg_mean, plain.norm.avg_mean)
 
 
+def test_in_a_static_update(device):
+    plain = L.Ensemble(L.Classifier(chainer.Sequential(L.Linear(3, 4), F.dropout, L.Linear(4, 2))), 3).to_device(device)
+    static, batch = copy.deepcopy(plain), device.send((np.ones((2, 3)), np.array([0, 1])))
+    optimizer = chainer.optimizers.Adam().setup(plain)
+    step = chainer.static_update(chainer.optimizers.Adam().setup(static), lambda x, t: F.sum(static(x, t)))
+    for i in range(5):
+        np.random.seed(i)
+        step(*batch)
+        np.random.seed(i)
+        optimizer.update(lambda: F.sum(plain(*batch)))
+    close(static.predictor[0].W, plain.predictor[0].W)
+
+
 def test_errors_leave_it_whole(device):
     for arguments, kind in [((F.relu, 2), TypeError), ((L.Linear(2), 0), ValueError), ((L.Linear(2), 2.0), TypeError)]:
         with pytest.raises(kind):

@@ -41,6 +41,11 @@ def _refilled(tree: object, arrays: Sequence[object]) -> Any:
     return map_leaves(lambda item: item if _array_of(item) is None else next(remaining), tree)
 
 
+def _of_one_example(arguments: list[Any], arrays: Arrays) -> list[Any]:
+    remaining = iter(arrays)
+    return map_leaves(lambda item: next(remaining) if type(item) is Batch else item, arguments)
+
+
 class _Call:
     """A call of an operation that is written in Python. The trace holds only its arrays."""
 
@@ -52,7 +57,7 @@ class _Opaque:
     """The descriptor of a function that no trace can look into, and whose gradient is another such."""
 
     parameters: tuple[str, ...] = ()
-    tags = frozenset(["opaque"])
+    tags: frozenset[str] = frozenset()
 
     def __init__(self, name: str, function: Callable[..., Arrays]) -> None:
         self.name, self._function = name, function
@@ -163,7 +168,7 @@ class Batcher:
             return arguments
         if not self._statistics and _uses_batch_statistics(name, arguments):
             self.refuse(name, "normalizes by batch statistics, which a batch of one does not have")
-        rule = rule_for(op)
+        rule = None if type(op) is _Opaque else rule_for(op)
         results = NotImplemented if rule is None else rule(op, self._size, *arguments)
         if results is NotImplemented:
             results = self._loop(op, arguments)
@@ -179,8 +184,8 @@ class Batcher:
         rows = []
         for example in examples:
             # A view could reach the other examples through the memory.
-            arrays = iter([array.copy() for array in example] if "view" in op.tags else example)
-            rows.append(op(*map_leaves(lambda a, arrays=arrays: next(arrays) if type(a) is Batch else a, arguments)))
+            arrays = [array.copy() for array in example] if "view" in op.tags else example
+            rows.append(op(*_of_one_example(arguments, arrays)))
         if len({tuple(None if y is None else y.shape for y in row) for row in rows}) > 1:
             self.refuse(op.name, "gives results whose shapes differ between examples")
         return [None if column[0] is None else _core.stack(column)[: self._size] for column in zip(*rows)]

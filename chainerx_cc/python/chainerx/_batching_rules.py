@@ -4,16 +4,22 @@ A rule takes the operation, the size of the batch and the arguments, of which at
 if any is an array. It gives the results with the batch first, or NotImplemented to have the examples run in a loop.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-from chainerx import _core
+from chainerx import _core, _program
 from chainerx._core import Device, Window, ndarray
-from chainerx._program import Op
 
 NOISY = ("random_key",)
 CHECKING = ("softmax_cross_entropy",)  # Its gradient alone would not refuse a wrong label.
+
+
+class Op(_program.Op, Protocol):
+    """An operation that has all its results."""
+
+    def __call__(self, *arguments: object) -> Sequence[ndarray]: ...
 
 
 class Batch:
@@ -30,21 +36,22 @@ Shape = tuple[int, ...]
 Results = ndarray | Sequence[Any]
 Rule = Callable[..., Results]
 
-_RULES: dict[str, Rule | None] = {}
+_RULES: dict[str, Rule] = {}
+_R = TypeVar("_R", bound=Rule)
 
 
+@functools.cache
 def rule_for(op: Op) -> Rule | None:
     """The rule of that name, or else the one that the operation's tags allow."""
-    if type(op) is not _core.Op and "opaque" in op.tags:
-        return None
-    if op.name not in _RULES:
-        broadcasts = not op.tags.isdisjoint(("elementwise", "vectors", "matrices"))
-        _RULES[op.name] = _elementwise if broadcasts else _along_axes if "reduction" in op.tags else None
-    return _RULES[op.name]
+    if op.name in _RULES:
+        return _RULES[op.name]
+    if not op.tags.isdisjoint(("elementwise", "vectors", "matrices")):
+        return _elementwise
+    return _along_axes if "reduction" in op.tags else None
 
 
-def _rule(names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def _rule(names: str) -> Callable[[_R], _R]:
+    def register(rule: _R) -> _R:
         _RULES.update(dict.fromkeys(names.split(), rule))
         return rule
 
@@ -96,9 +103,8 @@ def _shifted(axes: int | Shape) -> int | Shape:
 
 
 def _elementwise(op: Op, n: int, *arguments: Any) -> Results:
-    ndim = 0
-    for a in arguments:
-        ndim = max(ndim, a.array.ndim - 1 if type(a) is Batch else a.ndim if type(a) is ndarray else 0)
+    """Also for routines of vectors or matrices, whose leading axes broadcast."""
+    ndim = max([a.array.ndim - 1 if type(a) is Batch else a.ndim if type(a) is ndarray else 0 for a in arguments])
     return op(*[_aligned(a, ndim) for a in arguments])
 
 
@@ -266,9 +272,10 @@ def _matmul(op: Op, n: int, a: Operand, b: Operand) -> ndarray:
     if isinstance(b, Batch) and not isinstance(a, Batch) and len(left) == 2 and right[-1] < 16:
         # One large product, where there would be many that are too narrow to be fast.
         return (b.array.swapaxes(-1, -2) @ a.T).swapaxes(-1, -2)
-    a, b = (_aligned(each, max(len(left), len(right))) for each in (a, b))
+    ndim = max(len(left), len(right))
+    x, y = _aligned(a, ndim), _aligned(b, ndim)
     # An outer product, as of each example's gradient, only writes memory, which long rows do twice as fast this way.
-    return a * b if left[-1] == 1 and right[-1] >= 128 else a @ b
+    return x * y if left[-1] == 1 and right[-1] >= 128 else x @ y
 
 
 @_rule("transposed_matmul")
