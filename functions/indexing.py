@@ -26,7 +26,12 @@ def _key(slices: Any) -> Any:
         slices = tuple(slices)
     if config.debug and isinstance(slices, tuple) and sum(item is ... for item in slices) > 1:
         raise ValueError("an index may have only one Ellipsis")
-    return slices
+    return tuple(map(_unwrapped, slices)) if type(slices) is tuple else _unwrapped(slices)
+
+
+def _unwrapped(index: Any) -> Any:
+    """A Variable's array, which then need not pass through the host."""
+    return index.array if isinstance(index, Variable) else index
 
 
 @function("GetItem", "x", tags="moves linear")

@@ -1,5 +1,6 @@
 """Special functions and Fourier transforms. Those that the core lacks are computed on the host."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from chainer.functions._precision import narrow, widen
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import on_host
+from chainerx._tracing import operation
 
 __all__ = [
     "digamma",
@@ -39,26 +41,36 @@ def _scipy() -> Any:
     return require("scipy.special", "scipy")
 
 
+@functools.cache
+def _primitive(name: str) -> Callable[..., Array]:
+    @operation(name, "elementwise", primitive=True)
+    def run(compute: Callable[..., Any], slope: Callable[..., Array], x: Array, parameter: Array | None) -> Array:
+        parameters, shape = () if parameter is None else (parameter,), x.shape
+
+        def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
+            return [cx.sum_to(gys[0] * slope(saved.inputs[0], saved.outputs[0], *parameters), shape)]
+
+        y = on_host(compute, *parameters, x).astype(x.dtype, copy=False)
+        return _core.define(name, [x], [y], gradient)[0]
+
+    return run
+
+
 def _hosted(
     name: str,
     compute: Callable[..., Any],
-    slope: Callable[[Array, Array], Array],
+    slope: Callable[..., Array],
     x: Array,
-    *parameters: Array,
+    parameter: Array | None = None,
     wide: bool = True,
 ) -> Array:
-    """``y = compute(*parameters, x)``, whose derivative in x is ``slope(x, y)``.
+    """``y = compute(x)``, whose derivative is ``slope(x, y)``. A parameter comes first in one and last in the other.
 
     If ``wide``, both work in float64: some slopes are differences that nearly cancel.
     """
     require_float(x=x)
-    operand, shape = x.astype("float64", copy=False) if wide else widen(x), x.shape
-
-    def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
-        return [cx.sum_to(gys[0] * slope(saved.inputs[0], saved.outputs[0]), shape)]
-
-    y = on_host(compute, *parameters, operand).astype(operand.dtype, copy=False)
-    return narrow(_core.define(name, [operand], [y], gradient)[0], x)
+    operand = x.astype("float64", copy=False) if wide else widen(x)
+    return narrow(_primitive(name)(compute, slope, operand, parameter), x)
 
 
 @function("erf", "x", name="Erf")
@@ -122,7 +134,7 @@ def log_ndtr(x: Array) -> Array:
 
 
 def _polygamma(n: Array, x: Array) -> Array:
-    return _hosted("polygamma", _scipy().polygamma, lambda x, y: _polygamma(n + 1, x), x, n)
+    return _hosted("polygamma", _scipy().polygamma, lambda x, y, n: _polygamma(n + 1, x), x, n)
 
 
 def _digamma(x: Array) -> Array:
@@ -152,7 +164,7 @@ def polygamma(n: Array | int, x: Array) -> Array:
 
 
 def _zeta(x: Array, q: Array) -> Array:
-    return _hosted("zeta", _scipy().zeta, lambda q, y: -x * _zeta(x + 1, q), q, x)
+    return _hosted("zeta", _scipy().zeta, lambda q, y, x: -x * _zeta(x + 1, q), q, x)
 
 
 @function("zeta", "q", name="Zeta")
@@ -163,6 +175,7 @@ def zeta(x: Any, q: Array) -> Array:
     return _zeta(exponent.astype("float64"), q)
 
 
+@operation("fft", "linear", "vectors", primitive=True)
 def _fourier(transform: Callable[..., Any], real: Array, imag: Array) -> list[Array]:
     dtype = real.dtype
 

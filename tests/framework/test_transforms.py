@@ -468,9 +468,27 @@ def test_lazy_parameters_and_reports(device):
 
 def test_indices_are_checked_for_each_example(device):
     x, indices = draw(device, 2, 3), device.send(np.array([[-1, 0], [2, 1]]))
-    close(vmap(lambda x, i: x[i.array])(x, indices), np.take_along_axis(host(x), host(indices), 1))
+    close(vmap(lambda x, i: x[i])(x, indices), np.take_along_axis(host(x), host(indices), 1))
     with pytest.raises(IndexError):
-        vmap(lambda x, i: x[i.array])(draw(device, 3, 3), device.send(np.array([[0], [3], [0]])))
+        vmap(lambda x, i: x[i])(draw(device, 3, 3), device.send(np.array([[0], [3], [0]])))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: F.lgamma(F.exp(x)),
+        lambda x: F.polygamma(F.argmax(x).array % 3, F.exp(x)),
+        lambda x: F.fft((x, x * 0 + 1))[1] + F.rfft(x)[0][:, :1],
+        lambda x: F.solve(F.triu(F.exp(x)), F.sort(x)),
+        lambda x: F.segment_softmax(x, F.argmax(x, 1), 3),
+        lambda x: F.local_response_normalization(F.scaled_dot_product_attention(x, x, x, causal=True)),
+    ],
+)
+def test_host_routines_and_fused_kernels_need_no_loop(device, f):
+    x = Variable(draw(device, 2, 3, 3))
+    close(vmap(f)(x), looped(f, x))
+    close(vmap(jacobian(f))(x), looped(jacobian(f), x), 1e-7)
+    close(*(chainer.grad([F.sum(y**2)], [x]) for y in (vmap(f)(x), looped(f, x))), 1e-7)
 
 
 def test_recurrent_and_normalizing_links(device):

@@ -156,9 +156,9 @@ def _argsort(op: Op, n: int, a: Batch, axis: int | None) -> Results:
     return op(a.array, _shifted(int(axis)))
 
 
-@_rule("argtopk")
-def _along_last_axis(op: Op, n: int, a: Batch, *options: Any) -> Results:
-    return op(a.array, *options)
+@_rule("argtopk fft")
+def _along_last_axis(op: Op, n: int, *arguments: Any) -> Results:
+    return op(*[_spread(a, n) if isinstance(a, Operand) else a for a in arguments])
 
 
 # Noise. Each example has a key, for an operation that runs in a loop; a rule draws for all of them from the first.
