@@ -1,6 +1,5 @@
 """Special functions and Fourier transforms. Those that the core lacks are computed on the host."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -41,10 +40,12 @@ def _scipy() -> Any:
     return require("scipy.special", "scipy")
 
 
-@functools.cache
-def _primitive(name: str) -> Callable[..., Array]:
+_PRIMITIVES: dict[str, Callable[[Array, Array | None], Array]] = {}
+
+
+def _primitive(name: str, compute: Callable[..., Any], slope: Callable[..., Array]) -> Callable[..., Array]:
     @operation(name, "elementwise", primitive=True)
-    def run(compute: Callable[..., Any], slope: Callable[..., Array], x: Array, parameter: Array | None) -> Array:
+    def run(x: Array, parameter: Array | None) -> Array:
         parameters, shape = () if parameter is None else (parameter,), x.shape
 
         def gradient(gys: list[Any], saved: _core.Saved) -> list[Array]:
@@ -70,7 +71,9 @@ def _hosted(
     """
     require_float(x=x)
     operand = x.astype("float64", copy=False) if wide else widen(x)
-    return narrow(_primitive(name)(compute, slope, operand, parameter), x)
+    if name not in _PRIMITIVES:  # A trace knows an operation by its identity, so neither callable may be a closure.
+        _PRIMITIVES[name] = _primitive(name, compute, slope)
+    return narrow(_PRIMITIVES[name](operand, parameter), x)
 
 
 @function("erf", "x", name="Erf")
