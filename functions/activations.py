@@ -1,6 +1,6 @@
 """Activation functions."""
 
-from typing import Any
+from typing import Any, Never
 
 import chainerx as cx
 from chainer.builtin import constant, function, note
@@ -14,7 +14,9 @@ from chainer.functions._checks import (
     require_same_shape_and_float_dtype,
 )
 from chainer.functions._precision import narrow, widen
+from chainer.types import VariableLike
 from chainer.utils import argument
+from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import draw_key
@@ -61,7 +63,7 @@ def clipped_relu(x: Array, z: float = 20.0) -> Array:
     return _core.strict_clipped_relu(x, z)
 
 
-def relu6(x: Any) -> Any:
+def relu6(x: VariableLike) -> Variable:
     """``min(max(x, 0), 6)``."""
     return clipped_relu(x, 6.0)
 
@@ -110,7 +112,9 @@ def _rrelu(x: Array, lower: float, upper: float, r: Any, return_r: bool) -> Arra
     return (y, r) if return_r else y
 
 
-def rrelu(x: Any, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r: Any = None, **kwargs: Any) -> Any:
+def rrelu(
+    x: VariableLike, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r: Any = None, **kwargs: Never
+) -> Variable | tuple[Variable, Any]:
     """A leaky ReLU whose slopes are uniform in [l, u) during training, and their mean otherwise.
 
     ``r`` gives the training slopes instead. With ``return_r``, the result is the output and the array of slopes.

@@ -8,7 +8,7 @@ parameters may be of another float dtype than x; the result has x's.
 import functools
 import itertools
 import warnings
-from typing import Any
+from typing import Any, Never
 
 import chainerx as cx
 from chainer.builtin import constant, function
@@ -47,7 +47,7 @@ def batch_normalization(
     running_var: Any = None,
     decay: float = 0.9,
     axis: Axes = None,
-    **retired: Any,
+    **retired: Never,
 ) -> Array:
     """``(x - mean) / sqrt(variance + eps) * gamma + beta``, with the mean and variance of this batch.
 

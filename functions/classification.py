@@ -19,6 +19,7 @@ from chainer.functions._checks import (
 from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, widen
 from chainer.functions.activations import softmax
+from chainer.types import VariableLike
 from chainer.variable import Variable
 from chainerx import _core, is_float
 from chainerx import ndarray as Array
@@ -215,15 +216,15 @@ def _negative_sampling(
 
 
 def negative_sampling(
-    x: Any,
-    t: Any,
-    W: Any,
+    x: VariableLike,
+    t: VariableLike,
+    W: VariableLike,
     sampler: Callable[..., Any],
     sample_size: int,
     reduce: str = "sum",
     *,
     return_samples: bool = False,
-) -> Any:
+) -> Variable | tuple[Variable, Any]:
     """The logistic loss of ``x @ W.T`` for each row's label and ``sample_size`` classes drawn by ``sampler(shape)``.
 
     Rows labelled -1 are ignored. ``reduce`` is "sum" or "no". With ``return_samples`` the result is

@@ -6,13 +6,14 @@ rounded up; an odd zero goes at the end.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Never
 
 import chainerx as cx
 from chainer.builtin import function
 from chainer.functions._checks import fail, require_float, require_ndim, require_same_dtype
 from chainer.functions._precision import narrow, require_bias_dtype
 from chainer.functions._windows import SETTINGS_BY_AXIS, Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
+from chainer.types import VariableLike
 from chainer.utils.argument import parse_kwargs
 from chainer.utils.conv import get_deconv_outsize
 from chainer.utils.type_check import InvalidType
@@ -70,7 +71,7 @@ def convolution_2d(
     dilate: PerAxis = 1,
     groups: int = 1,
     cudnn_fast: bool = False,
-    **retired: Any,
+    **retired: Never,
 ) -> Array:
     """Correlates images (N, C, H, W) with filters (O, C / groups, kh, kw), and adds a bias (O,).
 
@@ -106,9 +107,9 @@ def convolution_nd(
 
 
 def convolution_1d(
-    x: Any,
-    W: Any,
-    b: Any = None,
+    x: VariableLike,
+    W: VariableLike,
+    b: VariableLike | None = None,
     stride: PerAxis = 1,
     pad: Pad = 0,
     cover_all: bool = False,
@@ -121,9 +122,9 @@ def convolution_1d(
 
 
 def convolution_3d(
-    x: Any,
-    W: Any,
-    b: Any = None,
+    x: VariableLike,
+    W: VariableLike,
+    b: VariableLike | None = None,
     stride: PerAxis = 1,
     pad: Pad = 0,
     cover_all: bool = False,
@@ -136,7 +137,13 @@ def convolution_3d(
 
 
 def dilated_convolution_2d(
-    x: Any, W: Any, b: Any = None, stride: PerAxis = 1, pad: Pad = 0, dilate: PerAxis = 1, cover_all: bool = False
+    x: VariableLike,
+    W: VariableLike,
+    b: VariableLike | None = None,
+    stride: PerAxis = 1,
+    pad: Pad = 0,
+    dilate: PerAxis = 1,
+    cover_all: bool = False,
 ) -> Variable:
     """``convolution_2d`` with ``dilate`` as a positional argument."""
     return convolution_2d(x, W, b, stride, pad, cover_all, dilate=dilate)
@@ -166,7 +173,7 @@ def deconvolution_2d(
     *,
     dilate: PerAxis = 1,
     groups: int = 1,
-    **retired: Any,
+    **retired: Never,
 ) -> Array:
     """The transpose of ``convolution_2d``. W has the shape (C, O / groups, kh, kw).
 
@@ -204,9 +211,9 @@ def deconvolution_nd(
 
 
 def deconvolution_1d(
-    x: Any,
-    W: Any,
-    b: Any = None,
+    x: VariableLike,
+    W: VariableLike,
+    b: VariableLike | None = None,
     stride: PerAxis = 1,
     pad: Pad = 0,
     outsize: Sequence[int] | None = None,
@@ -219,9 +226,9 @@ def deconvolution_1d(
 
 
 def deconvolution_3d(
-    x: Any,
-    W: Any,
-    b: Any = None,
+    x: VariableLike,
+    W: VariableLike,
+    b: VariableLike | None = None,
     stride: PerAxis = 1,
     pad: Pad = 0,
     outsize: Sequence[int] | None = None,

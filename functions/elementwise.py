@@ -9,6 +9,7 @@ from chainer.configuration import config
 from chainer.functions._axes import aligned
 from chainer.functions._checks import fail, require_elementwise, require_float, require_same_dtype
 from chainer.functions._precision import narrow, widen
+from chainer.types import VariableLike
 from chainer.variable import Variable
 from chainerx import is_float
 from chainerx import ndarray as Array
@@ -263,21 +264,21 @@ def _without_gradient(routine: Callable[[Array], Array], x: Any) -> Variable:
     return Variable(_step(x, routine).array, requires_grad=False)
 
 
-def ceil(x: Any) -> Variable:
+def ceil(x: VariableLike) -> Variable:
     """Rounds up. The result has no gradient."""
     return _without_gradient(cx.ceil, x)
 
 
-def floor(x: Any) -> Variable:
+def floor(x: VariableLike) -> Variable:
     """Rounds down. The result has no gradient."""
     return _without_gradient(cx.floor, x)
 
 
-def fix(x: Any) -> Variable:
+def fix(x: VariableLike) -> Variable:
     """Rounds towards zero. The result has no gradient."""
     return _without_gradient(cx.trunc, x)
 
 
-def sign(x: Any) -> Variable:
+def sign(x: VariableLike) -> Variable:
     """-1, 0 or 1. The result has no gradient."""
     return _without_gradient(cx.sign, x)

@@ -10,6 +10,8 @@ from chainer.builtin import function
 from chainer.functions._checks import fail, require_choice, require_float, require_int, require_ndim
 from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, widen
+from chainer.types import VariableLike
+from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 
@@ -164,7 +166,7 @@ def _viterbi(cost: Array, xs: Sequence[Array]) -> tuple[Array, list[Array]]:
     return narrow(scores.max(1), cost), [labels.astype("int32") for labels in reversed(path)]
 
 
-def argmax_crf1d(cost: Any, xs: Sequence[Any]) -> tuple[Any, list[Any]]:
+def argmax_crf1d(cost: VariableLike, xs: Sequence[VariableLike]) -> tuple[Variable, list[Any]]:
     """The best labelling under ``crf1d``'s model: a Variable of scores, and an array of labels for each time step."""
     score, path = _viterbi(cost, xs)
     return score, [labels.array for labels in path]

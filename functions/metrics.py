@@ -13,6 +13,8 @@ from chainer.functions._checks import (
     require_same_shape,
 )
 from chainer.functions._precision import narrow, widen
+from chainer.types import VariableLike
+from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 
@@ -79,19 +81,25 @@ def classification_summary(
     return precision, recall, score, support.astype("int64")
 
 
-def precision(y: Any, t: Any, label_num: int | None = None, ignore_label: int | None = -1) -> Any:
+def precision(
+    y: VariableLike, t: VariableLike, label_num: int | None = None, ignore_label: int | None = -1
+) -> tuple[Variable, Variable]:
     """Each class's precision and number of labels, from ``classification_summary``."""
     summary = classification_summary(y, t, label_num, 1.0, ignore_label)
     return summary[0], summary[3]
 
 
-def recall(y: Any, t: Any, label_num: int | None = None, ignore_label: int | None = -1) -> Any:
+def recall(
+    y: VariableLike, t: VariableLike, label_num: int | None = None, ignore_label: int | None = -1
+) -> tuple[Variable, Variable]:
     """Each class's recall and number of labels, from ``classification_summary``."""
     summary = classification_summary(y, t, label_num, 1.0, ignore_label)
     return summary[1], summary[3]
 
 
-def f1_score(y: Any, t: Any, label_num: int | None = None, ignore_label: int | None = -1) -> Any:
+def f1_score(
+    y: VariableLike, t: VariableLike, label_num: int | None = None, ignore_label: int | None = -1
+) -> tuple[Variable, Variable]:
     """Each class's F1 score and number of labels, from ``classification_summary``."""
     summary = classification_summary(y, t, label_num, 1.0, ignore_label)
     return summary[2], summary[3]

@@ -14,6 +14,7 @@ from chainer.functions.indexing import get_item
 from chainer.functions.products import matmul
 from chainer.functions.reductions import average, sum
 from chainer.functions.shapes import cast, reshape, transpose
+from chainer.types import VariableLike
 from chainer.variable import Variable
 from chainerx import is_float
 from chainerx import ndarray as Array
@@ -183,7 +184,7 @@ def _reflected(operation: _Operation) -> _Operation:
 _plus = _operator(_add, _add_constant)
 
 
-def add(*xs: Any) -> Variable:
+def add(*xs: VariableLike | float) -> Variable:
     """The sum of any number of Variables or arrays, which broadcast against each other."""
     if not xs:
         raise TypeError("add needs at least one operand")

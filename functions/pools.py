@@ -13,6 +13,7 @@ from chainer.builtin import constant, function, note
 from chainer.functions._checks import fail, require_choice, require_float, require_int, require_ndim
 from chainer.functions._precision import narrow, widen
 from chainer.functions._windows import SETTINGS_BY_AXIS, Pad, PerAxis, filled_in, per_axis, require_spatial_ndim
+from chainer.types import VariableLike
 from chainer.utils.conv import get_conv_outsize, get_deconv_outsize
 from chainer.variable import Variable
 from chainerx import _core
@@ -61,13 +62,13 @@ def _max_pooling(
 
 
 def max_pooling_nd(
-    x: Any,
+    x: VariableLike,
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: Pad = 0,
     cover_all: bool = True,
     return_indices: bool = False,
-) -> Any:
+) -> Variable | tuple[Variable, Any]:
     """The largest item of each window, or NaN if it holds one. The gradient goes to the first such item.
 
     With ``return_indices``, also gives an array of those items' positions in their flattened windows.
@@ -77,39 +78,39 @@ def max_pooling_nd(
 
 
 def max_pooling_1d(
-    x: Any,
+    x: VariableLike,
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: Pad = 0,
     cover_all: bool = True,
     return_indices: bool = False,
-) -> Any:
+) -> Variable | tuple[Variable, Any]:
     """``max_pooling_nd`` of signals (N, C, L)."""
     require_spatial_ndim(1, x)
     return max_pooling_nd(x, ksize, stride, pad, cover_all, return_indices)
 
 
 def max_pooling_2d(
-    x: Any,
+    x: VariableLike,
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: Pad = 0,
     cover_all: bool = True,
     return_indices: bool = False,
-) -> Any:
+) -> Variable | tuple[Variable, Any]:
     """``max_pooling_nd`` of images (N, C, H, W)."""
     require_spatial_ndim(2, x)
     return max_pooling_nd(x, ksize, stride, pad, cover_all, return_indices)
 
 
 def max_pooling_3d(
-    x: Any,
+    x: VariableLike,
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: Pad = 0,
     cover_all: bool = True,
     return_indices: bool = False,
-) -> Any:
+) -> Variable | tuple[Variable, Any]:
     """``max_pooling_nd`` of volumes (N, C, D, H, W)."""
     require_spatial_ndim(3, x)
     return max_pooling_nd(x, ksize, stride, pad, cover_all, return_indices)
@@ -144,7 +145,7 @@ def average_pooling_nd(
 
 
 def average_pooling_1d(
-    x: Any, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
+    x: VariableLike, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
 ) -> Variable:
     """``average_pooling_nd`` of signals (N, C, L)."""
     require_spatial_ndim(1, x)
@@ -160,7 +161,7 @@ def average_pooling_2d(x: Array, ksize: PerAxis, stride: PerAxis | None = None, 
 
 
 def average_pooling_3d(
-    x: Any, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
+    x: VariableLike, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
 ) -> Variable:
     """``average_pooling_nd`` of volumes (N, C, D, H, W)."""
     require_spatial_ndim(3, x)
@@ -222,7 +223,7 @@ def unpooling_nd(
 
 
 def unpooling_1d(
-    x: Any,
+    x: VariableLike,
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: PerAxis = 0,
@@ -249,7 +250,7 @@ def unpooling_2d(
 
 
 def unpooling_3d(
-    x: Any,
+    x: VariableLike,
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: PerAxis = 0,

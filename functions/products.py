@@ -12,6 +12,7 @@ from chainer.builtin import constant, function
 from chainer.functions._axes import INTEGERS
 from chainer.functions._checks import fail, require_float, require_min_ndim, require_same_dtype
 from chainer.functions._precision import widen
+from chainer.types import VariableLike
 from chainer.utils import CooMatrix
 from chainer.variable import Variable
 from chainerx import _core
@@ -42,7 +43,7 @@ def _batch_matmul(a: Array, b: Array, transa: bool, transb: bool) -> Array:
     return _transposed(a, transa) @ _transposed(b, transb)
 
 
-def batch_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Variable:
+def batch_matmul(a: VariableLike, b: VariableLike, transa: bool = False, transb: bool = False) -> Variable:
     """The old form of ``matmul`` for batches, in which a 2-D operand is a batch of column vectors."""
     warnings.warn("batch_matmul is deprecated: use matmul", DeprecationWarning, stacklevel=2)
     return _batch_matmul(a, b, transa, transb)

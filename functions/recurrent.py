@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Never, TypeAlias
 
 from chainer.builtin import function
 from chainer.configuration import config
 from chainer.functions._checks import fail, require_float
+from chainer.types import VariableLike
 from chainer.utils import argument
 from chainer.variable import Variable
 from chainerx import _core, _recurrent
@@ -124,7 +125,14 @@ def _n_step(
 
 
 def n_step_lstm(
-    n_layers: int, dropout_ratio: float, hx: Any, cx: Any, ws: _Lists, bs: _Lists, xs: Sequence[Any], **removed: Any
+    n_layers: int,
+    dropout_ratio: float,
+    hx: VariableLike,
+    cx: VariableLike,
+    ws: _Lists,
+    bs: _Lists,
+    xs: Sequence[VariableLike],
+    **removed: Never,
 ) -> tuple[Variable, Variable, _Steps]:
     """Runs stacked LSTMs over the steps ``xs``, and returns the last h, the last c and each step's output.
 
@@ -137,14 +145,27 @@ def n_step_lstm(
 
 
 def n_step_bilstm(
-    n_layers: int, dropout_ratio: float, hx: Any, cx: Any, ws: _Lists, bs: _Lists, xs: Sequence[Any], **removed: Any
+    n_layers: int,
+    dropout_ratio: float,
+    hx: VariableLike,
+    cx: VariableLike,
+    ws: _Lists,
+    bs: _Lists,
+    xs: Sequence[VariableLike],
+    **removed: Never,
 ) -> tuple[Variable, Variable, _Steps]:
     """``n_step_lstm`` in both directions. Entry ``2 * layer + 1`` runs backwards, and the two outputs are joined."""
     return _n_step("lstm", 2, n_layers, dropout_ratio, [hx, cx], ws, bs, xs, removed)
 
 
 def n_step_gru(
-    n_layers: int, dropout_ratio: float, hx: Any, ws: _Lists, bs: _Lists, xs: Sequence[Any], **removed: Any
+    n_layers: int,
+    dropout_ratio: float,
+    hx: VariableLike,
+    ws: _Lists,
+    bs: _Lists,
+    xs: Sequence[VariableLike],
+    **removed: Never,
 ) -> tuple[Variable, _Steps]:
     """Like ``n_step_lstm``, for GRUs. The weights are those of the reset gate r, update gate z and candidate n.
 
@@ -154,7 +175,13 @@ def n_step_gru(
 
 
 def n_step_bigru(
-    n_layers: int, dropout_ratio: float, hx: Any, ws: _Lists, bs: _Lists, xs: Sequence[Any], **removed: Any
+    n_layers: int,
+    dropout_ratio: float,
+    hx: VariableLike,
+    ws: _Lists,
+    bs: _Lists,
+    xs: Sequence[VariableLike],
+    **removed: Never,
 ) -> tuple[Variable, _Steps]:
     """``n_step_gru`` in both directions, arranged as in ``n_step_bilstm``."""
     return _n_step("gru", 2, n_layers, dropout_ratio, [hx], ws, bs, xs, removed)
@@ -163,12 +190,12 @@ def n_step_bigru(
 def n_step_rnn(
     n_layers: int,
     dropout_ratio: float,
-    hx: Any,
+    hx: VariableLike,
     ws: _Lists,
     bs: _Lists,
-    xs: Sequence[Any],
+    xs: Sequence[VariableLike],
     activation: str = "tanh",
-    **removed: Any,
+    **removed: Never,
 ) -> tuple[Variable, _Steps]:
     """Like ``n_step_lstm``, for ``h = activation(W0 x + b0 + W1 h + b1)`` with ``'tanh'`` or ``'relu'``."""
     return _n_step(_recurrent.check_activation(activation), 1, n_layers, dropout_ratio, [hx], ws, bs, xs, removed)
@@ -177,12 +204,12 @@ def n_step_rnn(
 def n_step_birnn(
     n_layers: int,
     dropout_ratio: float,
-    hx: Any,
+    hx: VariableLike,
     ws: _Lists,
     bs: _Lists,
-    xs: Sequence[Any],
+    xs: Sequence[VariableLike],
     activation: str = "tanh",
-    **removed: Any,
+    **removed: Never,
 ) -> tuple[Variable, _Steps]:
     """``n_step_rnn`` in both directions, arranged as in ``n_step_bilstm``."""
     return _n_step(_recurrent.check_activation(activation), 2, n_layers, dropout_ratio, [hx], ws, bs, xs, removed)

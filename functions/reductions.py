@@ -9,6 +9,7 @@ from chainer.builtin import function
 from chainer.functions._axes import Axes, aligned, distinct_axes, integer, one_axis, some_axes
 from chainer.functions._checks import fail, require_float, require_min_ndim, require_same_dtype
 from chainer.functions._precision import narrow, widen
+from chainer.types import VariableLike
 from chainer.variable import Variable, as_variable
 from chainerx import ndarray as Array
 from chainerx._reductions import argtopk
@@ -44,7 +45,7 @@ def _sum_to(x: Array, shape: Sequence[int]) -> Array:
     return cx.sum_to(x, shape)
 
 
-def sum_to(x: Any, shape: Sequence[int]) -> Variable:
+def sum_to(x: VariableLike, shape: Sequence[int]) -> Variable:
     """Sums x down to a shape that broadcasts to its own."""
     return as_variable(x) if x.shape == shape else _sum_to(x, shape)
 

@@ -20,6 +20,8 @@ from chainer.functions._checks import (
 )
 from chainer.functions._precision import narrow, widen
 from chainer.functions.batch_norms import fixed_batch_normalization
+from chainer.types import VariableLike
+from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import on_host
@@ -146,7 +148,9 @@ def batch_renormalization(
     return narrow(y, x)
 
 
-def fixed_batch_renormalization(x: Any, gamma: Any, beta: Any, mean: Any, var: Any, eps: float = 2e-5) -> Any:
+def fixed_batch_renormalization(
+    x: VariableLike, gamma: VariableLike, beta: VariableLike, mean: VariableLike, var: VariableLike, eps: float = 2e-5
+) -> Variable:
     """A deprecated name for ``fixed_batch_normalization``."""
     message = "fixed_batch_renormalization is deprecated: use fixed_batch_normalization"
     warnings.warn(message, DeprecationWarning, stacklevel=2)

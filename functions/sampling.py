@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Never
 
 import chainerx as cx
 from chainer.builtin import function
@@ -58,7 +58,7 @@ def resize_images(
 
 
 @function("SpatialTransformerGrid", "theta")
-def spatial_transformer_grid(theta: Array, output_shape: Sequence[int], **removed: Any) -> Array:
+def spatial_transformer_grid(theta: Array, output_shape: Sequence[int], **removed: Never) -> Array:
     """Where ``spatial_transformer_sampler`` must read to apply the affine maps theta, of shape (N, 2, 3).
 
     The result has shape (N, 2, *output_shape) and holds x, then y. Both run from -1 to 1 across an image.
@@ -73,7 +73,7 @@ def spatial_transformer_grid(theta: Array, output_shape: Sequence[int], **remove
 
 
 @function("SpatialTransformerSampler", "x", "grid")
-def spatial_transformer_sampler(x: Array, grid: Array, **removed: Any) -> Array:
+def spatial_transformer_sampler(x: Array, grid: Array, **removed: Never) -> Array:
     """Reads the images x bilinearly at ``grid``, laid out as ``spatial_transformer_grid``'s. Outside they are zero."""
     parse_kwargs(removed, use_cudnn=_NO_CUDNN)
     require_float(x=x)

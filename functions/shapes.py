@@ -12,6 +12,7 @@ from chainer.configuration import config
 from chainer.function_node import FunctionNode
 from chainer.functions._axes import Axes, distinct_axes, integer, integers, one_axis
 from chainer.functions._checks import fail, require_float, require_min_ndim, require_ndim
+from chainer.types import VariableLike
 from chainer.variable import Variable, as_variable
 from chainerx import ndarray as Array
 from chainerx._dtypes import DTYPES
@@ -46,12 +47,12 @@ def _reshape(x: Array, shape: Sequence[int]) -> Array:
     return x.reshape(shape)
 
 
-def reshape(x: Any, shape: Sequence[int]) -> Variable:
+def reshape(x: VariableLike, shape: Sequence[int]) -> Variable:
     """The same elements in another shape, in which one size may be -1."""
     return as_variable(x) if type(shape) is tuple and x.shape == shape else _reshape(x, shape)
 
 
-def flatten(x: Any) -> Variable:
+def flatten(x: VariableLike) -> Variable:
     """The elements in one dimension."""
     return reshape(x, (x.size,))
 
@@ -155,7 +156,7 @@ def _broadcast_to(x: Array, shape: Sequence[int]) -> Array:
     return cx.broadcast_to(x, shape)
 
 
-def broadcast_to(x: Any, shape: Sequence[int]) -> Variable:
+def broadcast_to(x: VariableLike, shape: Sequence[int]) -> Variable:
     """A view of x stretched to a shape, by NumPy's broadcasting rules."""
     return as_variable(x) if type(shape) is tuple and x.shape == shape else _broadcast_to(x, shape)
 
@@ -165,7 +166,7 @@ def _broadcast(*xs: Array) -> tuple[Array, ...]:
     return tuple(cx.broadcast_arrays(*xs))
 
 
-def broadcast(*args: Any) -> Any:
+def broadcast(*args: VariableLike) -> Variable | tuple[Variable, ...]:
     """A tuple of the arguments stretched to their common shape. A single one is returned alone."""
     if not args:
         fail("broadcast needs at least one array")
@@ -217,7 +218,7 @@ def _cast(x: Array, typ: numpy.dtype[Any]) -> Array:
     return x.astype(typ, copy=False)
 
 
-def cast(x: Any, typ: Any) -> Variable:
+def cast(x: VariableLike, typ: Any) -> Variable:
     """Converts to another dtype. Gradients pass only between float dtypes."""
     typ = numpy.dtype(typ)
     if x.dtype == typ and not config.enable_backprop:
@@ -243,7 +244,7 @@ class Copy(FunctionNode):
         return Copy(self.out_device, self.in_device).apply(grad_outputs)
 
 
-def copy(x: Any, dst: Any) -> Variable:
+def copy(x: VariableLike, dst: Any) -> Variable:
     """Moves x to a device, differentiably. Only data that needs no gradient can enter or leave the core."""
     x = as_variable(x)
     source, target = x.device, backend.get_device("@numpy" if dst is backend.cuda.DummyDevice else dst)

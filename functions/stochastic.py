@@ -1,7 +1,7 @@
 """Functions that add noise. Each draws one key from ``numpy.random``, so its seed decides the noise."""
 
 import math
-from typing import Any
+from typing import Any, Never
 
 import chainerx as cx
 from chainer.builtin import constant, function, note
@@ -9,8 +9,9 @@ from chainer.configuration import config
 from chainer.functions._checks import fail, require_float, require_same_shape_and_float_dtype
 from chainer.functions._precision import narrow, widen
 from chainer.functions.dense import require_linear_operands
+from chainer.types import VariableLike
 from chainer.utils.argument import parse_kwargs
-from chainer.variable import as_variable
+from chainer.variable import Variable, as_variable
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import draw_key
@@ -47,7 +48,9 @@ def _dropout(x: Array, ratio: float, mask: Any = None, return_mask: bool = False
     return (x * mask, mask) if return_mask else x * mask
 
 
-def dropout(x: Any, ratio: float = 0.5, *, mask: Any = None, return_mask: bool = False, **removed: Any) -> Any:
+def dropout(
+    x: VariableLike, ratio: float = 0.5, *, mask: Any = None, return_mask: bool = False, **removed: Never
+) -> Variable | tuple[Variable, Any]:
     """In training, zeroes each element with probability ``ratio`` and scales the rest to keep the mean.
 
     x is multiplied by ``mask`` if one is given. With ``return_mask`` the result is ``(y, mask)``, and the mask is None
@@ -77,7 +80,9 @@ def _gaussian(mean: Array, ln_var: Array, eps: Any = None, return_eps: bool = Fa
     return (y, eps) if return_eps else y
 
 
-def gaussian(mean: Any, ln_var: Any, *, eps: Any = None, return_eps: bool = False) -> Any:
+def gaussian(
+    mean: VariableLike, ln_var: VariableLike, *, eps: Any = None, return_eps: bool = False
+) -> Variable | tuple[Variable, Any]:
     """A draw from ``N(mean, exp(ln_var))`` that is differentiable in both: ``mean + eps * exp(ln_var / 2)``.
 
     ``eps`` is standard normal noise unless it is given. With ``return_eps`` the result is ``(y, eps)``.
@@ -107,7 +112,7 @@ def _zoneout(h: Array, x: Array, ratio: float) -> Array:
     return cx.where(stays, h, x)
 
 
-def zoneout(h: Any, x: Any, ratio: float = 0.5, **removed: Any) -> Any:
+def zoneout(h: VariableLike, x: VariableLike, ratio: float = 0.5, **removed: Never) -> Variable:
     """The new state x. In training, each element keeps its old value from h with probability ``ratio``."""
     parse_kwargs(removed, train=_NO_TRAIN)
     return _zoneout(h, x, ratio) if config.train else as_variable(x)

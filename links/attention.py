@@ -8,7 +8,7 @@ from chainer import functions as F
 from chainer.configuration import config
 from chainer.link import Chain
 from chainer.links.dense import Linear
-from chainer.types import InitializerSpec, NdArray
+from chainer.types import InitializerSpec, NdArray, VariableLike
 from chainer.variable import Variable, as_variable
 from chainerx import _core
 
@@ -169,9 +169,9 @@ class MultiHeadAttention(Chain):
 
     def forward(
         self,
-        x: Any,
-        memory: Any = None,
-        mask: Any = None,
+        x: VariableLike,
+        memory: VariableLike | None = None,
+        mask: VariableLike | None = None,
         causal: bool | Literal["end"] = False,
         cache: KeyValueCache | None = None,
     ) -> Variable:

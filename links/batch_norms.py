@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Never
 
 import numpy
 
@@ -14,7 +14,7 @@ from chainer.link import Link
 from chainer.links._parameters import with_dtype
 from chainer.links._removed import refuse_removed
 from chainer.serializer import Deserializer
-from chainer.types import DTypeSpec, InitializerSpec, NdArray, ShapeSpec
+from chainer.types import DTypeSpec, InitializerSpec, NdArray, ShapeSpec, VariableLike
 from chainer.variable import Parameter, Variable
 
 __all__ = ["BatchNormalization", "BatchRenormalization", "DecorrelatedBatchNormalization"]
@@ -111,7 +111,7 @@ class BatchNormalization(_RunningAverages):
         yield from {"decay": self.decay, "eps": self.eps, "dtype": self._highprec_dtype}.items()
         yield from {"use_gamma": self.gamma is not None, "use_beta": self.beta is not None}.items()
 
-    def forward(self, x: Any, *, finetune: bool = False, **removed: Any) -> Variable:
+    def forward(self, x: VariableLike, *, finetune: bool = False, **removed: Never) -> Variable:
         """With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages."""
         refuse_removed(self, removed, "test")
         gamma, beta = self._scale_and_shift_(x)
@@ -149,7 +149,7 @@ class BatchRenormalization(BatchNormalization):
         super().__init__(size, decay, eps, dtype, use_gamma, use_beta, *initial_values)
         self.rmax, self.dmax = rmax, dmax
 
-    def forward(self, x: Any, finetune: bool = False) -> Variable:  # type: ignore[override]
+    def forward(self, x: VariableLike, finetune: bool = False) -> Variable:  # type: ignore[override]
         """See ``BatchNormalization.forward``."""
         if not config.train:
             return super().forward(x)
@@ -194,7 +194,7 @@ class DecorrelatedBatchNormalization(_RunningAverages):
             shared = serializer(name, numpy.empty(current.shape[1:], current.dtype))
             setattr(self, name, self.device.send(numpy.stack([shared] * self.groups)))
 
-    def forward(self, x: Any, *, finetune: bool = False, **removed: Any) -> Variable:
+    def forward(self, x: VariableLike, *, finetune: bool = False, **removed: Never) -> Variable:
         """See ``BatchNormalization.forward``."""
         refuse_removed(self, removed, "test")
         if not config.train:

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Never
 
 from chainer import functions as F
 from chainer.link import Chain, ChainList
 from chainer.links._parameters import with_dtype
 from chainer.links.batch_norms import BatchNormalization
 from chainer.links.convolution import Convolution2D
-from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec
+from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec, VariableLike
 from chainer.utils import argument
 from chainer.variable import Variable
 
@@ -33,7 +33,7 @@ class MLPConvolution2D(ChainList):
         *args: Any,
         conv_init: InitializerSpec = None,
         bias_init: InitializerSpec = None,
-        **removed: Any,
+        **removed: Never,
     ) -> None:
         advice = "wscale is no longer an argument: give conv_init an initializer with that scale"
         if args:
@@ -46,7 +46,7 @@ class MLPConvolution2D(ChainList):
             self.append(Convolution2D(inputs, outputs, 1, initialW=conv_init, initial_bias=bias_init))
         self.activation = activation
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         for convolution in self[:-1]:
             x = self.activation(convolution(x))
@@ -84,7 +84,7 @@ class Inception(Chain):
             self.conv5 = convolution(proj5, out5, 5)
             self.projp = convolution(in_channels, proj_pool, 1)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """Images of the same size, with ``out1 + out3 + out5 + proj_pool`` channels."""
         branches = [
             self.conv1(x),
@@ -142,7 +142,7 @@ class InceptionBN(Chain):
             x = F.relu(self[name + "n"](self[name](x)))
         return x
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The branches' images, joined by channel."""
         branches = [self._through_(x, "conv1")] if self.out1 > 0 else []
         branches += [self._through_(x, "proj3", "conv3"), self._through_(x, "proj33", "conv33a", "conv33b")]

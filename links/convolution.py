@@ -1,13 +1,13 @@
 """Convolutions and their transposes, in any number of dimensions."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Never, Self
 
 from chainer import functions as F
 from chainer.link import Link
 from chainer.links._parameters import bias, check_bias, weights
 from chainer.links._removed import refuse_removed
-from chainer.types import InitializerSpec, Shape, ShapeSpec
+from chainer.types import InitializerSpec, Shape, ShapeSpec, VariableLike
 from chainer.utils.conv_nd import as_tuple
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, as_array
@@ -97,7 +97,7 @@ class Convolution2D(_Convolution):
         *,
         dilate: ShapeSpec = 1,
         groups: int = 1,
-        **removed: Any,
+        **removed: Never,
     ) -> None:
         refuse_removed(self, removed, "deterministic")
         super().__init__(2, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
@@ -125,7 +125,7 @@ class Convolution2D(_Convolution):
         for name in "in_channels", "out_channels", "ksize", "stride", "pad", "nobias", "dilate", "groups":
             yield name, self.b is None if name == "nobias" else getattr(self, name)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         W = self._weights_for_(x)
         return F.convolution_2d(x, W, self.b, self.stride, self.pad, dilate=self.dilate, groups=self.groups)
@@ -149,7 +149,7 @@ class DilatedConvolution2D(_Convolution):
         super().__init__(2, in_channels, out_channels, ksize, 1, nobias, initialW, initial_bias)
         self.stride, self.pad, self.dilate = pair(stride), pair(pad), pair(dilate)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         return F.dilated_convolution_2d(x, self._weights_for_(x), self.b, self.stride, self.pad, self.dilate)
 
@@ -176,13 +176,13 @@ class Deconvolution2D(_Convolution):
         *,
         dilate: ShapeSpec = 1,
         groups: int = 1,
-        **removed: Any,
+        **removed: Never,
     ) -> None:
         refuse_removed(self, removed, "deterministic")
         super().__init__(2, in_channels, out_channels, ksize, groups, nobias, initialW, initial_bias)
         self.stride, self.pad, self.dilate, self.outsize = pair(stride), pair(pad), pair(dilate), pair(outsize)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         W = self._weights_for_(x)
         outsize = None if self.outsize is None or tuple(self.outsize) == (None, None) else self.outsize
@@ -230,7 +230,7 @@ class ConvolutionND(_Convolution):
         sizes: Any = *ndim, W.shape[1] * groups, W.shape[0], W.shape[2:]
         return cls(*sizes, stride, pad, nobias, as_array(W), as_array(b), cover_all, dilate, groups)  # type: ignore
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output volumes."""
         W = self._weights_for_(x)
         return F.convolution_nd(x, W, self.b, self.stride, self.pad, self.cover_all, self.dilate, self.groups)
@@ -260,7 +260,7 @@ class DeconvolutionND(_Convolution):
         self.ksize, self.dilate = as_tuple(self.ksize, ndim), as_tuple(dilate, ndim)
         self.stride, self.pad, self.outsize = stride, pad, outsize
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output volumes."""
         W = self._weights_for_(x)
         return F.deconvolution_nd(x, W, self.b, self.stride, self.pad, self.outsize, self.dilate, self.groups)

@@ -8,7 +8,7 @@ from chainer import initializers
 from chainer.link import Chain, Link
 from chainer.links._parameters import bias, weights
 from chainer.links.convolution import Convolution2D, _Convolution, pair
-from chainer.types import InitializerSpec, ShapeSpec
+from chainer.types import InitializerSpec, ShapeSpec, VariableLike
 from chainer.variable import Variable
 
 __all__ = ["DeformableConvolution2D", "DeformableConvolution2DSampler", "DepthwiseConvolution2D", "LocalConvolution2D"]
@@ -42,7 +42,7 @@ class DepthwiseConvolution2D(Link):
         if self.b is not None:
             self.b.initialize(self.channel_multiplier * in_channels)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """Images with ``in_channels * channel_multiplier`` channels."""
         if self.W._stored_array_ is None:
             self._initialize_params(x.shape[1])
@@ -84,7 +84,7 @@ class LocalConvolution2D(Link):
         if self.b is not None:
             self.b.initialize(outputs)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         if self.W._stored_array_ is None:
             self._initialize_params(x.shape[1], x.shape[2:])
@@ -109,7 +109,7 @@ class DeformableConvolution2DSampler(_Convolution):
         super().__init__(2, in_channels, out_channels, ksize, 1, nobias, initialW, initial_bias)
         self.stride, self.pad = pair(stride), pair(pad)
 
-    def forward(self, x: Any, offset: Any) -> Variable:
+    def forward(self, x: VariableLike, offset: VariableLike) -> Variable:
         """The arguments are those of ``F.deformable_convolution_2d_sampler``."""
         return F.deformable_convolution_2d_sampler(x, offset, self._weights_for_(x), self.b, self.stride, self.pad)
 
@@ -141,6 +141,6 @@ class DeformableConvolution2D(Chain):
                 in_channels, out_channels, ksize, stride, pad, deform_nobias, deform_initialW, deform_initial_bias
             )
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         return self.deform_conv(x, self.offset_conv(x))

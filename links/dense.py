@@ -11,7 +11,7 @@ from chainer import initializers
 from chainer.initializer import Initializer
 from chainer.link import Chain, Link
 from chainer.links._parameters import bias, check_bias, weights
-from chainer.types import InitializerSpec, Shape
+from chainer.types import InitializerSpec, Shape, VariableLike
 from chainer.variable import Parameter, Variable, as_array
 
 __all__ = ["Bilinear", "EmbedID", "Highway", "Linear", "Maxout", "SimplifiedDropconnect"]
@@ -78,7 +78,7 @@ class Linear(Link):
             raise ValueError(f"Linear has axis={axis}, but x has shape {x.shape}")
         return axis if axis >= 0 else x.ndim + axis
 
-    def forward(self, x: Any, n_batch_axes: int | None = None) -> Variable:
+    def forward(self, x: VariableLike, n_batch_axes: int | None = None) -> Variable:
         """``n_batch_axes`` takes the place of ``axis`` for this call."""
         if n_batch_axes is None:
             n_batch_axes = 1 if self._feature_axis_ == 1 else self._batch_axes_(x)
@@ -108,7 +108,7 @@ class EmbedID(Link):
         in_size, out_size = W.shape
         return cls(in_size, out_size, as_array(W), ignore_label)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The vectors, on a new last axis."""
         return F.embed_id(x, self.W, ignore_label=self.ignore_label)
 
@@ -146,7 +146,7 @@ class Bilinear(Link):
                 self.V2 = _exact_weights("V2", initialV2, (right_size, out_size))
                 self.b = _exact_weights("b", initial_b, (out_size,), default=0)
 
-    def forward(self, e1: Any, e2: Any) -> Variable:
+    def forward(self, e1: VariableLike, e2: VariableLike) -> Variable:
         """The outputs for two batches of vectors."""
         if self.nobias:
             return F.bilinear(e1, e2, self.W)
@@ -193,7 +193,7 @@ class Maxout(Chain):
         with self.init_scope():
             self.linear = Linear(in_size, out_size * pool_size, initial_bias is None, initialW, initial_bias)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The outputs, of shape (batch, out_size)."""
         return F.maxout(self.linear(x), self.pool_size)
 
@@ -217,7 +217,7 @@ class Highway(Chain):
             self.plain = Linear(in_out_size, in_out_size, nobias, init_Wh, init_bh)
             self.transform = Linear(in_out_size, in_out_size, nobias, init_Wt, init_bt)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The outputs, of the shape of x."""
         return F.linear_interpolate(F.sigmoid(self.transform(x)), self.activate(self.plain(x)), x)
 
@@ -245,7 +245,9 @@ class SimplifiedDropconnect(Link):
     def _initialize_params(self, in_size: int) -> None:
         self.W.initialize((self.out_size, in_size))
 
-    def forward(self, x: Any, train: bool = True, mask: Any = None, use_batchwise_mask: bool = True) -> Variable:
+    def forward(
+        self, x: VariableLike, train: bool = True, mask: Any = None, use_batchwise_mask: bool = True
+    ) -> Variable:
         """The arguments are those of ``F.simplified_dropconnect``. ``config.train`` is not consulted."""
         if self.W._stored_array_ is None:
             self._initialize_params(math.prod(x.shape[1:]))

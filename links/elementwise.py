@@ -7,7 +7,7 @@ from chainer import functions as F
 from chainer.configuration import is_debug
 from chainer.link import Chain, Link
 from chainer.links._parameters import weights
-from chainer.types import InitializerSpec, NdArray, ShapeSpec
+from chainer.types import InitializerSpec, NdArray, ShapeSpec, VariableLike
 from chainer.variable import Variable
 
 __all__ = ["Bias", "PReLU", "Parameter", "Scale", "Swish"]
@@ -33,7 +33,7 @@ class Bias(Link):
             with self.init_scope():
                 self.b = weights(0, shape)
 
-    def forward(self, *xs: Any) -> Variable:
+    def forward(self, *xs: VariableLike) -> Variable:
         """Takes x, or x and b."""
         x, b = _operands(self, "b", xs)
         return F.bias(x, b, self.axis)
@@ -59,7 +59,7 @@ class Scale(Chain):
             if bias_term:
                 self.bias = Bias(axis, bias_shape if W_shape is None else W_shape)
 
-    def forward(self, *xs: Any) -> Variable:
+    def forward(self, *xs: VariableLike) -> Variable:
         """Takes x, or x and W."""
         x, W = _operands(self, "W", xs)
         y = F.scale(x, W, self.axis)
@@ -74,7 +74,7 @@ class PReLU(Link):
         with self.init_scope():
             self.W = variable.Parameter(init, shape)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """x where it is positive, and ``W * x`` elsewhere."""
         return F.prelu(x, self.W)
 
@@ -87,7 +87,7 @@ class Swish(Link):
         with self.init_scope():
             self.beta = weights(beta_init, beta_shape)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The activations, of the shape of x."""
         if not self.beta.is_initialized:
             self.beta.initialize(x.shape[1:])

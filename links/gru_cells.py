@@ -6,7 +6,7 @@ from chainer import functions as F
 from chainer.link import Chain
 from chainer.links._state import StatefulWithOutput, zeros
 from chainer.links.dense import Linear
-from chainer.types import InitializerSpec
+from chainer.types import InitializerSpec, VariableLike
 from chainer.variable import Variable
 
 __all__ = ["GRU", "GRUBase", "MGUBase", "StatefulGRU", "StatefulMGU", "StatelessGRU", "StatelessMGU"]
@@ -44,7 +44,7 @@ class GRUBase(Chain):
 class StatelessGRU(GRUBase):
     """A GRU whose caller keeps the state. See ``GRUBase`` for the arguments."""
 
-    def forward(self, h: Any, x: Any) -> Variable:
+    def forward(self, h: VariableLike | None, x: VariableLike) -> Variable:
         """The next state."""
         return self._step_(h, x)
 
@@ -62,7 +62,7 @@ class StatefulGRU(GRUBase, StatefulWithOutput):
     ) -> None:
         super().__init__(in_size, out_size, init, inner_init, bias_init)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The next state. The first step has no terms from the U layers, not even their biases."""
         self.h = self._step_(self.h, x)
         return self.h
@@ -71,7 +71,7 @@ class StatefulGRU(GRUBase, StatefulWithOutput):
 class GRU(StatefulGRU):
     """The same as ``StatefulGRU``."""
 
-    def forward(self, x: Any, *more: Any) -> Variable:
+    def forward(self, x: VariableLike, *more: VariableLike) -> Variable:
         if more:
             raise ValueError("GRU keeps its own state and takes only x: to pass h and x, use StatelessGRU")
         return super().forward(x)
@@ -97,7 +97,7 @@ class MGUBase(Chain):
 class StatelessMGU(MGUBase):
     """A minimal gated unit whose caller keeps the state."""
 
-    def forward(self, h: Any, x: Any) -> Variable:
+    def forward(self, h: VariableLike | None, x: VariableLike) -> Variable:
         """The next state."""
         return self._step_(h, x)
 
@@ -109,7 +109,7 @@ class StatefulMGU(MGUBase, StatefulWithOutput):
         super().__init__(in_size, out_size)
         self.state_size = out_size
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The next state."""
         self.h = self._step_(zeros(self, (len(x), self.state_size), x.dtype) if self.h is None else self.h, x)
         return self.h

@@ -8,7 +8,7 @@ from chainer import functions as F
 from chainer.configuration import get_dtype
 from chainer.link import Link
 from chainer.links._parameters import bias, weights, with_dtype
-from chainer.types import InitializerSpec
+from chainer.types import InitializerSpec, VariableLike
 from chainer.variable import Variable
 
 __all__ = ["GroupNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization"]
@@ -66,7 +66,7 @@ class LayerNormalization(_Normalization):
     ) -> None:
         super().__init__(size, eps, initial_gamma, initial_beta, use_gamma, use_beta)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """x may have any number of axes."""
         self._fit_(x)
         return F.layer_normalization(x, self.gamma, self.beta, eps=self.eps)
@@ -88,7 +88,7 @@ class RMSNormalization(_Normalization):
     ) -> None:
         super().__init__(size, eps, initial_gamma, None, use_gamma, False)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """x may have any number of axes."""
         self._fit_(x)
         return F.rms_normalization(x, self.gamma, self.eps)
@@ -138,7 +138,7 @@ class GroupNormalization(_ChannelNormalization):
         super().__init__(size, eps, initial_gamma, initial_beta, use_gamma=use_gamma, use_beta=use_beta)
         self.groups = groups
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """x has the shape (batch, channels, ...)."""
         return self._normalize_(x, self.groups)
 
@@ -149,6 +149,6 @@ class InstanceNormalization(_ChannelNormalization):
     ``size`` is the number of channels, and the other arguments are ``LayerNormalization``'s.
     """
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """x has the shape (batch, channels, ...)."""
         return self._normalize_(x, None)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from typing import Any
 
 import numpy
 
@@ -10,6 +9,7 @@ from chainer import functions as F
 from chainer import initializers
 from chainer.link import Chain
 from chainer.links.dense import Linear
+from chainer.types import VariableLike
 from chainer.variable import Parameter, Variable
 from chainerx import is_narrow, widen
 
@@ -55,7 +55,7 @@ class LoRA(Chain):
         with self.init_scope():
             self.base = link.freeze()
 
-    def forward(self, x: Any, n_batch_axes: int | None = None) -> Variable:
+    def forward(self, x: VariableLike, n_batch_axes: int | None = None) -> Variable:
         """Takes what the linear layer takes."""
         base = self.base
         y = base(x) if n_batch_axes is None else base(x, n_batch_axes)

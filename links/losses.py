@@ -14,7 +14,7 @@ from chainer.device_resident import DeviceResidentsVisitor
 from chainer.link import Link
 from chainer.links._parameters import bias
 from chainer.links._state import LongestFirst
-from chainer.types import DTypeSpec, InitializerSpec, NdArray
+from chainer.types import DTypeSpec, InitializerSpec, NdArray, VariableLike
 from chainer.utils.type_check import InvalidType
 from chainer.utils.walker_alias import WalkerAlias
 from chainer.variable import Parameter, Variable, as_array
@@ -43,7 +43,7 @@ class NegativeSampling(_SampledLoss):
     ) -> None:
         super().__init__(in_size, numpy.power(numpy.array(counts, numpy.float64), power), sample_size, dtype)
 
-    def forward(self, x: Any, t: Any, reduce: str = "sum", *, return_samples: bool = False) -> Any:
+    def forward(self, x: VariableLike, t: VariableLike, reduce: str = "sum", *, return_samples: bool = False) -> Any:
         """The arguments and results are those of ``F.negative_sampling``."""
         sample, size = self.sampler.sample, self.sample_size
         return F.negative_sampling(x, t, self.W, sample, size, reduce=reduce, return_samples=return_samples)
@@ -58,7 +58,7 @@ class BlackOut(_SampledLoss):
     def __init__(self, in_size: int, counts: Sequence[float], sample_size: int) -> None:
         super().__init__(in_size, numpy.array(counts), sample_size, None)
 
-    def forward(self, x: Any, t: Any) -> Variable:
+    def forward(self, x: VariableLike, t: VariableLike) -> Variable:
         """The mean loss."""
         samples = self.sampler.sample((len(x), self.sample_size)) if self.sample_data is None else self.sample_data
         return F.black_out(x, t, self.W, samples)
@@ -107,7 +107,7 @@ class BinaryHierarchicalSoftmax(Link):
             heapq.heappush(heap, (sum(counts), min(positions), children))
         return heap[0][2]
 
-    def forward(self, x: Any, t: Any) -> Variable:
+    def forward(self, x: VariableLike, t: VariableLike) -> Variable:
         """The sum of ``-log p(t | x)`` over the batch."""
         if x.ndim != 2 or t.shape != x.shape[:1] or t.dtype.kind != "i":
             problem = f"expected x (batch, features) and integers t (batch,), not {x.shape} and {t.dtype} {t.shape}"
@@ -135,7 +135,9 @@ class CRF1d(Link):
         with self.init_scope():
             self.cost = bias(initial_cost, (n_label, n_label))
 
-    def forward(self, xs: Sequence[Any], ys: Sequence[Any], reduce: str = "mean", transpose: bool = False) -> Variable:
+    def forward(
+        self, xs: Sequence[VariableLike], ys: Sequence[VariableLike], reduce: str = "mean", transpose: bool = False
+    ) -> Variable:
         """The negative log-likelihood of the labels ys given the scores xs. See ``F.crf1d``."""
         if not transpose:
             return F.crf1d(self.cost, xs, ys, reduce)

@@ -1,7 +1,7 @@
 """LSTMs that advance one step in each call."""
 
 import math
-from typing import Any
+from typing import Any, Never
 
 from chainer import backend, initializers
 from chainer import functions as F
@@ -9,7 +9,7 @@ from chainer.link import Chain
 from chainer.links._removed import refuse_removed
 from chainer.links._state import StatefulWithCell, zeros
 from chainer.links.dense import Linear
-from chainer.types import InitializerSpec
+from chainer.types import InitializerSpec, VariableLike
 from chainer.variable import Variable, as_array
 
 __all__ = [
@@ -78,7 +78,7 @@ class LSTMBase(Chain):
 class StatelessLSTM(LSTMBase):
     """An LSTM whose caller keeps the state. See ``LSTMBase`` for the arguments."""
 
-    def forward(self, c: Any, h: Any, x: Any) -> tuple[Variable, Variable]:
+    def forward(self, c: VariableLike | None, h: VariableLike | None, x: VariableLike) -> tuple[Variable, Variable]:
         """The next cell and output. At the first step c and h may be None."""
         return self._step_(c, h, x)
 
@@ -86,7 +86,7 @@ class StatelessLSTM(LSTMBase):
 class LSTM(LSTMBase, StatefulWithCell):
     """An LSTM that keeps its cell ``c`` and output ``h`` between calls. See ``LSTMBase`` for the arguments."""
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The next output. The batch may shrink as sequences end: the state of its last rows is then left alone."""
         h, batch = self.h, len(x)
         if h is not None and len(h) < batch:
@@ -122,7 +122,7 @@ class StatefulPeepholeLSTM(_LSTMVariant):
             self.peep_f = Linear(out_size, out_size, nobias=True)
             self.peep_o = Linear(out_size, out_size, nobias=True)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The next output."""
         a, i, f, o = F.separate(F.reshape(self._gates_(x), (len(x), self.state_size, 4)), axis=2)
         c = self._or_zeros_(self.c, x)
@@ -135,13 +135,13 @@ class StatefulZoneoutLSTM(_LSTMVariant):
     """An LSTM in which, while training, each unit keeps its old cell or output with the given probability."""
 
     def __init__(
-        self, in_size: int | None, out_size: int, c_ratio: float = 0.5, h_ratio: float = 0.5, **removed: Any
+        self, in_size: int | None, out_size: int, c_ratio: float = 0.5, h_ratio: float = 0.5, **removed: Never
     ) -> None:
         refuse_removed(self, removed, "train")
         super().__init__(in_size, out_size)
         self.c_ratio, self.h_ratio = c_ratio, h_ratio
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The next output."""
         old_c, old_h = self._or_zeros_(self.c, x), self._or_zeros_(self.h, x)
         c, h = F.lstm(old_c, self._gates_(x))
@@ -178,7 +178,7 @@ class ChildSumTreeLSTM(_TreeLSTM):
             self.W_h_aio = Linear(out_size, 3 * out_size, nobias=True)
             self.W_h_f = Linear(out_size, out_size, nobias=True)
 
-    def forward(self, *cshsx: Any) -> tuple[Variable, Variable]:
+    def forward(self, *cshsx: VariableLike | None) -> tuple[Variable, Variable]:
         """Takes ``c1, ..., cN, h1, ..., hN, x``, of which some may be None, and returns the parent's ``(c, h)``."""
         cs, hs, x = self._split_(cshsx)
         shared, forget = F.split_axis(self.W_x(x), [3 * self.state_size], axis=1)
@@ -197,7 +197,7 @@ class NaryTreeLSTM(_TreeLSTM):
         for child in range(1, n_ary + 1):
             self.add_link(f"W_h{child}", Linear(out_size, (3 + n_ary) * out_size, nobias=True))
 
-    def forward(self, *cshsx: Any) -> tuple[Variable, Variable]:
+    def forward(self, *cshsx: VariableLike | None) -> tuple[Variable, Variable]:
         """Takes ``c1, ..., cN, h1, ..., hN, x``, of which some may be None, and returns the parent's ``(c, h)``."""
         cs, hs, x = self._split_(cshsx)
         if len(cs) != self.n_ary:

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Never
 
 from chainer import functions as F
 from chainer._graph.spec import trace_options
@@ -12,7 +12,7 @@ from chainer.link import ChainList, Link
 from chainer.links._parameters import bias, weights
 from chainer.links._removed import refuse_removed
 from chainer.links._state import LongestFirst, zeros
-from chainer.types import InitializerSpec
+from chainer.types import InitializerSpec, VariableLike
 from chainer.variable import Parameter, Variable
 
 __all__ = [
@@ -69,7 +69,7 @@ class NStepRNNBase(ChainList):
         *,
         initialW: InitializerSpec = None,
         initial_bias: InitializerSpec = None,
-        **removed: Any,
+        **removed: Never,
     ) -> None:
         refuse_removed(self, removed, "train", "use_cudnn")
         super().__init__()
@@ -93,7 +93,9 @@ class NStepRNNBase(ChainList):
         """The n_step function of this kind of layer."""
         raise NotImplementedError(f"{type(self).__name__} must define rnn")
 
-    def forward(self, hx: Any, xs: Sequence[Any], **removed: Any) -> Any:
+    def forward(
+        self, hx: VariableLike | None, xs: Sequence[VariableLike], **removed: Never
+    ) -> tuple[Variable, list[Variable]]:
         """Returns the last states and a list with each sequence's outputs.
 
         ``xs`` is a list of arrays of shape (length, in_size), of any lengths and in any order. ``hx`` has the shape
@@ -178,7 +180,9 @@ class NStepLSTMBase(NStepRNNBase):
     n_weights = 8
     n_cells = 2
 
-    def forward(self, hx: Any, cx: Any, xs: Sequence[Any], **removed: Any) -> Any:  # type: ignore[override]
+    def forward(  # type: ignore[override]
+        self, hx: VariableLike | None, cx: VariableLike | None, xs: Sequence[VariableLike], **removed: Never
+    ) -> tuple[Variable, Variable, list[Variable]]:
         """Like ``NStepRNNBase.forward``, with cells beside the outputs: it returns ``hy, cy, ys``."""
         refuse_removed(self, removed, "train", "use_cudnn")
         return self._run_([hx, cx], xs)

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy
 
@@ -15,6 +15,7 @@ from chainer.dataset import get_dataset_root
 from chainer.link import Chain
 from chainer.links._removed import refuse_removed
 from chainer.links.retired import refuse_caffe
+from chainer.types import VariableLike
 from chainer.utils import imgproc
 from chainer.variable import Variable
 
@@ -77,14 +78,14 @@ class ImageClassifier(Chain):
         """Retired. It raises RuntimeError."""
         refuse_caffe()
 
-    def forward(self, x: Any, layers: Iterable[str] | None = None, **removed: Any) -> dict[str, Variable]:
+    def forward(self, x: VariableLike, layers: Iterable[str] | None = None, **removed: Never) -> dict[str, Variable]:
         """The outputs of the named layers, by default "prob", for a batch of images from ``prepare``."""
         refuse_removed(self, removed, "test", "train", "volatile")
         functions = self.functions
         wanted = {"prob"} if layers is None else set(layers)
         if unknown := wanted - functions.keys():
             raise ValueError(f"there is no layer named {sorted(unknown)}: the layers are {list(functions)}")
-        outputs: dict[str, Variable] = {}
+        outputs: dict[str, Any] = {}
         for name, steps in functions.items():
             if wanted <= outputs.keys():
                 break
@@ -100,7 +101,7 @@ class ImageClassifier(Chain):
         return numpy.stack([prepare_image(image, size, self._mean_) for image in images])
 
     def extract(
-        self, images: Iterable[Any], layers: Iterable[str] | None = None, size: Size = (224, 224), **removed: Any
+        self, images: Iterable[Any], layers: Iterable[str] | None = None, size: Size = (224, 224), **removed: Never
     ) -> dict[str, Variable]:
         """``forward`` on PIL images or arrays, by default up to the last features. It obeys ``config.train``."""
         refuse_removed(self, removed, "test", "train", "volatile")

@@ -12,7 +12,7 @@ from chainer.links.batch_norms import BatchNormalization
 from chainer.links.convolution import Convolution2D
 from chainer.links.dense import Linear
 from chainer.links.vision._base import HAS_PILLOW, ImageClassifier, Layers, Size, prepare_image, weights_file
-from chainer.types import InitializerSpec
+from chainer.types import InitializerSpec, VariableLike
 from chainer.variable import Variable
 
 available = HAS_PILLOW  # Whether `prepare` can run.
@@ -54,7 +54,7 @@ class BottleneckA(_Bottleneck):
         ]
         super().__init__(convolutions, initialW)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         return F.relu(self._residual(x) + self._stage(4, x))
 
@@ -70,7 +70,7 @@ class BottleneckB(_Bottleneck):
         ]
         super().__init__(convolutions, initialW)
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
         return F.relu(self._residual(x) + x)
 
@@ -93,11 +93,12 @@ class BuildingBlock(Chain):
         for name in self._forward[1:]:
             self.add_link(name, BottleneckB(out_channels, mid_channels, initialW))
 
-    def forward(self, x: Any) -> Variable:
+    def forward(self, x: VariableLike) -> Variable:
         """The output images."""
+        h: Any = x
         for name in self._forward:
-            x = self[name](x)
-        return x
+            h = self[name](h)
+        return h
 
 
 def _global_average_pooling_2d(x: Any) -> Variable:
