@@ -241,6 +241,22 @@ def test_a_model_in_bfloat16(device):
     assert actual == pytest.approx(expected, abs=0.03) and actual[2] < actual[0] - 0.1
 
 
+@each_kind
+def test_autocast_stays_near_float32(device):
+    def gradient(device):
+        np.random.seed(0)
+        model = L.Classifier(Block()).to_device(device)
+        model.cleargrads()
+        model(*device.send(images(8))).backward()
+        return host(model.predictor.conv.W.grad)
+
+    expected = gradient(chainer.get_device("native:0"))
+    with chainer.autocast("bfloat16"):
+        actual = gradient(device)
+    assert actual.dtype == np.float32
+    np.testing.assert_allclose(actual, expected, atol=0.05 * abs(expected).max())
+
+
 def hooks():
     return [
         optimizer_hooks.WeightDecay(0.01),

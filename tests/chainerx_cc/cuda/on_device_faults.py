@@ -113,6 +113,22 @@ def test_links_that_copy_their_state(make, device):
 
 
 @each_kind
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_static_update_through_its_audits(device):
+    def trained(device):
+        np.random.seed(0)
+        model = L.Classifier(chainer.Sequential(L.Linear(3, 4, nobias=True), L.BatchNormalization(4))).to_device(device)
+        optimizer = chainer.optimizers.Adam(0.01).setup(model)
+        optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(0.1))
+        step = chainer.static_update(optimizer, model)
+        for _ in range(70):
+            step(*device.send((np.random.randn(4, 3).astype("f"), np.arange(4, dtype="i"))))
+        return np.concatenate([host(a).ravel() for a in (*model.params(), model.predictor[1].avg_var)])
+
+    np.testing.assert_allclose(trained(device), trained(chainer.get_device("@numpy")), atol=1e-4)
+
+
+@each_kind
 def test_a_log_needs_no_current_device(device, tmp_path):
     model = L.Classifier(L.Linear(2, 2)).to_device(device)
     iterator = chainer.iterators.SerialIterator([(np.ones(2, "f"), np.int32(1))] * 2, 1)
