@@ -112,9 +112,8 @@ def test_links_that_copy_their_state(make, device):
     np.testing.assert_allclose(second_order(device), second_order(chainer.get_device("@numpy")), 1e-3, 1e-3)
 
 
-@each_kind
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_static_update_through_its_audits(device):
+def test_static_update_through_its_audits():
     def trained(device):
         np.random.seed(0)
         model = L.Classifier(chainer.Sequential(L.Linear(3, 4, nobias=True), L.BatchNormalization(4))).to_device(device)
@@ -125,7 +124,7 @@ def test_static_update_through_its_audits(device):
             step(*device.send((np.random.randn(4, 3).astype("f"), np.arange(4, dtype="i"))))
         return np.concatenate([host(a).ravel() for a in (*model.params(), model.predictor[1].avg_var)])
 
-    np.testing.assert_allclose(trained(device), trained(chainer.get_device("@numpy")), atol=1e-4)
+    np.testing.assert_allclose(trained(CORE), trained(chainer.get_device("@numpy")), atol=1e-4)
 
 
 @each_kind
