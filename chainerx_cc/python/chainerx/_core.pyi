@@ -174,6 +174,9 @@ def strided_view(a: ndarray, shape: _Ints, strides: _Ints, offset: int) -> ndarr
 def from_foreign(owner: object, address: int, shape: _Ints, strides: _Ints, dtype: Any, device: Device) -> ndarray:
     """A view of device memory that the owner keeps alive. If that is an array, its storage is shared."""
 
+def foreign_memory(a: ndarray, /) -> Any:
+    """The driver's object for the memory of an array that is on a GPU and not empty."""
+
 def kernels() -> dict[str, bool]:
     """Each kernel's name, and whether it is fused, in which case a backend may lack it."""
 
@@ -531,6 +534,8 @@ class Batch:
     def decay(self, rate: float) -> None: ...
     def norm(self) -> float: ...
     def scale(self, factor: float) -> None: ...
+    def clip_on_device(self, threshold: float) -> bool:
+        """Limits the gradients' norm without waiting for their GPU. On the host it does nothing, and returns False."""
 
 class Roster:
     def __init__(self, params: Iterable[Any]) -> None: ...
