@@ -33,10 +33,18 @@ def require_linear_operands(x: Array, W: Array, b: Array | None) -> None:
 
 @function("LinearFunction", "x", "W", "b")
 def linear(x: Array, W: Array, b: Array | None = None, n_batch_axes: int = 1) -> Array:
-    """``x @ W.T + b``, where the axes of x after the first ``n_batch_axes`` count as one.
+    """``x @ W.T + b``, in the dtype of x.
 
-    W has the shape (outputs, features) and b (outputs,). The result has the dtype of x. Weights in float16 or bfloat16
-    are read as they are, whatever that dtype, and summed in float32.
+    Args:
+        x: Inputs of shape (batch, ...).
+        W: Weights of shape (outputs, features). In float16 or bfloat16 they are read as they are, whatever the dtype of
+            x, and summed in float32.
+        b: A bias of shape (outputs,), or None.
+        n_batch_axes: How many leading axes of x the result keeps. The others are flattened into the features.
+
+    >>> x, W = np.array([[1.0, 2.0]]), np.array([[1.0, 1.0], [0.0, -1.0], [2.0, 0.0]])
+    >>> F.linear(x, W, np.full(3, 10.0))
+    variable([[13.,  8., 12.]])
     """
     dtype, weights = x.dtype, W.dtype
     usual = is_float(dtype) and (weights is dtype or COMPUTE_TYPE[weights] is dtype)
@@ -78,9 +86,12 @@ def fused_linear(
 def bilinear(
     e1: Array, e2: Array, W: Array, V1: Array | None = None, V2: Array | None = None, b: Array | None = None
 ) -> Array:
-    """``einsum("ij,ik,jkl->il", e1, e2, W) + e1 @ V1 + e2 @ V2 + b``, with each row of e1 and e2 flattened.
+    """``einsum("ij,ik,jkl->il", e1, e2, W) + e1 @ V1 + e2 @ V2 + b``, of shape (batch, L).
 
-    V1, V2 and b are given together or not at all.
+    Args:
+        e1, e2: Inputs of shapes (batch, J) and (batch, K). Further axes are flattened.
+        W: Weights of shape (J, K, L).
+        V1, V2, b: Of shapes (J, L), (K, L) and (L,). They are given together or not at all.
     """
     if len({V1 is None, V2 is None, b is None}) > 1:
         raise ValueError("V1, V2 and b must be given together or not at all")
@@ -102,9 +113,16 @@ def bilinear(
 
 @function("EmbedIDFunction", "x", "W")
 def embed_id(x: Array, W: Array, ignore_label: int | None = None) -> Array:
-    """The rows of W that the integers x name, and zeros for ``ignore_label``.
+    """``W[x]``: the row of W for each id, along a new last axis.
 
-    Other negative ids count from the end, except in debug mode, which refuses them.
+    Args:
+        x: Integer ids of any shape but (). Negative ones count from the end, except in debug mode, which refuses them.
+        W: A table of shape (ids, features).
+        ignore_label: An id that gives zeros, and no gradient.
+
+    >>> F.embed_id(np.array([1, -1]), np.array([[1.0, 2.0], [3.0, 4.0]]), ignore_label=-1)
+    variable([[3., 4.],
+              [0., 0.]])
     """
     require_int(x=x)
     require_float(W=W)

@@ -65,14 +65,25 @@ def _require_sequences(xs: Sequence[Array]) -> None:
 
 @_of_iterable("Concat", tags="joins linear")
 def concat(xs: Sequence[Array], axis: int = 1) -> Array:
-    """Joins arrays along an axis that they have."""
+    """Joins arrays of one dtype along ``axis``, the only one in which their shapes may differ.
+
+    The default is axis 1, where features and channels lie, and not the first.
+
+    >>> F.concat([np.ones((2, 3)), np.ones((2, 4))]).shape
+    (2, 7)
+    """
     axis = integer("axis", axis)
     return cx.concatenate(_alike(xs), axis)
 
 
 @_of_iterable("Stack", tags="joins linear")
 def stack(xs: Sequence[Array], axis: int = 0) -> Array:
-    """Joins arrays of one shape along a new axis."""
+    """Joins arrays of one shape and dtype along a new axis, which is ``axis`` of the result.
+
+    >>> F.stack([np.array([1.0, 2.0]), np.array([3.0, 4.0])], axis=1)
+    variable([[1., 3.],
+              [2., 4.]])
+    """
     return cx.stack(_alike(xs), axis)
 
 
@@ -96,7 +107,14 @@ def dstack(xs: Sequence[Array]) -> Array:
 
 @_of_iterable("PadSequence")
 def pad_sequence(xs: Sequence[Array], length: int | None = None, padding: float = 0) -> Array:
-    """Stacks sequences after filling each up to ``length``, by default that of the longest."""
+    """Stacks sequences into (len(xs), length, ...), after filling the end of each with ``padding``.
+
+    They may differ only in their first axis. ``length`` is by default that of the longest, and cannot be less.
+
+    >>> F.pad_sequence([np.array([1.0, 2.0]), np.array([3.0])], padding=-1)
+    variable([[ 1.,  2.],
+              [ 3., -1.]])
+    """
     _require_sequences(xs)
     longest = max(map(len, xs))
     if length is None:
@@ -127,7 +145,12 @@ def transpose_sequence(xs: Sequence[Array]) -> tuple[Array, ...]:
 
 @function("Separate", "x", tags="moves linear")
 def separate(x: Array, axis: int = 0) -> tuple[Array, ...]:
-    """The slices of x along an axis, without that axis: the inverse of ``stack``."""
+    """A tuple of the slices of x along ``axis``, which they lack: the inverse of ``stack``.
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.separate(x, axis=1)
+    (variable([1., 3.]), variable([2., 6.]))
+    """
     return tuple(_core.unstack(x, axis))
 
 
@@ -155,9 +178,13 @@ def _cuts(indices_or_sections: Any, size: int) -> list[int]:
 
 @function("SplitAxis", "x", tags="moves linear")
 def split_axis(x: Array, indices_or_sections: Any, axis: int, force_tuple: bool = True) -> Array | tuple[Array, ...]:
-    """Cuts an axis at the given indices, or into a number of equal sections.
+    """Cuts x into a tuple of pieces along ``axis``: the inverse of ``concat``.
 
-    The result is a tuple, unless it has one item and ``force_tuple`` is False.
+    ``indices_or_sections`` is the number of equal pieces, or the ascending indices to cut at. With
+    ``force_tuple=False``, a single piece is returned alone.
+
+    >>> F.split_axis(np.arange(5.0), [2, 3], axis=0)
+    (variable([0., 1.]), variable([2.]), variable([3., 4.]))
     """
     axis = one_axis(x, axis)
     parts = _core.split_at(x, _cuts(indices_or_sections, x.shape[axis]), axis)

@@ -16,6 +16,9 @@ def layer_normalization(x: Array, gamma: Array | None = None, beta: Array | None
     """``(x - mean) / sqrt(variance + eps) * gamma + beta`` over the last axis of x.
 
     gamma and beta have the length of that axis. Either may be None, to leave out the scale or the shift.
+
+    >>> F.layer_normalization(np.array([[1.0, 5.0]])).array.round(3)
+    array([[-1.,  1.]])
     """
     require_float(x=x)
     require_weight_dtype(x, gamma=gamma, beta=beta)
@@ -27,6 +30,9 @@ def rms_normalization(x: Array, gamma: Array | None = None, eps: float = 1e-6) -
     """``x / sqrt(mean(x ** 2) + eps) * gamma`` over the last axis of x.
 
     gamma has the length of that axis, or is None for no scale.
+
+    >>> F.rms_normalization(np.array([[1.0, 7.0]])).array.round(3)
+    array([[0.2, 1.4]])
     """
     require_float(x=x)
     require_weight_dtype(x, gamma=gamma)
@@ -37,7 +43,7 @@ def rms_normalization(x: Array, gamma: Array | None = None, eps: float = 1e-6) -
 def group_normalization(
     x: Array, groups: int, gamma: Array | None = None, beta: Array | None = None, eps: float = 1e-5
 ) -> Array:
-    """Normalizes each of ``groups`` equal sets of a sample's channels, then scales and shifts each channel.
+    """``(x - mean) / sqrt(variance + eps) * gamma + beta``, in each of ``groups`` equal sets of a sample's channels.
 
     x has the shape (batch, channels, ...). gamma and beta have an item for each channel, and either may be None. They
     may be of another float type; the result has x's.

@@ -79,6 +79,10 @@ def cholesky(a: Array) -> Array:
     """The lower triangular L with ``L @ L.T == a``, for symmetric positive definite matrices (..., M, M).
 
     Only the lower triangle of a is read, and the gradient is symmetric. Any other matrix raises LinAlgError.
+
+    >>> F.cholesky(np.array([[4.0, 2.0], [2.0, 10.0]]))
+    variable([[2., 0.],
+              [1., 3.]])
     """
     return narrow(cx.linalg.cholesky(_square(a)), a)
 
@@ -105,6 +109,9 @@ def slogdet(a: Array) -> Array | tuple[Array, ...]:
     """The pair ``sign, log(abs(det))`` for matrices of shape (..., M, M), where the determinant itself may overflow.
 
     A singular matrix gives 0 and minus infinity, and backpropagating through it raises LinAlgError.
+
+    >>> F.slogdet(np.diag([-1.0, np.e]))
+    (variable(-1.), variable(1.))
     """
     return _narrowed(cx.linalg.slogdet(_square(a)), a)
 
@@ -115,6 +122,10 @@ def eigh(a: Array, UPLO: str = "L") -> Array | tuple[Array, ...]:
 
     Only the lower (``UPLO="L"``) or upper (``"U"``) triangle is read, and the gradient is symmetric. The sign of a
     vector is arbitrary, and the vectors have no finite gradient where eigenvalues repeat.
+
+    >>> values, vectors = F.eigh(np.array([[2.0, 1.0], [1.0, 2.0]]))
+    >>> values
+    variable([1., 3.])
     """
     return _narrowed(cx.linalg.eigh(_square(a), UPLO), a)
 
@@ -126,6 +137,10 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Array 
     With K = min(M, N), s is (..., K) and descends. Without ``full_matrices``, u is (..., M, K), vt is (..., K, N) and
     ``(u * s[..., None, :]) @ vt == a``. With it both are square, and a gradient for the added vectors raises an error.
     The vectors have no finite gradient where singular values repeat.
+
+    >>> u, s, vt = F.svd(np.array([[0.0, 3.0], [4.0, 0.0], [0.0, 0.0]]), full_matrices=False)
+    >>> u.shape, s, vt.shape
+    ((3, 2), variable([4., 3.]), (2, 2))
     """
     return _narrowed(cx.linalg.svd(_matrices(a), full_matrices, compute_uv), a)
 
@@ -136,6 +151,9 @@ def qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, ...]:
 
     With K = min(M, N), q is (..., M, K) and r is (..., K, N). ``mode="complete"`` makes q square, and ``"r"`` gives r
     alone. The gradient needs the first K columns of a to be independent.
+
+    >>> [factor.shape for factor in F.qr(np.ones((5, 3)))]
+    [(5, 3), (3, 3)]
     """
     require_choice("mode", mode, "reduced", "complete", "r")
     return _narrowed(cx.linalg.qr(_matrices(a), mode), a)
@@ -143,13 +161,23 @@ def qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, ...]:
 
 @function("Tril", "x", tags="modular linear")
 def tril(x: Array, k: int = 0) -> Array:
-    """x with zeros above the k-th diagonal of its last two axes. The main diagonal is 0, and the next above is 1."""
+    """x with zeros above diagonal ``k`` of its last two axes. The main diagonal is 0, and the next above is 1.
+
+    >>> F.tril(np.ones((2, 3)))
+    variable([[1., 0., 0.],
+              [1., 1., 0.]])
+    """
     require_min_ndim(2, x=x)
     return cx.tril(x, integer("k", k))
 
 
 @function("Triu", "x", tags="modular linear")
 def triu(x: Array, k: int = 0) -> Array:
-    """x with zeros below the k-th diagonal of its last two axes. The main diagonal is 0, and the next above is 1."""
+    """x with zeros below diagonal ``k`` of its last two axes. The main diagonal is 0, and the next above is 1.
+
+    >>> F.triu(np.ones((2, 3)), k=1)
+    variable([[0., 1., 1.],
+              [0., 0., 1.]])
+    """
     require_min_ndim(2, x=x)
     return cx.triu(x, integer("k", k))

@@ -86,9 +86,17 @@ def norm(x: Array, ord: float | str | None = None, axis: Axes = None, keepdims: 
 
 @function("Std", "x")
 def std(x: Array, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
-    """The standard deviation: the root of ``var``, which has the same arguments. Where it is zero, so is its gradient.
+    """The standard deviation: the root of ``var``. Where it is zero, so is its gradient.
 
-    The default divides by the number of elements, as NumPy does; PyTorch's is ``ddof=1``.
+    Args:
+        x: Floats of any shape.
+        axis: An axis or a tuple of them; by default all.
+        ddof: Taken from the number of elements before dividing by it. The default is NumPy's; PyTorch's is 1.
+        keepdims: Whether those axes remain, with size 1.
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.std(x, axis=0)
+    variable([1., 2.])
     """
     return narrow(_root(var.__wrapped__(widen(x), axis, ddof, keepdims)), x)
 
@@ -98,6 +106,9 @@ def cosine_similarity(x1: Array, x2: Array, axis: int = 1, eps: float = 1e-8) ->
     """The cosine of the angle between the vectors of x1 and x2 that lie along ``axis``, which the result lacks.
 
     The shapes broadcast, and ``axis`` counts in the broadcast shape. A length under ``eps`` counts as ``eps``.
+
+    >>> F.cosine_similarity(np.array([[3.0, 4.0], [0.0, 2.0]]), np.array([1.0, 0.0]))
+    variable([0.6, 0. ])
     """
     require_float(x1=x1, x2=x2)
     require_same_dtype(x1=x1, x2=x2)

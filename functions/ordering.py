@@ -25,9 +25,12 @@ def _order(x: Array, axis: int, descending: bool) -> Array:
 
 @function("Sort", "x")
 def sort(x: Array, axis: int | None = -1, descending: bool = False) -> Array:
-    """x sorted along the axis, or flattened and sorted if that is None. Each gradient goes back to its element.
+    """x sorted along ``axis``, or flattened and sorted if that is None. Each gradient goes back to its element.
 
     The smallest comes first, unless ``descending``. Equal elements keep their order, and NaN counts as largest.
+
+    >>> F.sort(np.array([2.0, 9.0, 4.0]), descending=True)
+    variable([9., 4., 2.])
     """
     x, axis = _along(x, axis)
     return cx.take_along_axis(x, _order(x, axis, descending), axis)
@@ -35,7 +38,11 @@ def sort(x: Array, axis: int | None = -1, descending: bool = False) -> Array:
 
 @function("ArgSort", "x", tags="positions")
 def argsort(x: Array, axis: int | None = -1, descending: bool = False) -> Array:
-    """The int32 indices along the axis at which ``sort``, with the same arguments, finds its elements."""
+    """The int32 indices at which ``sort``, with the same ``axis`` and ``descending``, finds its elements.
+
+    >>> F.argsort(np.array([2.0, 9.0, 4.0])).array.tolist()
+    [0, 2, 1]
+    """
     x, axis = _along(x, axis)
     return _as_indices(_order(x, axis, descending), x, axis)
 
@@ -51,6 +58,9 @@ def roll(x: Array, shift: Ints, axis: Ints | None = None) -> Array:
 
     ``shift`` and ``axis`` may be tuples of one length, or one may be an int that serves for each item of the other.
     With no axis, the flattened array is rolled and gets its shape back.
+
+    >>> F.roll(np.arange(4.0), 1)
+    variable([3., 0., 1., 2.])
     """
     shifts = integers("shift", tuple(shift) if isinstance(shift, list) else shift)
     if axis is None:

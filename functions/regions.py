@@ -135,9 +135,10 @@ def _aligners(sampling_ratio: _Ratio) -> list[Callable[..., _Points]]:
 
 @function("ROIPooling2D", "x", "rois")
 def roi_pooling_2d(x: Array, rois: Array, outh: int, outw: int, spatial_scale: float) -> Array:
-    """Max pooling of regions as in Fast R-CNN. A bin that lies outside the image is 0.
+    """Max pooling of regions of images (N, C, H, W), as in Fast R-CNN, into (regions, C, outh, outw).
 
     Each row of ``rois`` is (image number, x_min, y_min, x_max, y_max), and includes its last row and column.
+    ``spatial_scale`` is the factor from those coordinates to pixels of x. A bin that lies outside the image is 0.
     """
     require_float(rois=rois)
     if rois.shape[1:] != (5,):
@@ -150,12 +151,13 @@ def roi_pooling_2d(x: Array, rois: Array, outh: int, outw: int, spatial_scale: f
 
 @function("ROIMaxPooling2D", "x", "rois", "roi_indices")
 def roi_max_pooling_2d(x: Array, rois: Array, roi_indices: Array, outsize: _Pair, spatial_scale: float) -> Array:
-    """Cuts each region into ``outsize`` bins of whole pixels, and takes each bin's maximum: -inf outside the image.
+    """Cuts each region into bins of whole pixels, and takes each bin's maximum: -inf outside the image.
 
     Args:
         x: Images of shape (N, C, H, W).
         rois: A row (y_min, x_min, y_max, x_max) for each region. It gets no gradient.
         roi_indices: The image that each region belongs to.
+        outsize: The number of bins, or a pair (out_h, out_w). The result is (regions, C, out_h, out_w).
         spatial_scale: The factor from the coordinates in ``rois`` to pixels of x.
     """
     boxes = _boxes(x, rois, roi_indices, outsize, spatial_scale)
@@ -185,6 +187,9 @@ def roi_max_align_2d(
 def roi_average_align_2d(
     x: Array, rois: Array, roi_indices: Array, outsize: _Pair, spatial_scale: float, sampling_ratio: _Ratio = None
 ) -> Array:
-    """``roi_max_align_2d`` with each bin's average, as in Mask R-CNN. Points outside the image count as 0."""
+    """``roi_max_align_2d`` with each bin's average, as in Mask R-CNN. Points outside the image count as 0.
+
+    ``sampling_ratio`` is the number of points along each side of a bin; None gives about one for each pixel.
+    """
     boxes = _boxes(x, rois, roi_indices, outsize, spatial_scale)
     return _pool(x, roi_indices, boxes, outsize, _aligners(sampling_ratio), Pixels.between, None)

@@ -44,7 +44,13 @@ def segment_sum(x: Array, segment_ids: Array, num_segments: int | None = None) -
 
 @function("SegmentMean", "x", "segment_ids")
 def segment_mean(x: Array, segment_ids: Array, num_segments: int | None = None) -> Array:
-    """The mean of the rows in each segment. An empty segment gives 0. The arguments are those of ``segment_sum``."""
+    """The mean of the rows in each segment, of shape (num_segments, ...). An empty segment gives 0.
+
+    x is (N, ...), and ``segment_ids`` and ``num_segments`` are as in ``segment_sum``.
+
+    >>> F.segment_mean(np.array([1.0, 2.0, 4.0]), np.array([2, 0, 2]), 3)
+    variable([2. , 0. , 2.5])
+    """
     return _core.segment_mean(x, segment_ids, _segments(segment_ids, num_segments))
 
 
@@ -54,7 +60,11 @@ def segment_max(
 ) -> Array:
     """The largest element in each column of each segment. Elements that tie share the gradient equally.
 
-    An empty segment gives ``fill_value``, by default minus infinity. The other arguments are those of ``segment_sum``.
+    x is (N, ...), and ``segment_ids`` and ``num_segments`` are as in ``segment_sum``. An empty segment gives
+    ``fill_value``, by default minus infinity.
+
+    >>> F.segment_max(np.array([1.0, 2.0, 4.0]), np.array([2, 0, 2]), 3, fill_value=0)
+    variable([2., 0., 4.])
     """
     count = _segments(segment_ids, num_segments)
     y = _core.segment_max(x, segment_ids, count)
@@ -68,7 +78,10 @@ def segment_max(
 def segment_softmax(x: Array, segment_ids: Array, num_segments: int | None = None) -> Array:
     """``exp(x)``, scaled so that the rows of each segment sum to one in every column, without overflow.
 
-    The result has the shape of x. The arguments are those of ``segment_sum``.
+    x is (N, ...), and ``segment_ids`` and ``num_segments`` are as in ``segment_sum``. The result has the shape of x.
+
+    >>> F.segment_softmax(np.log([1.0, 2.0, 4.0]), np.array([1, 0, 1]), 2)
+    variable([0.2, 1. , 0.8])
     """
     return _core.segment_softmax(x, segment_ids, _segments(segment_ids, num_segments))
 
@@ -82,6 +95,10 @@ def one_hot(t: Array, num_classes: int | None = None, dtype: DTypeSpec | None = 
             raises IndexError.
         num_classes: The length of the vectors. By default the largest label plus one, which is read on the host.
         dtype: That of the result; by default ``chainer.config.dtype``.
+
+    >>> F.one_hot(np.array([2, -1]), 3)
+    variable([[0., 0., 1.],
+              [0., 0., 0.]])
     """
     require_int(t=t)
     count = _count("num_classes", num_classes, t)

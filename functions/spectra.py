@@ -74,6 +74,10 @@ def rfft(x: Array, n: int | None = None) -> tuple[Array, Array]:
 
     Each has the ``n // 2 + 1`` frequencies that are not negative. x is first cut or padded with zeros to length n,
     which is by default its own.
+
+    >>> real, imaginary = F.rfft(np.array([1.0, 2.0, 1.0, 2.0]))
+    >>> real
+    variable([ 6.,  0., -2.])
     """
     require_float(x=x)
     require_min_ndim(1, x=x)
@@ -94,6 +98,9 @@ def irfft(x: tuple[Variable | NdArray, Variable | NdArray], n: int | None = None
 
     n is by default ``2 * (M - 1)``, so give it for a signal of odd length. Frequencies beyond ``n // 2`` are dropped,
     and missing ones count as zero.
+
+    >>> F.irfft(F.rfft(np.array([1.0, 2.0, 4.0])), n=3)
+    variable([1., 2., 4.])
     """
     real, imag = x
     return _irfft(real, imag, n)
