@@ -537,6 +537,21 @@ def test_threads_do_not_meet(device):
     assert type(found[0]) is np.ndarray
 
 
+@pytest.mark.skipif("RLock" not in repr(np.random.get_bit_generator().lock), reason="NumPy's lock is not reentrant")
+def test_another_thread_may_draw(device):
+    threads = []
+
+    def f(x):
+        threads.append(threading.Thread(target=np.random.rand))
+        threads[-1].start(), threads[-1].join(0.05)
+        return x * 2
+
+    x = draw(device, 2, 3)
+    close(vmap(f)(x), 2 * x)
+    for thread in threads:
+        thread.join()
+
+
 # Per-example gradients
 
 

@@ -4,10 +4,14 @@ The function runs once, on the first example, while ``_core.ExampleTrace`` notes
 that lead to a result then run on the batch, each by its rule in ``_batching_rules``, or else in a loop.
 """
 
+import contextlib
 import functools
+import threading
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
+
+import numpy
 
 from chainerx import _core
 from chainerx._batching_rules import CHECKING, NOISY, Batch, rule_for
@@ -15,7 +19,7 @@ from chainerx._core import ndarray
 from chainerx._nesting import leaves, map_leaves
 from chainerx._program import Op, TraceError
 from chainerx._scopes import force_backprop_mode, is_backprop_required, no_backprop_mode
-from chainerx._tracing import culprit, random_state
+from chainerx._tracing import culprit, has_drawn, random_state
 
 _T = TypeVar("_T")
 _ALL_CHECKING = (*CHECKING, "batch_norm")  # Its gradient is made of other operations.
@@ -70,14 +74,14 @@ class _Opaque:
     def _of_example(self, arrays: Arrays) -> Arrays:
         # Its own gradient may hold values of this example that no trace has seen. So this one starts from the inputs.
         def gradient(gys: Arrays, saved: _core.Saved) -> Arrays:
-            if has_drawn:
+            if is_noisy:
                 raise BatchingError(f"vmap: the gradient of {self.name} would not have the noise that it has drawn")
             return _Opaque(self.name, functools.partial(_pull_back, self._function, saved.needed))(*saved.inputs, *gys)
 
         before = random_state()
         with no_backprop_mode():
             results = self._function(*arrays)
-        has_drawn = random_state() != before
+        is_noisy = has_drawn(before)
         return _core.define(self.name, arrays, results, gradient, None, ())
 
 
@@ -113,7 +117,7 @@ class Batcher:
     def __init__(self, name: str, size: int, same_noise: bool = False, statistics: bool = True) -> None:
         self._name, self._size, self._same_noise, self._statistics = name, size, same_noise, statistics
         self.looped: set[str] = set()
-        self._random_state: object = None
+        self._random_state: list[bytes] = []
         self._has_drawn = self._has_effects = False
 
     def run(self, function: Callable[..., Arrays], batches: Arrays, shared: Sequence[int] = ()) -> list[ndarray]:
@@ -122,8 +126,9 @@ class Batcher:
         The results whose positions are in ``shared`` by the time that it returns are given once instead.
         """
         trace, outputs = self._trace(function, batches)
-        if self._has_drawn:  # Lazy parameters draw only the first time.
-            trace, outputs = self._trace(function, batches)
+        if self._has_drawn:  # It may have been a lazy parameter, which draws only once, or another thread.
+            with _only_this_thread_drawing():
+                trace, outputs = self._trace(function, batches)
         if self._has_drawn:
             self.refuse(
                 "the function",
@@ -149,7 +154,7 @@ class Batcher:
         trace = _core.ExampleTrace(
             self, () if self._same_noise else NOISY, CHECKING if self._statistics else _ALL_CHECKING
         )
-        self._random_state, self._has_drawn = None if self._same_noise else random_state(), False
+        self._random_state, self._has_drawn = [] if self._same_noise else random_state(), False
         outputs = trace.record(examples, lambda: function(*examples))
         self._note_draws()
         return trace, outputs
@@ -158,7 +163,7 @@ class Batcher:
         return array[0].copy() if self._size else array.sum(0).astype(array.dtype)
 
     def _note_draws(self) -> None:
-        self._has_drawn |= self._random_state is not None and self._random_state != random_state()
+        self._has_drawn |= bool(self._random_state) and has_drawn(self._random_state)
 
     def _evaluate(self, op: Any, arguments: list[Any]) -> list[Batch | None]:
         if type(op) is _Call:
@@ -248,6 +253,11 @@ class Batcher:
             return [gxs] if type(gxs) is ndarray else gxs
 
         return _Opaque(str(name), on_arrays)(*gys, *saved.inputs, *saved.outputs)
+
+
+def _only_this_thread_drawing() -> contextlib.AbstractContextManager[object]:
+    lock = numpy.random.get_bit_generator().lock  # type: ignore[attr-defined]
+    return lock if isinstance(lock, type(threading.RLock())) else contextlib.nullcontext()  # As in older NumPy.
 
 
 def _uses_batch_statistics(name: str, arguments: list[Any]) -> bool:

@@ -99,11 +99,20 @@ def _layout(a: ndarray) -> object:
 
 
 def random_state() -> list[bytes]:
-    """Something that changes when the global generator of ``numpy.random`` or of ``random`` is drawn from."""
+    """Something that changes when the global generator of ``numpy.random`` or of ``random`` is drawn from.
+
+    The second counts only while there is one thread, since nothing can keep another from drawing from it meanwhile.
+    """
     # The generators' own memory. Their methods take longer to copy the state out than a small vmap takes in all.
-    generators = numpy.random.mtrand._rand, numpy.random.get_bit_generator(), random._inst  # type: ignore[attr-defined]
+    generators = [numpy.random.mtrand._rand, numpy.random.get_bit_generator()]  # type: ignore[attr-defined]
+    generators += [random._inst] if threading.active_count() == 1 else []  # type: ignore[attr-defined]
     header = object.__basicsize__
     return [ctypes.string_at(id(each) + header, type(each).__basicsize__ - header) for each in generators]
+
+
+def has_drawn(state: list[bytes]) -> bool:
+    """Whether a generator has moved since ``random_state`` gave this."""
+    return any(then != now for then, now in zip(state, random_state()))
 
 
 def culprit(tracer: types.CodeType) -> str:
@@ -152,7 +161,7 @@ class _Recording:
         raise self._error
 
     def _check_random_state(self) -> None:
-        if random_state() != self._random_state:
+        if has_drawn(self._random_state):
             self._refuse("draws from numpy.random on the host, and a program would repeat that draw for ever")
 
     def _output(self, item: object) -> object:
