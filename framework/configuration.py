@@ -156,7 +156,14 @@ class _Override(contextlib.ContextDecorator):
 
 
 def using_config(name: str, value: Any, config: Any = config) -> _Override:
-    """Changes a setting for this thread inside a ``with`` block or a decorated function."""
+    """Changes a setting for this thread inside a ``with`` block or a decorated function.
+
+    >>> with chainer.using_config("train", False):
+    ...     chainer.config.train
+    False
+    >>> chainer.config.train
+    True
+    """
     return _Override(name, value, config)
 
 

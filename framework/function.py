@@ -20,7 +20,13 @@ __all__ = ["Function", "FunctionAdapter", "FunctionHook", "force_backprop_mode",
 
 @contextlib.contextmanager
 def no_backprop_mode() -> Iterator[None]:
-    """A block in which no graph is recorded, which saves time and memory when only predicting."""
+    """A block in which no graph is recorded, which saves time and memory when only predicting.
+
+    >>> with chainer.no_backprop_mode():
+    ...     y = L.Linear(3, 2)(np.ones((1, 3), np.float32))
+    >>> y.creator is None
+    True
+    """
     with using_config("enable_backprop", False), chainerx.no_backprop_mode():
         yield
 

@@ -11,9 +11,10 @@ from chainer.types import DTypeSpec, NdArray
 
 
 class Initializer:
-    """Fills an array in place when called. A ``dtype`` other than None decides the dtype of new parameters."""
+    """Fills an array in place when called. Links take one for each parameter, or a number or an array instead."""
 
     def __init__(self, dtype: DTypeSpec = None) -> None:
+        """``dtype`` is that of the parameters that it makes; by default ``config.dtype``."""
         self.dtype = dtype
 
     def __call__(self, array: NdArray) -> None:

@@ -90,7 +90,17 @@ def get_current_reporter() -> Reporter:
 
 
 def report(values: Mapping[str, Any], observer: object = None) -> None:
-    """Reports values to the current reporter, or does nothing if there is none."""
+    """Reports values to the current reporter, or does nothing if there is none.
+
+    A Trainer has one, and puts the name of the ``observer``, usually a link, before each key.
+
+    >>> reporter, link = chainer.Reporter(), L.Linear(3, 2)
+    >>> reporter.add_observer("main", link)
+    >>> with reporter:
+    ...     chainer.report({"loss": 0.5}, link)
+    >>> reporter.observation
+    {'main/loss': 0.5}
+    """
     if reporters := _active.reporters:
         reporters[-1].report(values, observer)
 

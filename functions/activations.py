@@ -46,7 +46,11 @@ __all__ = [
 
 @function("ReLU", "x")
 def relu(x: Array) -> Array:
-    """``max(x, 0)``. The gradient at zero is 0."""
+    """``max(x, 0)``. The gradient at zero is 0.
+
+    >>> F.relu(np.array([-1.0, 0.0, 2.0]))
+    variable([0., 0., 2.])
+    """
     require_float(x=x)
     return _core.strict_relu(x)
 
@@ -70,14 +74,18 @@ def relu6(x: VariableLike) -> Variable:
 
 @function("CReLU", "x")
 def crelu(x: Array, axis: int = 1) -> Array:
-    """``relu(x)`` and ``relu(-x)``, joined along the axis."""
+    """``relu(x)`` and ``relu(-x)``, joined along ``axis``, which becomes twice as long."""
     require_float(x=x)
     return _core.strict_relu(cx.concatenate([x, -x], one_axis(x, axis)))
 
 
 @function("LeakyReLU", "x")
 def leaky_relu(x: Array, slope: float = 0.2) -> Array:
-    """x where it is positive, and ``slope * x`` elsewhere. The gradient at zero is ``slope``."""
+    """x where it is positive, and ``slope * x`` elsewhere. The gradient at zero is ``slope``.
+
+    >>> F.leaky_relu(np.array([-1.0, 2.0]), slope=0.1)
+    variable([-0.1,  2. ])
+    """
     require_float(x=x)
     return _core.strict_leaky_relu(x, slope)
 
@@ -93,7 +101,11 @@ def _per_channel(x: Array, name: str, parameter: Array) -> Array:
 
 @function("PReLUFunction", "x", "W")
 def prelu(x: Array, W: Array) -> Array:
-    """A leaky ReLU with learned slopes W, whose axes are those of x from the second on."""
+    """x where it is not negative, and ``W * x`` elsewhere: a leaky ReLU with learned slopes.
+
+    The axes of W line up with those of x after the batch axis. So for images (N, C, H, W), the shape (C,) gives a slope
+    for each channel, and () one for all.
+    """
     return x * cx.where(x >= 0, 1, _per_channel(x, "W", W))
 
 
@@ -115,9 +127,13 @@ def _rrelu(x: Array, lower: float, upper: float, r: Any, return_r: bool) -> Arra
 def rrelu(
     x: VariableLike, l: float = 1 / 8, u: float = 1 / 3, *, r: Any = None, return_r: Any = None, **kwargs: Never
 ) -> Variable | tuple[Variable, Any]:
-    """A leaky ReLU whose slopes are uniform in [l, u) during training, and their mean otherwise.
+    """A leaky ReLU with a random slope for each element in training, and the slope ``(l + u) / 2`` otherwise.
 
-    ``r`` gives the training slopes instead. With ``return_r``, the result is the output and the array of slopes.
+    Args:
+        x: Floats of any shape.
+        l, u: The slopes are uniform from l to u, where ``0 <= l < u < 1``.
+        r: Slopes of the shape of x, to use in training instead of drawing them.
+        return_r: Whether to return the pair of the output and the array of slopes.
     """
     argument.check_unexpected_kwargs(kwargs, train="train is not an argument: use chainer.using_config('train', ...)")
     argument.assert_kwargs_empty(kwargs)
@@ -145,7 +161,13 @@ def selu(x: Array, alpha: float = 1.6732632423543772, scale: float = 1.050700987
 
 @function("GELU", "x")
 def gelu(x: Array, approximate: str = "none") -> Array:
-    """x times the normal distribution function of x, or with ``approximate="tanh"`` its tanh approximation."""
+    """``x * ndtr(x)``, where ``ndtr`` is the distribution function of the standard normal.
+
+    ``approximate="tanh"`` gives ``x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`` instead, as GPT-2 has it.
+
+    >>> F.gelu(np.array([0.0, 1.0])).array.round(3)
+    array([0.   , 0.841])
+    """
     require_float(x=x)
     require_choice("approximate", approximate, "none", "tanh")
     return _core.gelu(x, approximate == "tanh")
@@ -153,14 +175,22 @@ def gelu(x: Array, approximate: str = "none") -> Array:
 
 @function("Tanh", "x")
 def tanh(x: Array) -> Array:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent of each element, between -1 and 1.
+
+    >>> F.tanh(np.array([-1.0, 0.0, 20.0])).array.round(2)
+    array([-0.76,  0.  ,  1.  ])
+    """
     require_float(x=x)
     return cx.tanh(x)
 
 
 @function("Sigmoid", "x")
 def sigmoid(x: Array) -> Array:
-    """``1 / (1 + exp(-x))``."""
+    """``1 / (1 + exp(-x))`` of each element, between 0 and 1.
+
+    >>> F.sigmoid(np.array([-2.0, 0.0, 2.0])).array.round(2)
+    array([0.12, 0.5 , 0.88])
+    """
     require_float(x=x)
     return cx.sigmoid(x)
 
@@ -188,28 +218,43 @@ def swish(x: Array, beta: Array) -> Array:
 
 @function("Softplus", "x")
 def softplus(x: Array, beta: float = 1.0) -> Array:
-    """``log(1 + exp(beta * x)) / beta``, a smooth ReLU."""
+    """``log(1 + exp(beta * x)) / beta``, without overflow: a smooth ReLU, which a larger ``beta`` makes sharper.
+
+    >>> F.softplus(np.array([0.0, 1000.0])).array.round(2).tolist()
+    [0.69, 1000.0]
+    """
     require_float(x=x)
     return cx.softplus(x, beta)
 
 
 @function("Softmax", "x", tags="indexes")
 def softmax(x: Array, axis: int = 1) -> Array:
-    """``exp(x)``, scaled to sum to 1 along the axis."""
+    """``exp(x) / sum(exp(x))`` along ``axis``, without overflow. The result has the shape of x.
+
+    The default is axis 1, where classes lie, and not the last.
+
+    >>> F.softmax(np.log([[1.0, 3.0], [2.0, 2.0]]))
+    variable([[0.25, 0.75],
+              [0.5 , 0.5 ]])
+    """
     require_float(x=x)
     return cx.softmax(x, integer("axis", axis))
 
 
 @function("LogSoftmax", "x", tags="indexes")
 def log_softmax(x: Array, axis: int = 1) -> Array:
-    """The logarithm of ``softmax``, accurate even where that is too small to represent."""
+    """``x - logsumexp(x)`` along ``axis``: the logarithm of ``softmax``, accurate even where that underflows.
+
+    >>> F.log_softmax(np.array([[0.0, -1000.0]])).array.tolist()
+    [[0.0, -1000.0]]
+    """
     require_float(x=x)
     return cx.log_softmax(x, integer("axis", axis))
 
 
 @function("Maxout", "x", tags="indexes")
 def maxout(x: Array, pool_size: int, axis: int = 1) -> Array:
-    """The maximum of each run of ``pool_size`` elements along the axis."""
+    """The maximum of each run of ``pool_size`` neighbours along ``axis``, whose length it must divide."""
     if pool_size <= 0:
         raise ValueError(f"pool_size must be positive, not {pool_size}")
     require_float(x=x)

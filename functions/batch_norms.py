@@ -51,8 +51,16 @@ def batch_normalization(
 ) -> Array:
     """``(x - mean) / sqrt(variance + eps) * gamma + beta``, with the mean and variance of this batch.
 
-    The running statistics, if given, are updated in place to ``decay * old + (1 - decay) * new``, where the new
-    variance is the unbiased one.
+    Args:
+        x: A batch. The result has its shape and dtype.
+        gamma, beta: The scale and the shift, with the shape of the axes that are not averaged: (C,) for images
+            (N, C, H, W). They may have another float dtype than x.
+        eps: Keeps the divisor from zero.
+        running_mean, running_var: Arrays of gamma's shape. If given, they are updated in place to
+            ``decay * old + (1 - decay) * new``, where the new variance is the unbiased one.
+        decay: The share of the running statistics that is kept.
+        axis: The axes to average over, in ascending order. By default gamma lines up with the axes after the first, and
+            all the others are averaged.
     """
     if retired:
         parse_kwargs(retired, train="train is no longer an argument; use fixed_batch_normalization for inference")
@@ -75,7 +83,11 @@ def batch_normalization(
 def fixed_batch_normalization(
     x: Array, gamma: Array, beta: Array, mean: Array, var: Array, eps: float = 2e-5, axis: Axes = None
 ) -> Array:
-    """``(x - mean) / sqrt(var + eps) * gamma + beta``, with given statistics."""
+    """``(x - mean) / sqrt(var + eps) * gamma + beta``, with given statistics: batch normalization at test time.
+
+    gamma, beta, mean and var have one shape and dtype. ``axis`` names the axes of x that they lack; by default they
+    line up with those after the first, so that (C,) suits images (N, C, H, W).
+    """
     shape = gamma.shape
     if not (shape == beta.shape == mean.shape == var.shape and gamma.dtype is beta.dtype is mean.dtype is var.dtype):
         require_same_shape(gamma=gamma, beta=beta, mean=mean, var=var)

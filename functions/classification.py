@@ -47,19 +47,23 @@ def softmax_cross_entropy(
     *,
     label_smoothing: float = 0.0,
 ) -> Array:
-    """The cross-entropy between the targets t and the softmax of the logits x, whose classes lie along axis 1.
+    """The loss of a classifier: the mean of ``-log_softmax(x)[i, t[i]]``.
 
     Args:
+        x: Logits of shape (batch, classes, ...).
         t: Integer labels, shaped as x without axis 1, or probabilities shaped as x. It gets no gradient.
-        normalize: Whether the mean is over the labels that are not ignored, or only over the batch axis.
-        class_weight: An array with a factor for each class.
+        normalize: Whether the sum is divided by the number of labels that are not ignored, or by the batch size.
+        cache_score: Whether the probabilities can be read as ``loss.creator.y``.
+        class_weight: An array with a factor for each class. It does not change the divisor.
         ignore_label: Labels of this value cost nothing. Any other outside the classes raises ValueError.
-        reduce: ``"mean"``, or ``"no"`` for each label's loss.
-        soft_target_loss: With probabilities, ``"kl-divergence"`` subtracts their entropy.
+        reduce: "mean", or "no" for each label's loss.
+        enable_double_backprop: Changes nothing: gradients of every order are always there.
+        soft_target_loss: With probabilities, "kl-divergence" subtracts their entropy from the "cross-entropy".
         label_smoothing: The share of each target that is spread evenly over all classes.
 
-    With ``cache_score`` the probabilities can be read as ``loss.creator.y``. ``enable_double_backprop`` changes
-    nothing: gradients of every order are always there.
+    >>> x, t = np.log([[0.5, 0.5], [0.9, 0.1]]), np.array([0, 1])
+    >>> F.softmax_cross_entropy(x, t, reduce="no").array.round(2)
+    array([0.69, 2.3 ])
     """
     if cache_score:
         note(_logits=x)
@@ -128,10 +132,16 @@ def _soft_target_loss(x: Array, t: Array, weight: Array | None, smoothing: float
 
 @function("SigmoidCrossEntropy", "x", "t")
 def sigmoid_cross_entropy(x: Array, t: Array, normalize: bool = True, reduce: str = "mean") -> Array:
-    """The cross-entropy between ``sigmoid(x)`` and the labels t: 0, 1, or -1 for one to ignore.
+    """The loss of yes-or-no predictions: the mean of ``-t * log(p) - (1 - t) * log(1 - p)``, with ``p = sigmoid(x)``.
 
-    Labels that are floats may lie between 0 and 1, and have a gradient. The mean is over the labels not ignored
-    or, with ``normalize=False``, over the batch axis. ``reduce="no"`` gives each label's loss.
+    Args:
+        x: Logits of any shape.
+        t: Labels of that shape: 0, 1, or -1 for one to ignore. Floats may lie between 0 and 1, and have a gradient.
+        normalize: Whether the sum is divided by the number of labels that are not ignored, or by the batch size.
+        reduce: "mean", or "no" for each label's loss.
+
+    >>> F.sigmoid_cross_entropy(np.array([0.0, 2.0, 5.0]), np.array([1, 0, -1]), reduce="no").array.round(2)
+    array([0.69, 2.13, 0.  ])
     """
     require_choice("reduce", reduce, "mean", "no")
     require_float(x=x)
@@ -155,9 +165,13 @@ def _require_rows_and_labels(x: Array, t: Array) -> None:
 
 @function("Hinge", "x", "t")
 def hinge(x: Array, t: Array, norm: str = "L1", reduce: str = "mean") -> Array:
-    """The one-against-the-rest hinge loss of the scores x for the labels t, squared if ``norm`` is "L2".
+    """The one-against-the-rest hinge loss: ``max(1 - x, 0)`` for the true class, and ``max(1 + x, 0)`` for the others.
 
-    It is summed over classes and averaged over rows, unless ``reduce`` is "no".
+    Args:
+        x: Scores of shape (batch, classes).
+        t: Integer labels of shape (batch,).
+        norm: "L1", or "L2" to square each term.
+        reduce: "mean" sums over classes and averages over rows; "no" gives the terms, in the shape of x.
     """
     if norm not in ("L1", "L2"):
         raise NotImplementedError(f"norm must be 'L1' or 'L2', not {norm!r}")
@@ -178,9 +192,14 @@ def _sampled_logits(x: Array, W: Array, classes: Array) -> Array:
 
 @function("BlackOut", "x", "t", "W", "samples")
 def black_out(x: Array, t: Array, W: Array, samples: Array, reduce: str = "mean") -> Array:
-    """``-log p(t) - sum(log(1 - p(s)))`` over each row's negative ``samples``, averaged unless ``reduce`` is "no".
+    """``-log p(t) - sum(log(1 - p(s)))``, where p is the softmax of ``x @ W.T`` over only the label and the samples s.
 
-    p is the softmax of ``x @ W.T`` over only the label and the samples.
+    Args:
+        x: Vectors of shape (batch, features).
+        t: Integer labels of shape (batch,).
+        W: A row for each class: (classes, features).
+        samples: The wrong classes for each row: (batch, samples).
+        reduce: "mean", or "no" for each row's loss.
     """
     require_choice("reduce", reduce, "mean", "no")
     _require_rows_and_labels(x, t)
@@ -225,10 +244,17 @@ def negative_sampling(
     *,
     return_samples: bool = False,
 ) -> Variable | tuple[Variable, Any]:
-    """The logistic loss of ``x @ W.T`` for each row's label and ``sample_size`` classes drawn by ``sampler(shape)``.
+    """The logistic loss of ``x @ W.T``, with the target 1 for each row's label and 0 for classes drawn at random.
 
-    Rows labelled -1 are ignored. ``reduce`` is "sum" or "no". With ``return_samples`` the result is
-    ``(loss, samples)``, where each row of samples starts with its label.
+    Args:
+        x: Vectors of shape (batch, features).
+        t: Integer labels of shape (batch,). Rows labelled -1 cost nothing.
+        W: A row for each class: (classes, features).
+        sampler: ``sampler(shape)`` draws an array of classes.
+        sample_size: How many are drawn for each row.
+        reduce: "sum", or "no" for each row's loss.
+        return_samples: Whether to return ``(loss, samples)``, where each row of samples is the label and then the
+            draws.
     """
     result = _negative_sampling(x, t, W, sampler, sample_size, reduce, return_samples)
     return (result[0], result[1].array) if return_samples else result

@@ -73,10 +73,27 @@ def convolution_2d(
     cudnn_fast: bool = False,
     **retired: Never,
 ) -> Array:
-    """Correlates images (N, C, H, W) with filters (O, C / groups, kh, kw), and adds a bias (O,).
+    """Slides filters over images, without flipping them, and adds a bias. The result has the dtype of x.
 
-    With ``cover_all`` the last window may overhang the image, so that no pixel is left out. ``dilate`` is the distance
-    between a filter's taps. Each of ``groups`` sets of filters sees only its own set of channels.
+    ``stride``, ``pad`` and ``dilate`` are numbers or pairs (height, width). The result is
+    (N, out_channels, out_h, out_w), and each side is ``(size + 2 * pad - dilate * (ksize - 1) - 1) / stride + 1``,
+    rounded down, or up with ``cover_all``.
+
+    Args:
+        x: Images of shape (N, C, H, W).
+        W: Filters of shape (out_channels, C / groups, kh, kw).
+        b: A bias of shape (out_channels,), or None.
+        stride: The step between windows.
+        pad: The zeros added on each side, or "same" for an output of ``ceil(size / stride)``. An odd zero goes at the
+            end.
+        cover_all: Whether the last window may overhang the end, so that no input is left out.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels and the filters into this many sets, and connects each set only to its own.
+        cudnn_fast: Ignored.
+
+    >>> x, W = np.ones((1, 3, 8, 8)), np.ones((16, 3, 3, 3))
+    >>> F.convolution_2d(x, W).shape, F.convolution_2d(x, W, stride=2, pad=1).shape
+    ((1, 16, 6, 6), (1, 16, 4, 4))
     """
     if retired:
         parse_kwargs(retired, deterministic=_DETERMINISTIC)
@@ -96,7 +113,18 @@ def convolution_nd(
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
-    """``convolution_2d`` over any number of spatial axes."""
+    """``convolution_2d`` over any number of spatial axes. Each setting is one number, or one for each such axis.
+
+    Args:
+        x: Inputs of shape (N, C, ...).
+        W: Filters of shape (out_channels, C / groups, ...), with as many axes.
+        b: A bias of shape (out_channels,), or None.
+        stride: The step between windows.
+        pad: The zeros added on each side, or "same" for an output of ``ceil(size / stride)``.
+        cover_all: Whether the last window may overhang the end, so that no input is left out.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels and the filters into this many sets, and connects each set only to its own.
+    """
     _check_nd(x, W, b, groups)
     if x.shape[1] != W.shape[1] * groups:
         problem = (
@@ -116,7 +144,10 @@ def convolution_1d(
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Variable:
-    """``convolution_nd`` of signals (N, C, L)."""
+    """Convolves signals (N, C, L) with filters (out_channels, C / groups, k).
+
+    ``b``, ``stride``, ``pad``, ``cover_all``, ``dilate`` and ``groups`` are as in ``convolution_nd``.
+    """
     require_spatial_ndim(1, x)
     return convolution_nd(x, W, b, stride, pad, cover_all, dilate, groups)
 
@@ -131,7 +162,10 @@ def convolution_3d(
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Variable:
-    """``convolution_nd`` of volumes (N, C, D, H, W)."""
+    """Convolves volumes (N, C, D, H, W) with filters (out_channels, C / groups, kd, kh, kw).
+
+    ``b``, ``stride``, ``pad``, ``cover_all``, ``dilate`` and ``groups`` are as in ``convolution_nd``.
+    """
     require_spatial_ndim(3, x)
     return convolution_nd(x, W, b, stride, pad, cover_all, dilate, groups)
 
@@ -145,15 +179,23 @@ def dilated_convolution_2d(
     dilate: PerAxis = 1,
     cover_all: bool = False,
 ) -> Variable:
-    """``convolution_2d`` with ``dilate`` as a positional argument."""
+    """``convolution_2d`` with ``dilate``, the distance between a filter's taps, as a positional argument.
+
+    ``b``, ``stride``, ``pad`` and ``cover_all`` are as there.
+    """
     return convolution_2d(x, W, b, stride, pad, cover_all, dilate=dilate)
 
 
 @function("Convolution2DFunction", "x", "W", "b", members=SETTINGS_BY_AXIS)
 def depthwise_convolution_2d(x: Array, W: Array, b: Array | None = None, stride: PerAxis = 1, pad: Pad = 0) -> Array:
-    """Correlates each of C channels with M filters of its own. W is (M, C, kh, kw), and b is (C * M,).
+    """Convolves each channel with M filters of its own. Filter m of channel c gives output channel ``c * M + m``.
 
-    Filter m of channel c gives output channel ``c * M + m``.
+    Args:
+        x: Images of shape (N, C, H, W).
+        W: Filters of shape (M, C, kh, kw).
+        b: A bias of shape (C * M,), or None.
+        stride: The step between windows.
+        pad: The zeros added on each side, or "same" for an output of ``ceil(size / stride)``.
     """
     _check_2d(x, W, b)
     require_ndim(4, W=W)
@@ -175,10 +217,24 @@ def deconvolution_2d(
     groups: int = 1,
     **retired: Never,
 ) -> Array:
-    """The transpose of ``convolution_2d``. W has the shape (C, O / groups, kh, kw).
+    """The transpose of ``convolution_2d``: each pixel adds a multiple of the filters to the output.
 
-    Several image sizes convolve to the size of x. ``outsize`` chooses among them; by default, or where it holds None,
-    the size is ``stride * (size - 1) + dilate * (ksize - 1) + 1 - 2 * pad``.
+    ``stride``, ``pad`` and ``dilate`` are numbers or pairs (height, width). The result is
+    (N, out_channels, out_h, out_w), and each side is by default
+    ``stride * (size - 1) + dilate * (ksize - 1) + 1 - 2 * pad``.
+
+    Args:
+        x: Images of shape (N, C, H, W).
+        W: Filters of shape (C, out_channels / groups, kh, kw).
+        b: A bias of shape (out_channels,), or None.
+        stride: The step in the output between neighbouring inputs.
+        pad: How much is cut from each side of the output, or "same" for an output of ``size * stride``.
+        outsize: Another (out_h, out_w) that convolves to the size of x. Either may be None for the default.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels and the filters into this many sets, and connects each set only to its own.
+
+    >>> F.deconvolution_2d(np.ones((1, 8, 5, 5)), np.ones((8, 3, 4, 4)), stride=2, pad=1).shape
+    (1, 3, 10, 10)
     """
     if retired:
         parse_kwargs(retired, deterministic=_DETERMINISTIC)
@@ -204,7 +260,18 @@ def deconvolution_nd(
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
-    """``deconvolution_2d`` over any number of spatial axes."""
+    """``deconvolution_2d`` over any number of spatial axes. Each setting is one number, or one for each such axis.
+
+    Args:
+        x: Inputs of shape (N, C, ...).
+        W: Filters of shape (C, out_channels / groups, ...), with as many axes.
+        b: A bias of shape (out_channels,), or None.
+        stride: The step in the output between neighbouring inputs.
+        pad: How much is cut from each side of the output, or "same" for an output of ``size * stride``.
+        outsize: The output's spatial shape, which must convolve to that of x. By default the smallest that does.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels and the filters into this many sets, and connects each set only to its own.
+    """
     _check_nd(x, W, b, groups)
     require_bias_dtype(x, W, b)
     return cx.conv_transpose(x, W, b, stride, pad, outsize, dilate, groups).astype(x.dtype, False)
@@ -220,7 +287,10 @@ def deconvolution_1d(
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Variable:
-    """``deconvolution_nd`` of signals (N, C, L)."""
+    """The transposed convolution of signals (N, C, L) with filters (C, out_channels / groups, k).
+
+    ``b``, ``stride``, ``pad``, ``outsize``, ``dilate`` and ``groups`` are as in ``deconvolution_nd``.
+    """
     require_spatial_ndim(1, x)
     return deconvolution_nd(x, W, b, stride, pad, outsize, dilate, groups)
 
@@ -235,7 +305,10 @@ def deconvolution_3d(
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Variable:
-    """``deconvolution_nd`` of volumes (N, C, D, H, W)."""
+    """The transposed convolution of volumes (N, C, D, H, W) with filters (C, out_channels / groups, kd, kh, kw).
+
+    ``b``, ``stride``, ``pad``, ``outsize``, ``dilate`` and ``groups`` are as in ``deconvolution_nd``.
+    """
     require_spatial_ndim(3, x)
     return deconvolution_nd(x, W, b, stride, pad, outsize, dilate, groups)
 
@@ -254,7 +327,8 @@ def fused_convolution(
 ) -> Array:
     """``activation(convolution_nd(x, W, b, ...) + residual)``, finishing each block while it is in the cache.
 
-    ``residual`` and ``activation`` are as in ``fused_linear``, and the other arguments as in ``convolution_2d``.
+    ``residual`` and ``activation`` are as in ``fused_linear``; ``stride``, ``pad``, ``dilate`` and ``groups`` as in
+    ``convolution_nd``.
 
     >>> x, W = np.array([[[1.0, 4.0, 2.0]]]), np.array([[[-1.0, 1.0]]])
     >>> F.fused_convolution(x, W, activation="relu")
@@ -280,7 +354,12 @@ def fused_deconvolution(
 ) -> Array:
     """``activation(deconvolution_nd(x, W, b, ...) + residual)``, finishing each block while it is in the cache.
 
-    ``residual`` and ``activation`` are as in ``fused_linear``, and the other arguments as in ``deconvolution_2d``.
+    ``residual`` and ``activation`` are as in ``fused_linear``; ``stride``, ``pad``, ``outsize``, ``dilate`` and
+    ``groups`` as in ``deconvolution_nd``.
+
+    >>> x, W = np.array([[[1.0, -2.0]]]), np.array([[[1.0, 3.0]]])
+    >>> F.fused_deconvolution(x, W, activation="relu", stride=2)
+    variable([[[1., 3., 0., 0.]]])
     """
     _check_nd(x, W, b, groups)
     require_same_dtype(x=x, residual=residual)
@@ -291,7 +370,11 @@ def fused_deconvolution(
 def im2col(
     x: Array, ksize: PerAxis, stride: PerAxis = 1, pad: Pad = 0, cover_all: bool = False, dilate: PerAxis = 1
 ) -> Array:
-    """The patches that a convolution would see, as channels: (N, C, H, W) gives (N, C * kh * kw, out_h, out_w)."""
+    """The patches that a convolution would see, as channels: (N, C, H, W) gives (N, C * kh * kw, out_h, out_w).
+
+    ``ksize`` is (kh, kw), or one number for both. ``stride``, ``pad``, ``cover_all`` and ``dilate`` are as in
+    ``convolution_2d``.
+    """
     require_float(x=x)
     require_ndim(4, x=x)
     columns = cx.im2col(x, ksize, stride, pad, cover_all, dilate)

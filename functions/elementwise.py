@@ -50,7 +50,11 @@ __all__ = [
 
 @function("exp", "x", name="Exp")
 def exp(x: Array) -> Array:
-    """``e`` to the power x."""
+    """``e`` to the power x.
+
+    >>> F.exp(np.array([0.0, 1.0])).array.round(3)
+    array([1.   , 2.718])
+    """
     require_float(x=x)
     return cx.exp(x)
 
@@ -64,7 +68,11 @@ def expm1(x: Array) -> Array:
 
 @function("log", "x", name="Log")
 def log(x: Array) -> Array:
-    """The natural logarithm."""
+    """The natural logarithm: minus infinity at zero, and NaN below it.
+
+    >>> F.log(np.array([1.0, np.e]))
+    variable([0., 1.])
+    """
     require_float(x=x)
     return cx.log(x)
 
@@ -92,14 +100,22 @@ def log1p(x: Array) -> Array:
 
 @function("square", "x", name="Square")
 def square(x: Array) -> Array:
-    """``x * x``."""
+    """``x * x``.
+
+    >>> F.square(np.array([-3.0, 2.0]))
+    variable([9., 4.])
+    """
     require_float(x=x)
     return cx.square(x)
 
 
 @function("sqrt", "x", name="Sqrt")
 def sqrt(x: Array) -> Array:
-    """The square root."""
+    """The square root. Its gradient at zero is infinite.
+
+    >>> F.sqrt(np.array([4.0, 9.0]))
+    variable([2., 3.])
+    """
     require_float(x=x)
     return cx.sqrt(x)
 
@@ -210,7 +226,11 @@ def minimum(x1: Array | float, x2: Array | float) -> Array:
 
 @function("Clip", "x")
 def clip(x: Array, x_min: float | None, x_max: float | None) -> Array:
-    """Limits x to a range, one end of which may be None. The gradient at the ends is 1."""
+    """Limits x to the range from ``x_min`` to ``x_max``, one of which may be None. The gradient at the ends is 1.
+
+    >>> F.clip(np.array([-2.0, 0.5, 2.0]), 0, 1)
+    variable([0. , 0.5, 1. ])
+    """
     if x_min is None and x_max is None:
         raise ValueError("clip needs x_min, x_max or both")
     if x_min is not None and x_max is not None and x_min >= x_max:
@@ -250,7 +270,12 @@ def bias(x: Array, y: Array, axis: int = 1) -> Array:
 
 @function("Scale", "x", "y")
 def scale(x: Array, y: Array, axis: int = 1) -> Array:
-    """``x * y``, where the axes of y are those of x from ``axis`` on."""
+    """``x * y``, where the axes of y are those of x from ``axis`` on.
+
+    >>> F.scale(np.ones((1, 2, 3)), np.array([2.0, 5.0]))
+    variable([[[2., 2., 2.],
+               [5., 5., 5.]]])
+    """
     require_float(x=x)
     return x * _spread(y, x, axis)
 

@@ -54,7 +54,14 @@ def scatter_add(a: Array, slices: Any, b: Array) -> Array:
 
 @function("SelectItem", "x", "t", tags="moves")
 def select_item(x: Array, t: Array) -> Array:
-    """One element of each row: ``x[i, t[i]]``."""
+    """One element of each row: ``x[i, t[i]]``.
+
+    x has the shape (N, classes), and t and the result (N,).
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.select_item(x, np.array([1, 0]))
+    variable([2., 3.])
+    """
     require_int(t=t)
     require_ndim(2, x=x)
     if t.shape != x.shape[:1]:
@@ -66,14 +73,22 @@ def select_item(x: Array, t: Array) -> Array:
 
 @function("TakeAlongAxis", "x", "indices")
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
-    """Picks from each line of x along the axis the elements that the matching line of ``indices`` names."""
+    """Picks from each line of x along ``axis`` the elements that the matching line of ``indices`` names.
+
+    ``indices`` has as many axes as x. With ``axis=None`` it is a vector, and x is flattened.
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.take_along_axis(x, np.array([[1, 1], [1, 0]]))
+    variable([[2., 2.],
+              [6., 3.]])
+    """
     require_int(indices=indices)
     return cx.take_along_axis(x, indices, axis)
 
 
 @function("Permutate", "x", tags="moves")
 def permutate(x: Array, indices: Any, axis: int = 0, inv: bool = False) -> Array:
-    """Reorders an axis so that ``y[i]`` is ``x[indices[i]]``, or with ``inv`` so that ``y[indices[i]]`` is ``x[i]``."""
+    """Reorders ``axis`` so that ``y[i]`` is ``x[indices[i]]``, or with ``inv`` so that ``y[indices[i]]`` is ``x[i]``."""
     axis, order = one_axis(x, axis), constant(indices, x)
     if order.ndim != 1 or order.dtype.kind != "i":
         raise ValueError(f"indices must be a vector of signed integers, not {order.dtype} of shape {order.shape}")
@@ -84,13 +99,20 @@ def permutate(x: Array, indices: Any, axis: int = 0, inv: bool = False) -> Array
 
 @function("Diagonal", "x", tags="moves linear")
 def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """The diagonal of two axes, ``offset`` above the main one, as a new last axis."""
+    """The elements whose index along ``axis2`` is that along ``axis1`` plus ``offset``.
+
+    The result lacks those two axes, and has the diagonal as its last.
+    """
     return cx.diagonal(x, offset, *distinct_axes(x, (axis1, axis2), "(axis1, axis2)"))
 
 
 @function("Where", "condition", "x", "y", tags="joins selects")
 def where(condition: Array, x: Array | float, y: Array | float) -> Array:
-    """x where the boolean condition holds, and y elsewhere. All three broadcast; x and y may be scalars."""
+    """x where the boolean condition holds, and y elsewhere. All three broadcast; x and y may be scalars.
+
+    >>> F.where(np.array([True, False]), np.array([1.0, 2.0]), 0.0)
+    variable([1., 0.])
+    """
     if condition.dtype.kind != "b":
         fail(f"condition must hold booleans, but has dtype {condition.dtype}")
     if isinstance(x, Array) and isinstance(y, Array):
@@ -133,9 +155,9 @@ def _as_strided(x: Array, owner: Any, shape: Sequence[int], strides: Sequence[in
 
 
 def as_strided(x: Any, shape: Sequence[int], strides: Sequence[int], storage_offset: int | None = None) -> Variable:
-    """A view of the buffer that holds x. Strides and offset count elements; the default offset is that of x.
+    """A view of the given shape into the buffer that holds x. One that leaves the buffer raises ValueError.
 
-    A view that leaves the buffer raises ValueError.
+    ``strides`` and ``storage_offset`` count elements, not bytes. By default the view starts where x does.
     """
     array, owner = as_variable(x).array, None
     base = getattr(array, "base", None)

@@ -39,15 +39,16 @@ def connectionist_temporal_classification(
     label_length: Array | None = None,
     reduce: str = "mean",
 ) -> Array:
-    """The negative log-likelihood of label sequences, summed over all their alignments with the input.
+    """The negative log-likelihood of label sequences, summed over all their alignments with the input (CTC).
+
+    Labels that cannot fit in their input cost 1e10 (1e4 in float16) and give no gradient.
 
     Args:
         x: A list with the logits of each time step, shaped (batch, symbols).
         t: The labels, shaped (batch, longest label sequence).
-        input_length, label_length: How much of x and t each sequence uses; by default all.
+        blank_symbol: The symbol that stands for no label.
+        input_length, label_length: Integers of shape (batch,): how much of x and t each sequence uses; by default all.
         reduce: "mean", or "no" for each sequence's loss.
-
-    Labels that cannot fit in their input cost 1e10 (1e4 in float16) and give no gradient.
     """
     if not isinstance(x, Sequence):
         raise TypeError(f"x must be a list with a Variable for each time step, not {type(x).__name__}")

@@ -40,7 +40,16 @@ def _share(hits: Array, counted: Array, like: Array) -> Array:
 
 @function("Accuracy", "y", "t")
 def accuracy(y: Array, t: Array, ignore_label: int | None = None) -> Array:
-    """The share of the labels t, other than ``ignore_label``, at which the scores y are highest along axis 1."""
+    """The share of the labels whose class has the highest score, as a scalar with no gradient.
+
+    Args:
+        y: Scores of shape (batch, classes, ...).
+        t: Integer labels, shaped as y without axis 1.
+        ignore_label: Labels of this value are not counted. If that leaves none, the result is 0.
+
+    >>> F.accuracy(np.array([[0.9, 0.1], [0.8, 0.2]]), np.array([0, 1]))
+    variable(0.5)
+    """
     hits = _predicted_labels(y, t) == t
     if ignore_label is None:
         return hits.astype(y.dtype).mean()
@@ -60,9 +69,16 @@ def binary_accuracy(y: Array, t: Array) -> Array:
 def classification_summary(
     y: Array, t: Array, label_num: int | None = None, beta: float = 1.0, ignore_label: int | None = -1
 ) -> tuple[Array, Array, Array, Array]:
-    """Precision, recall, F-beta score and number of labels, for each class below ``label_num``.
+    """Four vectors with an item for each class: precision, recall, F-beta score and the number of labels.
 
-    By default the classes run up to the largest label. A ratio with nothing to count is NaN.
+    A ratio with nothing to count is NaN.
+
+    Args:
+        y: Scores of shape (batch, classes, ...).
+        t: Integer labels, shaped as y without axis 1.
+        label_num: The number of classes; by default the largest label plus one.
+        beta: The score is ``(1 + beta**2) * precision * recall / (beta**2 * precision + recall)``.
+        ignore_label: Labels of this value are not counted.
     """
     predicted, labels = _predicted_labels(y, t).reshape(t.size), t.reshape(t.size).astype("int64")
     counted = cx.full(t.size, True, "bool", t.device) if ignore_label is None else labels != ignore_label
@@ -84,7 +100,10 @@ def classification_summary(
 def precision(
     y: VariableLike, t: VariableLike, label_num: int | None = None, ignore_label: int | None = -1
 ) -> tuple[Variable, Variable]:
-    """Each class's precision and number of labels, from ``classification_summary``."""
+    """For each class, the share of its predictions that are right, and its number of labels.
+
+    ``label_num`` and ``ignore_label`` are as in ``classification_summary``.
+    """
     summary = classification_summary(y, t, label_num, 1.0, ignore_label)
     return summary[0], summary[3]
 
@@ -92,7 +111,10 @@ def precision(
 def recall(
     y: VariableLike, t: VariableLike, label_num: int | None = None, ignore_label: int | None = -1
 ) -> tuple[Variable, Variable]:
-    """Each class's recall and number of labels, from ``classification_summary``."""
+    """For each class, the share of its labels that are found, and their number.
+
+    ``label_num`` and ``ignore_label`` are as in ``classification_summary``.
+    """
     summary = classification_summary(y, t, label_num, 1.0, ignore_label)
     return summary[1], summary[3]
 
@@ -100,7 +122,10 @@ def recall(
 def f1_score(
     y: VariableLike, t: VariableLike, label_num: int | None = None, ignore_label: int | None = -1
 ) -> tuple[Variable, Variable]:
-    """Each class's F1 score and number of labels, from ``classification_summary``."""
+    """For each class, the harmonic mean of precision and recall, and its number of labels.
+
+    ``label_num`` and ``ignore_label`` are as in ``classification_summary``.
+    """
     summary = classification_summary(y, t, label_num, 1.0, ignore_label)
     return summary[2], summary[3]
 

@@ -127,7 +127,11 @@ def neg(x: Array) -> Array:
 
 @function("|_|", "x", name="Absolute")
 def absolute(x: Array) -> Array:
-    """The absolute value. The gradient at zero is 0."""
+    """The absolute value. The gradient at zero is 0.
+
+    >>> F.absolute(np.array([-2.0, 3.0]))
+    variable([2., 3.])
+    """
     require_float(x=x)
     return abs(x)
 

@@ -71,7 +71,17 @@ def max_pooling_nd(
 ) -> Variable | tuple[Variable, Any]:
     """The largest item of each window, or NaN if it holds one. The gradient goes to the first such item.
 
-    With ``return_indices``, also gives an array of those items' positions in their flattened windows.
+    Each setting is one number, or one for each spatial axis.
+
+    Args:
+        x: Inputs of shape (N, C, ...).
+        ksize: The size of a window.
+        stride: The step between windows; by default ``ksize``.
+        pad: The margin added on each side, which never holds the maximum, or "same" for an output of
+            ``ceil(size / stride)``.
+        cover_all: Whether the last window may overhang the end, so that no input is left out.
+        return_indices: Whether to return a pair, whose second is an array of each maximum's place in its flattened
+            window.
     """
     result = _max_pooling(x, ksize, stride, pad, cover_all, return_indices)
     return (result[0], result[1].array) if return_indices else result
@@ -85,7 +95,10 @@ def max_pooling_1d(
     cover_all: bool = True,
     return_indices: bool = False,
 ) -> Variable | tuple[Variable, Any]:
-    """``max_pooling_nd`` of signals (N, C, L)."""
+    """The largest item of each window of signals (N, C, L).
+
+    ``ksize``, ``stride``, ``pad``, ``cover_all`` and ``return_indices`` are as in ``max_pooling_nd``.
+    """
     require_spatial_ndim(1, x)
     return max_pooling_nd(x, ksize, stride, pad, cover_all, return_indices)
 
@@ -98,7 +111,25 @@ def max_pooling_2d(
     cover_all: bool = True,
     return_indices: bool = False,
 ) -> Variable | tuple[Variable, Any]:
-    """``max_pooling_nd`` of images (N, C, H, W)."""
+    """The largest pixel of each window, or NaN if it holds one. The gradient goes to the first such pixel.
+
+    Each setting is a number or a pair (height, width). Each side of the result is
+    ``(size + 2 * pad - ksize) / stride + 1``, rounded up, or down with ``cover_all=False``, which is PyTorch's default.
+
+    Args:
+        x: Images of shape (N, C, H, W).
+        ksize: The size of a window.
+        stride: The step between windows; by default ``ksize``.
+        pad: The margin added on each side, which never holds the maximum, or "same" for an output of
+            ``ceil(size / stride)``.
+        cover_all: Whether the last window may overhang the end, so that no input is left out.
+        return_indices: Whether to return a pair, whose second is an array of each maximum's place in its flattened
+            window.
+
+    >>> x = np.arange(9.0).reshape(1, 1, 3, 3)
+    >>> F.max_pooling_2d(x, 2).array.tolist(), F.max_pooling_2d(x, 2, cover_all=False).array.tolist()
+    ([[[[4.0, 5.0], [7.0, 8.0]]]], [[[[4.0]]]])
+    """
     require_spatial_ndim(2, x)
     return max_pooling_nd(x, ksize, stride, pad, cover_all, return_indices)
 
@@ -111,14 +142,20 @@ def max_pooling_3d(
     cover_all: bool = True,
     return_indices: bool = False,
 ) -> Variable | tuple[Variable, Any]:
-    """``max_pooling_nd`` of volumes (N, C, D, H, W)."""
+    """The largest item of each window of volumes (N, C, D, H, W).
+
+    ``ksize``, ``stride``, ``pad``, ``cover_all`` and ``return_indices`` are as in ``max_pooling_nd``.
+    """
     require_spatial_ndim(3, x)
     return max_pooling_nd(x, ksize, stride, pad, cover_all, return_indices)
 
 
 @function("Concat", "x")
 def spatial_pyramid_pooling_2d(x: Array, pyramid_height: int, pooling: str | None = None) -> Array:
-    """Pools each channel in 1, 2x2, 4x4... bins, giving (N, C * (1 + 4 + ...), 1, 1). ``pooling`` must be "max"."""
+    """The maxima of images (N, C, H, W) in 1, 2x2, 4x4... bins, joined into (N, C * (1 + 4 + ...), 1, 1).
+
+    ``pyramid_height`` is the number of those levels. ``pooling`` must be given, as "max".
+    """
     require_choice("pooling", pooling, "max")
     require_float(x=x)
     require_ndim(4, x=x)
@@ -138,7 +175,15 @@ def spatial_pyramid_pooling_2d(x: Array, pyramid_height: int, pooling: str | Non
 def average_pooling_nd(
     x: Array, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
 ) -> Array:
-    """The mean of each window. The padding counts as zeros, or is left out of the mean if ``pad_value`` is None."""
+    """The mean of each window. Each setting is one number, or one for each spatial axis.
+
+    Args:
+        x: Inputs of shape (N, C, ...).
+        ksize: The size of a window.
+        stride: The step between windows; by default ``ksize``.
+        pad: The margin added on each side, or "same" for an output of ``ceil(size / stride)``.
+        pad_value: 0 counts the margin as zeros, and None leaves it out of the mean.
+    """
     require_choice("pad_value", pad_value, 0, None)
     _require_images(x)
     return cx.average_pool(x, ksize, stride, pad, "ignore" if pad_value is None else "zero")
@@ -147,14 +192,30 @@ def average_pooling_nd(
 def average_pooling_1d(
     x: VariableLike, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
 ) -> Variable:
-    """``average_pooling_nd`` of signals (N, C, L)."""
+    """The mean of each window of signals (N, C, L).
+
+    ``ksize``, ``stride``, ``pad`` and ``pad_value`` are as in ``average_pooling_nd``.
+    """
     require_spatial_ndim(1, x)
     return average_pooling_nd(x, ksize, stride, pad, pad_value)
 
 
 @function("AveragePooling2D", "x", constructor="ksize stride pad cover_all return_indices", members=SETTINGS_BY_AXIS)
 def average_pooling_2d(x: Array, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0) -> Array:
-    """The mean of each window of images (N, C, H, W). The padding counts as zeros."""
+    """The mean of each window of pixels.
+
+    Each setting is a number or a pair (height, width). Each side of the result is
+    ``(size + 2 * pad - ksize) // stride + 1``.
+
+    Args:
+        x: Images of shape (N, C, H, W).
+        ksize: The size of a window.
+        stride: The step between windows; by default ``ksize``.
+        pad: The zeros added on each side, which count in the mean, or "same" for an output of ``ceil(size / stride)``.
+
+    >>> F.average_pooling_2d(np.arange(8.0).reshape(1, 1, 2, 4), 2)
+    variable([[[[2.5, 4.5]]]])
+    """
     require_float(x=x)
     require_ndim(4, x=x)
     return cx.average_pool(x, ksize, stride, pad, "zero")
@@ -163,7 +224,10 @@ def average_pooling_2d(x: Array, ksize: PerAxis, stride: PerAxis | None = None, 
 def average_pooling_3d(
     x: VariableLike, ksize: PerAxis, stride: PerAxis | None = None, pad: Pad = 0, pad_value: int | None = 0
 ) -> Variable:
-    """``average_pooling_nd`` of volumes (N, C, D, H, W)."""
+    """The mean of each window of volumes (N, C, D, H, W).
+
+    ``ksize``, ``stride``, ``pad`` and ``pad_value`` are as in ``average_pooling_nd``.
+    """
     require_spatial_ndim(3, x)
     return average_pooling_nd(x, ksize, stride, pad, pad_value)
 
@@ -217,7 +281,16 @@ def unpooling_nd(
 ) -> Array:
     """Spreads each item over its window, adding where windows overlap.
 
-    ``outsize`` is a size that pools to that of x, by default the smallest.
+    Each setting is one number, or one for each spatial axis.
+
+    Args:
+        x: Inputs of shape (N, C, ...).
+        ksize: The size of a window.
+        stride: The step between windows; by default ``ksize``.
+        pad: How much is cut from each side of the output.
+        outsize: The output's spatial shape, which must pool to that of x. By default the smallest that does.
+        cover_all: Whether that pooling lets its last window overhang, which makes the default smaller by
+            ``stride - 1``.
     """
     return _core.sum_unpool(x, ksize, stride, pad, _unpooled_size(x, ksize, stride, pad, outsize, cover_all))
 
@@ -230,7 +303,10 @@ def unpooling_1d(
     outsize: Outsize = None,
     cover_all: bool = True,
 ) -> Variable:
-    """``unpooling_nd`` of signals (N, C, L)."""
+    """Spreads each item of signals (N, C, L) over its window.
+
+    ``ksize``, ``stride``, ``pad``, ``outsize`` and ``cover_all`` are as in ``unpooling_nd``.
+    """
     require_spatial_ndim(1, x)
     return unpooling_nd(x, ksize, stride, pad, outsize, cover_all)
 
@@ -244,7 +320,23 @@ def unpooling_2d(
     outsize: Outsize = None,
     cover_all: bool = True,
 ) -> Array:
-    """``unpooling_nd`` of images (N, C, H, W). To double their size, pass ``ksize=2, cover_all=False``."""
+    """Spreads each pixel over its window, adding where windows overlap.
+
+    Each setting is a number or a pair (height, width). To double the size of images, pass ``ksize=2, cover_all=False``.
+
+    Args:
+        x: Images of shape (N, C, H, W).
+        ksize: The size of a window.
+        stride: The step between windows; by default ``ksize``.
+        pad: How much is cut from each side of the output.
+        outsize: The output's spatial shape, which must pool to that of x. By default the smallest that does.
+        cover_all: Whether that pooling lets its last window overhang, which makes the default smaller by
+            ``stride - 1``.
+
+    >>> F.unpooling_2d(np.array([[[[1.0, 2.0]]]]), 2, cover_all=False)
+    variable([[[[1., 1., 2., 2.],
+                [1., 1., 2., 2.]]]])
+    """
     require_ndim(4, x=x)
     return _core.sum_unpool(x, ksize, stride, pad, _unpooled_size(x, ksize, stride, pad, outsize, cover_all))
 
@@ -257,7 +349,10 @@ def unpooling_3d(
     outsize: Outsize = None,
     cover_all: bool = True,
 ) -> Variable:
-    """``unpooling_nd`` of volumes (N, C, D, H, W)."""
+    """Spreads each item of volumes (N, C, D, H, W) over its window.
+
+    ``ksize``, ``stride``, ``pad``, ``outsize`` and ``cover_all`` are as in ``unpooling_nd``.
+    """
     require_spatial_ndim(3, x)
     return unpooling_nd(x, ksize, stride, pad, outsize, cover_all)
 
@@ -272,7 +367,12 @@ def upsampling_2d(
     outsize: Outsize = None,
     cover_all: bool = True,
 ) -> Array:
-    """Puts each item back where ``max_pooling_2d(..., return_indices=True)`` found it, among zeros."""
+    """Puts each item back where ``max_pooling_2d(..., return_indices=True)`` found it, among zeros.
+
+    ``indexes`` is the array that it returned, of the shape of x. ``ksize``, ``stride``, ``pad`` and ``cover_all`` are
+    those of the pooling, and ``outsize`` is the height and width of its input: by default the smallest that pool to
+    those of x.
+    """
     indices = constant(indexes, x)
     require_ndim(4, x=x)
     require_int(indexes=indices)

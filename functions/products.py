@@ -28,7 +28,13 @@ def _transposed(a: Array, wanted: bool) -> Array:
 
 @function("MatMul", "a", "b")
 def matmul(a: Array, b: Array, transa: bool = False, transb: bool = False) -> Array:
-    """NumPy's ``a @ b``. ``transa`` and ``transb`` first exchange the last two axes of an operand."""
+    """``a @ b`` for matrices (..., M, K) and (..., K, N), whose leading axes broadcast. Vectors count as in NumPy.
+
+    ``transa`` and ``transb`` first exchange the last two axes of a and of b.
+
+    >>> F.matmul(np.ones((8, 2, 3)), np.ones((5, 3)), transb=True).shape
+    (8, 2, 5)
+    """
     require_float(a=a, b=b)
     return _transposed(a, transa) @ _transposed(b, transb)
 
@@ -44,7 +50,14 @@ def _batch_matmul(a: Array, b: Array, transa: bool, transb: bool) -> Array:
 
 
 def batch_matmul(a: VariableLike, b: VariableLike, transa: bool = False, transb: bool = False) -> Variable:
-    """The old form of ``matmul`` for batches, in which a 2-D operand is a batch of column vectors."""
+    """The deprecated form of ``matmul`` for batches, in which an operand (N, K) counts as columns (N, K, 1).
+
+    ``transa`` and ``transb`` then transpose the matrices of a and of b. To do without it:
+
+    >>> a, b = np.ones((8, 2, 3)), np.ones((8, 3))
+    >>> F.matmul(a, b[:, :, None]).shape  # as F.batch_matmul(a, b)
+    (8, 2, 1)
+    """
     warnings.warn("batch_matmul is deprecated: use matmul", DeprecationWarning, stacklevel=2)
     return _batch_matmul(a, b, transa, transb)
 
@@ -113,7 +126,11 @@ def _coo_matmul(
 
 
 def sparse_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Variable:
-    """The dense product of a ``CooMatrix`` and a dense matrix, in either order, or of a batch of each."""
+    """The dense product of a ``CooMatrix`` and a dense matrix, in either order, or of a batch of each.
+
+    ``transa`` and ``transb`` first transpose a and b. The gradient reaches the dense operand and the sparse one's
+    ``data``.
+    """
     if isinstance(a, CooMatrix) == isinstance(b, CooMatrix):
         raise ValueError(f"exactly one operand must be a CooMatrix, but they are {type(a)} and {type(b)}")
     if isinstance(a, CooMatrix):

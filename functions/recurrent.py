@@ -40,10 +40,12 @@ def _require_one_float_dtype(*arrays: Array) -> None:
 
 @function("LSTM", "c_prev", "x")
 def lstm(c_prev: Array, x: Array) -> tuple[Array, Array]:
-    """One LSTM step: ``c = tanh(a) sigmoid(i) + c_prev sigmoid(f)`` and ``h = tanh(c) sigmoid(o)``.
+    """One LSTM step: ``c = tanh(a) sigmoid(i) + c_prev sigmoid(f)`` and ``h = tanh(c) sigmoid(o)``. Returns ``(c, h)``.
 
-    Axis 1 of x holds a, i, f and o for each unit in turn. If x has fewer rows than ``c_prev``, so has h, and the other
-    rows of the cell are passed on unchanged: sort sequences by length, longest first.
+    Args:
+        c_prev: The last cell, of shape (batch, units, ...).
+        x: Of shape (batch, 4 * units, ...), with a, i, f and o for each unit in turn. If it has fewer rows than
+            ``c_prev``, so has h, and the other rows of the cell are passed on unchanged: sort sequences longest first.
     """
     _require_one_float_dtype(c_prev, x)
     return _core.lstm(c_prev, x)
@@ -134,12 +136,17 @@ def n_step_lstm(
     xs: Sequence[VariableLike],
     **removed: Never,
 ) -> tuple[Variable, Variable, _Steps]:
-    """Runs stacked LSTMs over the steps ``xs``, and returns the last h, the last c and each step's output.
+    """Runs stacked LSTMs over a batch of sequences. Returns the last h, the last c and a tuple of each step's output.
 
-    The states have the shape (layers, batch, units). A step (b, inputs) advances the first b sequences, so sort them by
-    length, longest first: see ``transpose_sequence``. ``ws[layer]`` has the (units, inputs) weights of the input gate,
-    forget gate, candidate and output gate, then the same four (units, units) on h; ``bs[layer]`` holds their biases.
-    In training, dropout acts between the layers.
+    Args:
+        n_layers: The number of layers.
+        dropout_ratio: In training, the dropout between one layer and the next.
+        hx, cx: The first outputs and cells, of shape (layers, batch, units).
+        ws: Eight matrices for each layer: the (units, inputs) weights of the input gate, forget gate, candidate and
+            output gate, then the same four (units, units) on h.
+        bs: For each layer, the eight biases of shape (units,) that go with them.
+        xs: A batch (b, inputs) for each step, which advances the first b sequences. So sort them by length, longest
+            first: see ``transpose_sequence``.
     """
     return _n_step("lstm", 1, n_layers, dropout_ratio, [hx, cx], ws, bs, xs, removed)
 
@@ -154,7 +161,11 @@ def n_step_bilstm(
     xs: Sequence[VariableLike],
     **removed: Never,
 ) -> tuple[Variable, Variable, _Steps]:
-    """``n_step_lstm`` in both directions. Entry ``2 * layer + 1`` runs backwards, and the two outputs are joined."""
+    """``n_step_lstm`` in both directions, whose outputs are joined into ``2 * units`` features.
+
+    The states, ``ws`` and ``bs`` have two entries for each layer: ``2 * layer`` runs forwards, and ``2 * layer + 1``
+    backwards.
+    """
     return _n_step("lstm", 2, n_layers, dropout_ratio, [hx, cx], ws, bs, xs, removed)
 
 
@@ -167,9 +178,13 @@ def n_step_gru(
     xs: Sequence[VariableLike],
     **removed: Never,
 ) -> tuple[Variable, _Steps]:
-    """Like ``n_step_lstm``, for GRUs. The weights are those of the reset gate r, update gate z and candidate n.
+    """Runs stacked GRUs over a batch of sequences. Returns the last h and a tuple of each step's output.
 
-    ``n = tanh(W2 x + b2 + r (W5 h + b5))``, and the next h is ``(1 - z) n + z h``.
+    The arguments are those of ``n_step_lstm``, with six weights W and biases b for each layer:
+
+        r = sigmoid(W0 x + b0 + W3 h + b3)
+        z = sigmoid(W1 x + b1 + W4 h + b4)
+        h = (1 - z) * tanh(W2 x + b2 + r * (W5 h + b5)) + z * h
     """
     return _n_step("gru", 1, n_layers, dropout_ratio, [hx], ws, bs, xs, removed)
 
@@ -197,7 +212,11 @@ def n_step_rnn(
     activation: str = "tanh",
     **removed: Never,
 ) -> tuple[Variable, _Steps]:
-    """Like ``n_step_lstm``, for ``h = activation(W0 x + b0 + W1 h + b1)`` with ``'tanh'`` or ``'relu'``."""
+    """Runs stacked layers of ``h = activation(W0 x + b0 + W1 h + b1)``. Returns the last h and each step's output.
+
+    ``activation`` is "tanh" or "relu". The other arguments are those of ``n_step_lstm``, with two weights and two
+    biases for each layer.
+    """
     return _n_step(_recurrent.check_activation(activation), 1, n_layers, dropout_ratio, [hx], ws, bs, xs, removed)
 
 
@@ -211,5 +230,5 @@ def n_step_birnn(
     activation: str = "tanh",
     **removed: Never,
 ) -> tuple[Variable, _Steps]:
-    """``n_step_rnn`` in both directions, arranged as in ``n_step_bilstm``."""
+    """``n_step_rnn`` in both directions, arranged as in ``n_step_bilstm``. ``activation`` is "tanh" or "relu"."""
     return _n_step(_recurrent.check_activation(activation), 2, n_layers, dropout_ratio, [hx], ws, bs, xs, removed)

@@ -35,7 +35,14 @@ __all__ = [
 
 @function("Sum", "x", tags="linear")
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """The sum over an axis, a tuple of axes, or all. With ``keepdims`` they remain, with size 1."""
+    """The sum over ``axis``: one axis, a tuple of them, or by default all.
+
+    With ``keepdims`` those axes remain, with size 1.
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.sum(x), F.sum(x, axis=0)
+    (variable(12.), variable([4., 8.]))
+    """
     require_float(x=x)
     return x.sum(some_axes(x, axis), keepdims)
 
@@ -52,14 +59,28 @@ def sum_to(x: VariableLike, shape: Sequence[int]) -> Variable:
 
 @function("Prod", "x")
 def prod(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """The product over the axes. The gradient is right where elements are zero, too."""
+    """The product over ``axis``: one axis, a tuple of them, or by default all.
+
+    With ``keepdims`` those axes remain, with size 1. The gradient is right where elements are zero, too.
+    """
     require_float(x=x)
     return cx.prod(x, some_axes(x, axis), keepdims)
 
 
 @function("Mean", "x", "weights")
 def average(x: Array, axis: Axes = None, weights: Array | None = None, keepdims: bool = False) -> Array:
-    """The mean over the axes. Weights, if given, have the shape of x or the length of its one reduced axis."""
+    """The mean, or with weights ``sum(x * weights) / sum(weights)``. ``mean`` and ``average`` are one function.
+
+    Args:
+        x: Floats of any shape.
+        axis: An axis or a tuple of them; by default all. With weights, one axis or all.
+        weights: Of the dtype of x, and of its shape or the length of that one axis.
+        keepdims: Whether those axes remain, with size 1.
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.mean(x), F.average(x, axis=1, weights=np.array([3.0, 1.0]))
+    (variable(3.), variable([1.25, 3.75]))
+    """
     require_float(x=x)
     if weights is None:
         return x.mean(some_axes(x, axis), keepdims)
@@ -81,7 +102,11 @@ mean = average
 
 @function("Var", "x")
 def var(x: Array, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
-    """The variance over the axes: squared deviations summed and divided by their number less ``ddof``."""
+    """The variance: the sum of squared deviations from the mean, divided by their number less ``ddof``.
+
+    It is taken over ``axis``: one axis, a tuple of them, or by default all. With ``keepdims`` those axes remain, with
+    size 1.
+    """
     require_float(x=x)
     count = x.size if axis is None else math.prod(x.shape[a] for a in distinct_axes(x, axis))
     if ddof and ddof >= count:
@@ -101,13 +126,23 @@ def _searched_axes(x: Array, axis: Any) -> Axes:
 
 @function("Max", "x")
 def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """The largest element over the axes. Every element that equals it gets the whole gradient."""
+    """The largest element over ``axis``: one axis, a tuple of them, or by default all.
+
+    With ``keepdims`` those axes remain, with size 1. Every element that equals the largest gets the whole gradient.
+
+    >>> x = np.array([[1.0, 2.0], [3.0, 6.0]])
+    >>> F.max(x, axis=1)
+    variable([2., 6.])
+    """
     return x.max(_searched_axes(x, axis), keepdims)
 
 
 @function("Min", "x")
 def min(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """The smallest element over the axes. Every element that equals it gets the whole gradient."""
+    """The smallest element over ``axis``: one axis, a tuple of them, or by default all.
+
+    With ``keepdims`` those axes remain, with size 1. Every element that equals the smallest gets the whole gradient.
+    """
     return x.min(_searched_axes(x, axis), keepdims)
 
 
@@ -123,7 +158,11 @@ def _as_indices(indices: Array, x: Array, axis: int | None) -> Array:
 
 @function("ArgMax", "x", tags="positions")
 def argmax(x: Array, axis: int | None = None) -> Array:
-    """The int32 index of the first largest element along the axis, or in the flattened array."""
+    """The int32 index of the first largest element along ``axis``, or by default in the flattened array.
+
+    >>> F.argmax(np.array([[1.0, 5.0], [4.0, 4.0]]), axis=1).array.tolist()
+    [1, 0]
+    """
     axis = _optional_axis(x, axis)
     _searched_axes(x, axis)
     return _as_indices(x.argmax(axis), x, axis)
@@ -131,7 +170,7 @@ def argmax(x: Array, axis: int | None = None) -> Array:
 
 @function("ArgMin", "x", tags="positions")
 def argmin(x: Array, axis: int | None = None) -> Array:
-    """The int32 index of the first smallest element along the axis, or in the flattened array."""
+    """The int32 index of the first smallest element along ``axis``, or by default in the flattened array."""
     axis = _optional_axis(x, axis)
     _searched_axes(x, axis)
     return _as_indices(x.argmin(axis), x, axis)
@@ -139,9 +178,14 @@ def argmin(x: Array, axis: int | None = None) -> Array:
 
 @function("TopK", "x")
 def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
-    """The k largest (or smallest) elements along the axis, the most extreme first, and their int32 indices.
+    """The k largest elements along ``axis``, the largest first, and their int32 indices.
 
-    Equal elements keep their order, and NaN counts as largest.
+    ``largest=False`` gives the smallest, the smallest first. Equal elements keep their order, and NaN counts as
+    largest.
+
+    >>> values, indices = F.topk(np.array([2.0, 9.0, 4.0]), 2)
+    >>> values, indices.array.tolist()
+    (variable([9., 4.]), [1, 2])
     """
     axis = one_axis(x, axis)
     size = x.shape[axis]
@@ -153,7 +197,10 @@ def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Array,
 
 @function("LogSumExp", "x")
 def logsumexp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """``log(sum(exp(x)))`` over the axes, without overflow. With ``keepdims`` they remain, with size 1."""
+    """``log(sum(exp(x)))``, without overflow, over ``axis``: one axis, a tuple of them, or by default all.
+
+    With ``keepdims`` those axes remain, with size 1.
+    """
     return cx.logsumexp(x, _searched_axes(x, axis), keepdims)
 
 
@@ -167,11 +214,11 @@ def batch_l2_norm_squared(x: Array) -> Array:
 
 @function("Cumsum", "x")
 def cumsum(x: Array, axis: int | None = None) -> Array:
-    """Running sums along the axis, or along the flattened array."""
+    """Running sums along ``axis``, or by default along the flattened array."""
     return cx.cumsum(x, _optional_axis(x, axis))
 
 
 @function("Cumprod", "x")
 def cumprod(x: Array, axis: int | None = None) -> Array:
-    """Running products along the axis, or along the flattened array."""
+    """Running products along ``axis``, or by default along the flattened array."""
     return cx.cumprod(x, _optional_axis(x, axis))

@@ -83,7 +83,10 @@ def cross_covariance(y: Array, z: Array, reduce: str = "half_squared_sum") -> Ar
 
 @function("DeCov", "h")
 def decov(h: Array, reduce: str = "half_squared_sum") -> Array:
-    """``cross_covariance`` of h with itself, with the variances on the diagonal set to zero."""
+    """``cross_covariance`` of h with itself, with the variances on the diagonal set to zero.
+
+    h has the shape (batch, features). The result is half the sum of the squares, or with ``reduce="no"`` the matrix.
+    """
     require_float(h=h)
     require_ndim(2, h=h)
     diagonal = cx.eye(h.shape[1], dtype="bool", device=h.device)

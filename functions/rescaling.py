@@ -48,7 +48,7 @@ def euclidean_norm(x: Array, axis: int | Sequence[int] | None) -> Array:
 
 @function("NormalizeL2", "x")
 def normalize(x: Array, eps: float = 1e-5, axis: int | Sequence[int] | None = 1) -> Array:
-    """``x / (norm + eps)``, with the Euclidean norm along one axis or several."""
+    """``x / (norm + eps)``, with the Euclidean norm along ``axis``: one axis, several, or None for all."""
     require_float(x=x)
     wide = widen(x)
     return narrow(wide / (euclidean_norm(wide, axis) + eps), x)
@@ -76,7 +76,13 @@ def _sum_of_neighbours(x: Array, reach: int) -> Array:
 
 @function("LocalResponseNormalization", "x")
 def local_response_normalization(x: Array, n: int = 5, k: float = 2, alpha: float = 1e-4, beta: float = 0.75) -> Array:
-    """``x / (k + alpha * s) ** beta``, where s sums the squares of the channels up to ``n // 2`` away."""
+    """``x / (k + alpha * s) ** beta``, where s sums the squares of the channels up to ``n // 2`` away.
+
+    x has the shape (batch, channels, ...). ``alpha`` is not divided by ``n``, as it is in PyTorch.
+
+    >>> F.local_response_normalization(np.array([[3.0, 4.0]]), n=3, k=0, alpha=1, beta=0.5)
+    variable([[0.6, 0.8]])
+    """
     require_float(x=x)
     require_min_ndim(2, x=x)
     wide = widen(x)
@@ -122,8 +128,17 @@ def batch_renormalization(
 ) -> Array:
     """Batch normalization, corrected towards what the running statistics would give.
 
-    The correction scales by at most ``rmax`` and shifts by at most ``dmax``; the gradient treats it as a constant.
-    With ``update_statistics`` the two running arrays are then updated in place.
+    The result is ``((x - mean) / std * r + d) * gamma + beta``, with ``r = std / running_std`` and
+    ``d = (mean - running_mean) / running_std``. The gradient treats r and d as constants.
+
+    Args:
+        x: A batch. The result has its shape.
+        gamma, beta: The scale and the shift, whose axes line up with those of x after the first.
+        rmax, dmax: r is kept between ``1 / rmax`` and ``rmax``, and d within ``dmax`` of zero.
+        eps: Added to each variance before its root is taken.
+        running_mean, running_var: Arrays of gamma's shape. Both are required.
+        decay: The share of the running statistics that an update keeps.
+        update_statistics: Whether to update them in place afterwards.
     """
     if running_mean is None or running_var is None:
         raise TypeError("batch_renormalization needs both running_mean and running_var")
@@ -151,7 +166,7 @@ def batch_renormalization(
 def fixed_batch_renormalization(
     x: VariableLike, gamma: VariableLike, beta: VariableLike, mean: VariableLike, var: VariableLike, eps: float = 2e-5
 ) -> Variable:
-    """A deprecated name for ``fixed_batch_normalization``."""
+    """``(x - mean) / sqrt(var + eps) * gamma + beta``: a deprecated name for ``fixed_batch_normalization``."""
     message = "fixed_batch_renormalization is deprecated: use fixed_batch_normalization"
     warnings.warn(message, DeprecationWarning, stacklevel=2)
     return fixed_batch_normalization(x, gamma, beta, mean, var, eps)
@@ -217,8 +232,12 @@ def decorrelated_batch_normalization(
 ) -> Array:
     """Whitens each group of channels over the batch: zero mean and identity covariance, by the symmetric (ZCA) map.
 
-    With k channels in a group, ``running_mean`` of shape (groups, k) and ``running_projection`` of shape
-    (groups, k, k) are updated in place if given.
+    Args:
+        x: A batch of shape (N, C, ...).
+        groups: The number of groups, each of ``k = C / groups`` neighbouring channels.
+        eps: Added to the diagonal of each covariance.
+        running_mean, running_projection: Arrays of shapes (groups, k) and (groups, k, k), updated in place if given.
+        decay: The share of them that an update keeps.
     """
     samples = _grouped(x, groups)
     count = samples.shape[2]
@@ -237,7 +256,10 @@ def decorrelated_batch_normalization(
 
 @function("FixedDecorrelatedBatchNormalization", "x", "mean", "projection")
 def fixed_decorrelated_batch_normalization(x: Array, mean: Array, projection: Array, groups: int = 16) -> Array:
-    """``projection @ (x - mean)`` in each group of channels: ``decorrelated_batch_normalization`` at test time."""
+    """``projection @ (x - mean)`` in each group of channels: ``decorrelated_batch_normalization`` at test time.
+
+    With ``groups`` groups of k channels, mean has the shape (groups, k) and projection (groups, k, k).
+    """
     samples = _grouped(x, groups)
     require_same_dtype(x=x, mean=mean, projection=projection)
     k = samples.shape[1]

@@ -46,6 +46,9 @@ def resize_images(
 
     ``mode`` is "bilinear" or "nearest". In the first, ``align_corners`` lines up the centres of the corner pixels;
     without it, their outer edges line up.
+
+    >>> F.resize_images(np.array([[[[0.0, 3.0]]]]), (1, 4))
+    variable([[[[0., 1., 2., 3.]]]])
     """
     require_choice("mode", mode, "bilinear", "nearest")
     require_float(x=x)
@@ -93,7 +96,12 @@ def deformable_convolution_2d_sampler(
 ) -> Array:
     """A convolution that reads each of its inputs bilinearly, ``offset`` pixels from the usual place.
 
-    ``offset`` has shape (N, 2 * kh * kw, out_h, out_w): the x offsets of all kernel positions, then the y offsets.
+    Args:
+        x: Images of shape (N, C, H, W).
+        offset: Of shape (N, 2 * kh * kw, out_h, out_w): the x offsets of all kernel positions, then the y offsets.
+        W: Filters of shape (out_channels, C, kh, kw).
+        b: A bias of shape (out_channels,), or None.
+        stride, pad: The step between windows and the zeros added on each side, as numbers or pairs.
     """
     require_float(x=x, offset=offset, W=W, b=b)
     require_ndim(4, x=x, offset=offset, W=W)
@@ -116,9 +124,13 @@ def deformable_convolution_2d_sampler(
 
 @function("LocalConvolution2DFunction", "x", "W", "b")
 def local_convolution_2d(x: Array, W: Array, b: Array | None = None, stride: _Pair = 1) -> Array:
-    """A convolution with separate weights for each output position.
+    """A convolution with separate weights for each output position, and no padding.
 
-    W has shape (out_channels, out_h, out_w, in_channels, kh, kw), and b has the first three of those axes.
+    Args:
+        x: Images of shape (N, C, H, W).
+        W: Filters of shape (out_channels, out_h, out_w, C, kh, kw).
+        b: A bias of shape (out_channels, out_h, out_w), or None.
+        stride: The step between windows, as a number or a pair.
     """
     require_float(x=x, W=W)
     require_same_dtype(x=x, b=b)
@@ -138,9 +150,10 @@ def local_convolution_2d(x: Array, W: Array, b: Array | None = None, stride: _Pa
 
 @function("Shift", "x")
 def shift(x: Array, ksize: _Pair = 3, dilate: _Pair = 1) -> Array:
-    """Splits the channels into a group for each position of a kernel of odd size, and moves each by that position.
+    """Splits the channels of images into a group for each position of a kernel, and moves each by that position.
 
-    The last group, with any channels left over, stays where it is. Zeros fill the space that is left.
+    ``ksize`` is the kernel's size, which must be odd, and ``dilate`` the distance between its positions: numbers or
+    pairs. The last group, with any channels left over, stays where it is. Zeros fill the space that is left.
     """
     (kh, kw), (dilate_y, dilate_x) = pair(ksize), pair(dilate)
     if kh % 2 != 1 or kw % 2 != 1:

@@ -48,7 +48,11 @@ def _reshape(x: Array, shape: Sequence[int]) -> Array:
 
 
 def reshape(x: VariableLike, shape: Sequence[int]) -> Variable:
-    """The same elements in another shape, in which one size may be -1."""
+    """The same elements, in row-major order, in another shape. One size may be -1, for whatever is left.
+
+    >>> F.reshape(np.ones((2, 3, 4)), (2, -1)).shape
+    (2, 12)
+    """
     return as_variable(x) if type(shape) is tuple and x.shape == shape else _reshape(x, shape)
 
 
@@ -59,13 +63,22 @@ def flatten(x: VariableLike) -> Variable:
 
 @function("ExpandDims", "x", tags="moves linear")
 def expand_dims(x: Array, axis: int) -> Array:
-    """Inserts an axis of size 1."""
+    """Inserts an axis of size 1, which is ``axis`` of the result.
+
+    >>> F.expand_dims(np.ones((2, 3)), -1).shape
+    (2, 3, 1)
+    """
     return cx.expand_dims(x, int(axis))
 
 
 @function("Squeeze", "x", tags="moves linear")
 def squeeze(x: Array, axis: Axes = None) -> Array:
-    """Removes the given axes of size 1, or all such axes."""
+    """Removes ``axis``, an axis of size 1 or a tuple of them; by default all that have size 1.
+
+    >>> x = np.ones((1, 3, 1))
+    >>> F.squeeze(x).shape, F.squeeze(x, 0).shape
+    ((3,), (3, 1))
+    """
     axes = None if axis is None else distinct_axes(x, axis)
     if axes and any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"only axes of size 1 can be squeezed, but axis is {axis} and x has shape {x.shape}")
@@ -74,13 +87,21 @@ def squeeze(x: Array, axis: Axes = None) -> Array:
 
 @function("Transpose", "x", tags="moves linear indexes")
 def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
-    """Permutes the axes, or with None reverses them."""
+    """Permutes the axes, so that axis i of the result is ``axes[i]`` of x. By default it reverses them.
+
+    >>> F.transpose(np.ones((8, 32, 24, 3)), (0, 3, 1, 2)).shape
+    (8, 3, 32, 24)
+    """
     return cx.transpose(x, axes)
 
 
 @function("Swapaxes", "x", tags="moves linear indexes")
 def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
-    """Exchanges two axes."""
+    """Exchanges ``axis1`` and ``axis2``.
+
+    >>> F.swapaxes(np.ones((2, 3, 4)), 0, -1).shape
+    (4, 3, 2)
+    """
     return x.swapaxes(axis1, axis2)
 
 
@@ -97,7 +118,7 @@ def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[
 
 @function("Rollaxis", "x", tags="moves linear")
 def rollaxis(x: Array, axis: int, start: int = 0) -> Array:
-    """Moves an axis to just before the one that is now at ``start``."""
+    """Moves ``axis`` to just before the one that is now at ``start``, by default to the front."""
     start = x.ndim if integer("start", start) == x.ndim else one_axis(x, start, "start")
     return cx.rollaxis(x, one_axis(x, axis), start)
 
@@ -157,7 +178,12 @@ def _broadcast_to(x: Array, shape: Sequence[int]) -> Array:
 
 
 def broadcast_to(x: VariableLike, shape: Sequence[int]) -> Variable:
-    """A view of x stretched to a shape, by NumPy's broadcasting rules."""
+    """A view of x stretched to ``shape``, by NumPy's broadcasting rules. The gradient sums over the repeats.
+
+    >>> F.broadcast_to(np.array([1.0, 2.0]), (2, 2))
+    variable([[1., 2.],
+              [1., 2.]])
+    """
     return as_variable(x) if type(shape) is tuple and x.shape == shape else _broadcast_to(x, shape)
 
 
@@ -182,7 +208,10 @@ def _counts(name: str, value: Any) -> tuple[int, ...]:
 
 @function("Repeat", "x", tags="moves linear indexes")
 def repeat(x: Array, repeats: int | tuple[int, ...], axis: int | None = None) -> Array:
-    """Repeats each element along an axis, or of the flattened array. A tuple gives each its own count."""
+    """Repeats each element ``repeats`` times along ``axis``, or by default in the flattened array.
+
+    A tuple gives each element its own count.
+    """
     counts = _counts("repeats", repeats)
     if isinstance(axis, bool):
         raise TypeError(f"axis must be an int or None, not {axis}")
@@ -202,14 +231,28 @@ def tile(x: Array, reps: int | tuple[int, ...]) -> Array:
 
 @function("Pad", "x")
 def pad(x: Array, pad_width: Any, mode: str, **keywords: Any) -> Array:
-    """``numpy.pad``. Where the padding is made from x, its gradient flows back to x."""
+    """Extends x at its edges, as ``numpy.pad``. Where the padding is made from x, its gradient flows back to x.
+
+    Args:
+        x: Floats of any shape.
+        pad_width: One number, one pair (before, after), or a pair for each axis.
+        mode: One of NumPy's, such as "constant", "edge", "reflect" or "wrap".
+        keywords: That mode's options, such as ``constant_values``.
+
+    >>> F.pad(np.array([1.0, 2.0, 3.0]), (2, 0), "reflect")
+    variable([3., 2., 1., 2., 3.])
+    """
     require_float(x=x)
     return cx.pad(x, pad_width, mode, **keywords)
 
 
 @function("Identity", "*inputs", tags="moves linear")
 def identity(*inputs: Array) -> Array | tuple[Array, ...]:
-    """New Variables with the same data: one for one input, otherwise a tuple."""
+    """New Variables with the same data: one for one input, otherwise a tuple.
+
+    >>> F.identity(np.array([1.0, 2.0]))
+    variable([1., 2.])
+    """
     return inputs[0] if len(inputs) == 1 else inputs
 
 
@@ -219,7 +262,7 @@ def _cast(x: Array, typ: numpy.dtype[Any]) -> Array:
 
 
 def cast(x: VariableLike, typ: Any) -> Variable:
-    """Converts to another dtype. Gradients pass only between float dtypes."""
+    """Converts x to the dtype ``typ``. Gradients pass only between float dtypes."""
     typ = numpy.dtype(typ)
     if x.dtype == typ and not config.enable_backprop:
         return as_variable(x)
@@ -245,7 +288,7 @@ class Copy(FunctionNode):
 
 
 def copy(x: VariableLike, dst: Any) -> Variable:
-    """Moves x to a device, differentiably. Only data that needs no gradient can enter or leave the core."""
+    """Moves x to the device ``dst``, differentiably. Only data that needs no gradient can enter or leave the core."""
     x = as_variable(x)
     source, target = x.device, backend.get_device("@numpy" if dst is backend.cuda.DummyDevice else dst)
     if isinstance(source, backend.ChainerxDevice) != isinstance(target, backend.ChainerxDevice):

@@ -51,10 +51,20 @@ def _dropout(x: Array, ratio: float, mask: Any = None, return_mask: bool = False
 def dropout(
     x: VariableLike, ratio: float = 0.5, *, mask: Any = None, return_mask: bool = False, **removed: Never
 ) -> Variable | tuple[Variable, Any]:
-    """In training, zeroes each element with probability ``ratio`` and scales the rest to keep the mean.
+    """In training, zeroes elements at random and scales the rest by ``1 / (1 - ratio)``. Otherwise it returns x.
 
-    x is multiplied by ``mask`` if one is given. With ``return_mask`` the result is ``(y, mask)``, and the mask is None
-    outside training.
+    Args:
+        x: Floats of any shape.
+        ratio: The probability that an element is zeroed, at least 0 and less than 1.
+        mask: Factors to multiply x by in training, instead of drawing them. They are not scaled.
+        return_mask: Whether to return ``(y, mask)``. The mask is None outside training.
+
+    >>> x = np.ones(100)
+    >>> np.unique(F.dropout(x, 0.5).array)
+    array([0., 2.])
+    >>> with chainer.using_config("train", False):
+    ...     np.unique(F.dropout(x, 0.5).array)
+    array([1.])
     """
     if removed:
         parse_kwargs(removed, train=_NO_TRAIN)
@@ -97,7 +107,11 @@ def gaussian(
 
 @function("GumbelSoftmax", "log_pi")
 def gumbel_softmax(log_pi: Array, tau: float = 0.1, axis: int = 1) -> Array:
-    """A differentiable draw from the classes with log-probabilities ``log_pi``. It nears one-hot as ``tau`` nears 0."""
+    """``softmax((log_pi + g) / tau)`` along ``axis``, with Gumbel noise g.
+
+    It is a differentiable draw from the classes with log-probabilities ``log_pi``, and nears one-hot as ``tau`` nears
+    0.
+    """
     require_float(log_pi=log_pi)
     if log_pi.ndim == 0:
         return cx.ones_like(log_pi, log_pi.device)
@@ -128,9 +142,14 @@ def simplified_dropconnect(
     mask: Any = None,
     use_batchwise_mask: bool = True,
 ) -> Array:
-    """``linear`` with dropout on the weights, if ``train`` is set.
+    """``linear`` with dropout on the weights: those that are kept are scaled by ``1 / (1 - ratio)``.
 
-    Each row of x has its own mask unless ``use_batchwise_mask`` is False. A given ``mask`` is true for weights to keep.
+    Args:
+        x, W, b: As in ``linear``.
+        ratio: The probability that a weight is dropped.
+        train: If false, the ratio counts as 0. ``config.train`` is not consulted.
+        mask: True for the weights to keep, instead of drawing them: (batch, *W.shape), or W's shape if rows share it.
+        use_batchwise_mask: Whether each row of x has a mask of its own.
     """
     ratio = ratio if train else 0.0
     _require_ratio(ratio)

@@ -175,13 +175,16 @@ class MultiHeadAttention(Chain):
         causal: bool | Literal["end"] = False,
         cache: KeyValueCache | None = None,
     ) -> Variable:
-        """Lets each position of x, (batch, length, size), attend to ``memory``, or by default to x itself.
+        """Lets each position of x attend to a sequence. The result has the shape of x.
 
-        ``mask`` broadcasts to (batch, heads, queries, keys), so a mask of padding has the shape (batch, 1, 1, keys).
-        It and ``causal`` work as in ``F.scaled_dot_product_attention``.
-
-        With a ``cache``, x holds only the tokens that follow those of earlier calls, and attends to those too. With a
-        ``memory`` as well, the cache keeps the memory's keys and values from the first call.
+        Args:
+            x: The queries' sequence, of shape (batch, length, size).
+            memory: The sequence that is attended to, of shape (batch, keys, memory_size); by default x.
+            mask: True where a query may see a key, or floats to add to the scores. It broadcasts to
+                (batch, heads, queries, keys), so a mask of padding has the shape (batch, 1, 1, keys).
+            causal: Hides later keys, as in ``F.scaled_dot_product_attention``.
+            cache: With one, x holds only the tokens that follow those of earlier calls, and attends to those too. With
+                a ``memory`` as well, it keeps the memory's keys and values from the first call.
         """
         q = self._heads_(self.query, x)
         if cache is not None and memory is not None and len(cache):

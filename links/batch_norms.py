@@ -39,11 +39,26 @@ class _RunningAverages(Link):
 
 
 class BatchNormalization(_RunningAverages):
-    """Normalizes by the batch's mean and variance in training, and by ``avg_mean`` and ``avg_var`` otherwise.
+    """``(x - mean) / sqrt(variance + eps) * gamma + beta``, with statistics over the batch.
 
-    ``size`` is the shape of the statistics, which lines up with the axes after the batch. Alternatively ``axis`` names
-    the axes to average over, and the size is then taken from the first input. The result is scaled by ``gamma`` and
-    shifted by ``beta``, which are None if not used.
+    In training they are the batch's own, and move the running averages ``avg_mean`` and ``avg_var``. When
+    ``config.train`` is False, those averages are used instead.
+
+    Args:
+        size: The shape of the statistics, which lines up with the axes after the batch: C for images (N, C, H, W).
+        decay: The share of the running averages that each batch in training keeps.
+        eps: Keeps the divisor from zero.
+        dtype: That of the parameters and averages; by default ``config.dtype``, and float32 for ``mixed16``.
+        use_gamma, use_beta: If false, that parameter is None, and there is no scale or no shift.
+        initial_gamma, initial_beta: Initializers, numbers or arrays; by default 1 and 0.
+        axis: The axes to average over. With it, ``size`` may be left for the first input to decide.
+        initial_avg_mean, initial_avg_var: Where the averages start; by default 0 and 1.
+
+    >>> norm = L.BatchNormalization(1)
+    >>> norm(np.array([[1], [3]], np.float32)).array.round(3).ravel().tolist()
+    [-1.0, 1.0]
+    >>> round(norm.avg_mean.item(), 3)
+    0.2
     """
 
     gamma: Any = None
@@ -112,7 +127,10 @@ class BatchNormalization(_RunningAverages):
         yield from {"use_gamma": self.gamma is not None, "use_beta": self.beta is not None}.items()
 
     def forward(self, x: VariableLike, *, finetune: bool = False, **removed: Never) -> Variable:
-        """With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages."""
+        """The normalized batch, of the shape of x.
+
+        With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages.
+        """
         refuse_removed(self, removed, "test")
         gamma, beta = self._scale_and_shift_(x)
         if not config.train:
@@ -125,7 +143,13 @@ class BatchNormalization(_RunningAverages):
 
 
 class BatchRenormalization(BatchNormalization):
-    """Batch normalization that in training corrects towards the running averages, within ``rmax`` and ``dmax``."""
+    """Batch normalization that in training corrects towards the running averages: see ``F.batch_renormalization``.
+
+    The correction scales by between ``1 / rmax`` and ``rmax``, and shifts by at most ``dmax``. The defaults allow none,
+    so raise these two attributes as training goes on. ``size``, ``decay``, ``eps``, ``dtype``, ``use_gamma``,
+    ``use_beta``, ``initial_gamma``, ``initial_beta``, ``initial_avg_mean`` and ``initial_avg_var`` are as in
+    ``BatchNormalization``.
+    """
 
     _respelled_ = ("_averages_used",)
     _averages_used_: tuple[NdArray, NdArray] | None = None
@@ -150,7 +174,10 @@ class BatchRenormalization(BatchNormalization):
         self.rmax, self.dmax = rmax, dmax
 
     def forward(self, x: VariableLike, finetune: bool = False) -> Variable:  # type: ignore[override]
-        """See ``BatchNormalization.forward``."""
+        """The normalized batch, of the shape of x.
+
+        With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages.
+        """
         if not config.train:
             return super().forward(x)
         gamma, beta = self._scale_and_shift_(x)
@@ -167,7 +194,18 @@ class BatchRenormalization(BatchNormalization):
 
 
 class DecorrelatedBatchNormalization(_RunningAverages):
-    """Whitens each of ``groups`` sets of the ``size`` channels. It has no parameters."""
+    """Whitens groups of channels over the batch: see ``F.decorrelated_batch_normalization``. It has no parameters.
+
+    When ``config.train`` is False it uses the running averages ``avg_mean`` and ``avg_projection``, which start at zero
+    and the identity.
+
+    Args:
+        size: The number of channels.
+        groups: The number of groups, which must divide it.
+        decay: The share of the running averages that each batch in training keeps.
+        eps: Added to the diagonal of each covariance.
+        dtype: That of the averages.
+    """
 
     def __init__(
         self, size: int, groups: int = 16, decay: float = 0.9, eps: float = 2e-5, dtype: DTypeSpec = numpy.float32
@@ -195,7 +233,10 @@ class DecorrelatedBatchNormalization(_RunningAverages):
             setattr(self, name, self.device.send(numpy.stack([shared] * self.groups)))
 
     def forward(self, x: VariableLike, *, finetune: bool = False, **removed: Never) -> Variable:
-        """See ``BatchNormalization.forward``."""
+        """The normalized batch, of the shape of x.
+
+        With ``finetune``, every batch since ``start_finetuning`` has the same weight in the running averages.
+        """
         refuse_removed(self, removed, "test")
         if not config.train:
             return F.fixed_decorrelated_batch_normalization(x, self.avg_mean, self.avg_projection, self.groups)

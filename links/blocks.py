@@ -17,9 +17,14 @@ __all__ = ["Inception", "InceptionBN", "MLPConvolution2D"]
 
 
 class MLPConvolution2D(ChainList):
-    """A convolution followed by 1x1 convolutions, with ``activation`` between them but not at the end.
+    """A convolution followed by 1x1 convolutions, as in Network in Network.
 
-    ``out_channels`` has one size for each. ``in_channels`` may be None or left out, as for ``Convolution2D``.
+    Args:
+        in_channels: The input's channels. If None or left out, the first input decides.
+        out_channels: A sequence with the output channels of each convolution.
+        ksize, stride, pad: Those of the first, as in ``Convolution2D``.
+        activation: Applied between the convolutions, but not after the last.
+        conv_init, bias_init: Initialize all the weights and biases; by default ``LeCunNormal`` and zeros.
     """
 
     def __init__(
@@ -56,7 +61,12 @@ class MLPConvolution2D(ChainList):
 class Inception(Chain):
     """GoogLeNet's block: 1x1, 3x3 and 5x5 convolutions and a max pooling side by side, joined by channel.
 
-    Each ``out`` is the number of a branch's output channels, and each ``proj`` that of its 1x1 projection.
+    Args:
+        in_channels: The input's channels. If None, the first input decides.
+        out1, out3, out5: The output channels of the three convolutions.
+        proj3, proj5: The channels of the 1x1 projections before the 3x3 and the 5x5.
+        proj_pool: The channels of the 1x1 projection after the pooling.
+        conv_init, bias_init: Initialize all the weights and biases; by default ``LeCunNormal`` and zeros.
     """
 
     def __init__(
@@ -96,10 +106,17 @@ class Inception(Chain):
 
 
 class InceptionBN(Chain):
-    """``Inception`` with batch normalization, and two 3x3 convolutions in place of the 5x5.
+    """``Inception`` with batch normalization in place of biases, and two 3x3 convolutions in place of the 5x5.
 
-    ``pooltype`` is "max" or "avg". ``out1=0`` leaves out the 1x1 branch, and ``proj_pool=None`` the pooling's
-    projection, as is usual with a stride.
+    Args:
+        in_channels: The input's channels. If None, the first input decides.
+        out1, out3, out33: The output channels of the 1x1, 3x3 and double 3x3 branches. ``out1=0`` leaves out the first.
+        proj3, proj33: The channels of the 1x1 projections that start the other two.
+        pooltype: "max" or "avg".
+        proj_pool: The channels of the 1x1 projection after the pooling, or None for no projection.
+        stride: That of each branch.
+        conv_init: Initializes the convolutions' weights; by default ``LeCunNormal``.
+        dtype: That of the parameters; by default ``config.dtype``.
     """
 
     def __init__(

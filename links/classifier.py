@@ -13,8 +13,18 @@ __all__ = ["Classifier"]
 class Classifier(Chain):
     """Returns ``lossfun(predictor(x), t)``, and reports it as "loss" and ``accfun``'s result as "accuracy".
 
-    ``label_key`` is the position or the keyword of the labels among the arguments; the rest go to the predictor.
-    The last results are kept in ``y``, ``loss`` and ``accuracy``.
+    The last results are kept in ``y``, ``loss`` and ``accuracy``. Set ``compute_accuracy = False`` to skip the last.
+
+    Args:
+        predictor: The model, which gets every argument but the labels.
+        lossfun: A function of the model's output and the labels; by default ``F.softmax_cross_entropy``.
+        accfun: Another; by default ``F.accuracy``.
+        label_key: The position or the keyword of the labels among the arguments; by default the last.
+
+    >>> model = L.Classifier(L.Linear(3, 2, initialW=0))
+    >>> loss = model(np.ones((2, 3), np.float32), np.array([0, 1]))
+    >>> round(loss.item(), 3), model.accuracy.item()
+    (0.693, 0.5)
     """
 
     compute_accuracy = True

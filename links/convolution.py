@@ -78,10 +78,28 @@ class _Convolution(Link):
 
 
 class Convolution2D(_Convolution):
-    """Convolves images of shape (batch, channels, height, width) with ``W`` of shape (out, in / groups, *ksize).
+    """Convolves images (batch, in_channels, height, width) with learned filters, and adds a bias.
 
-    If ``in_channels`` is None, or is left out as in ``Convolution2D(64, 3)``, it is taken from the first input.
-    ``ksize``, ``stride``, ``pad`` and ``dilate`` are numbers or pairs, and ``pad`` may be ``"same"``.
+    ``W`` has the shape (out_channels, in_channels / groups, kh, kw), and ``b`` (out_channels,). ``ksize``, ``stride``,
+    ``pad`` and ``dilate`` are numbers or pairs (height, width). Each side of the output is
+    ``(size + 2 * pad - dilate * (ksize - 1) - 1) // stride + 1``.
+
+    Args:
+        in_channels: The input's channels. If None, or left out as in ``L.Convolution2D(64, 3)``, the first input
+            decides.
+        out_channels: The output's channels.
+        ksize: The size of a filter.
+        stride: The step between windows.
+        pad: The zeros added on each side, or "same" for an output of ``ceil(size / stride)``.
+        nobias: Leaves out ``b``.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``.
+        initial_bias: The same for ``b``; by default zeros.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels in and out into this many sets, and connects each set only to its own.
+
+    >>> conv = L.Convolution2D(3, 16, ksize=3, stride=2, pad=1)
+    >>> conv(np.ones((1, 3, 32, 32), np.float32)).shape, conv.W.shape
+    ((1, 16, 16, 16), (16, 3, 3, 3))
     """
 
     def __init__(
@@ -126,13 +144,16 @@ class Convolution2D(_Convolution):
             yield name, self.b is None if name == "nobias" else getattr(self, name)
 
     def forward(self, x: VariableLike) -> Variable:
-        """The output images."""
+        """Maps (batch, in_channels, height, width) to (batch, out_channels, out_h, out_w)."""
         W = self._weights_for_(x)
         return F.convolution_2d(x, W, self.b, self.stride, self.pad, dilate=self.dilate, groups=self.groups)
 
 
 class DilatedConvolution2D(_Convolution):
-    """``Convolution2D`` with ``dilate`` as its sixth argument, and no groups."""
+    """``Convolution2D`` with ``dilate``, the distance between a filter's taps, as its sixth argument, and no groups.
+
+    ``ksize``, ``stride``, ``pad``, ``nobias``, ``initialW`` and ``initial_bias`` are as there.
+    """
 
     def __init__(
         self,
@@ -150,14 +171,33 @@ class DilatedConvolution2D(_Convolution):
         self.stride, self.pad, self.dilate = pair(stride), pair(pad), pair(dilate)
 
     def forward(self, x: VariableLike) -> Variable:
-        """The output images."""
+        """Maps (batch, in_channels, height, width) to (batch, out_channels, out_h, out_w)."""
         return F.dilated_convolution_2d(x, self._weights_for_(x), self.b, self.stride, self.pad, self.dilate)
 
 
 class Deconvolution2D(_Convolution):
-    """The transpose of ``Convolution2D``, with ``W`` of shape (in, out / groups, *ksize).
+    """The transpose of ``Convolution2D``, which with a stride enlarges images (batch, in_channels, height, width).
 
-    ``outsize`` chooses among the image sizes that the convolution would map to the input's.
+    ``W`` has the shape (in_channels, out_channels / groups, kh, kw), and ``b`` (out_channels,). ``ksize``, ``stride``,
+    ``pad`` and ``dilate`` are numbers or pairs (height, width). Each side of the output is by default
+    ``stride * (size - 1) + dilate * (ksize - 1) + 1 - 2 * pad``.
+
+    Args:
+        in_channels: The input's channels. If None or left out, the first input decides.
+        out_channels: The output's channels.
+        ksize: The size of a filter.
+        stride: The step in the output between neighbouring inputs.
+        pad: How much is cut from each side of the output, or "same" for an output of ``size * stride``.
+        nobias: Leaves out ``b``.
+        outsize: Another height and width for the output, which must convolve to the input's.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``, whose ``fan_in`` here
+            counts the output's channels.
+        initial_bias: The same for ``b``; by default zeros.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels in and out into this many sets, and connects each set only to its own.
+
+    >>> L.Deconvolution2D(16, 3, ksize=4, stride=2, pad=1)(np.ones((1, 16, 8, 8), np.float32)).shape
+    (1, 3, 16, 16)
     """
 
     _transposed_ = True
@@ -183,14 +223,31 @@ class Deconvolution2D(_Convolution):
         self.stride, self.pad, self.dilate, self.outsize = pair(stride), pair(pad), pair(dilate), pair(outsize)
 
     def forward(self, x: VariableLike) -> Variable:
-        """The output images."""
+        """Maps (batch, in_channels, height, width) to (batch, out_channels, out_h, out_w)."""
         W = self._weights_for_(x)
         outsize = None if self.outsize is None or tuple(self.outsize) == (None, None) else self.outsize
         return F.deconvolution_2d(x, W, self.b, self.stride, self.pad, outsize, dilate=self.dilate, groups=self.groups)
 
 
 class ConvolutionND(_Convolution):
-    """``Convolution2D`` over ``ndim`` spatial axes. ``cover_all`` adds a last window for any remainder."""
+    """``Convolution2D`` over any number of spatial axes. Each size is one number, or one for each such axis.
+
+    ``W`` has the shape (out_channels, in_channels / groups, ...), and ``b`` (out_channels,).
+
+    Args:
+        ndim: The number of spatial axes.
+        in_channels: The input's channels. If None or left out, the first input decides.
+        out_channels: The output's channels.
+        ksize: The size of a filter.
+        stride: The step between windows.
+        pad: The zeros added on each side, or "same" for an output of ``ceil(size / stride)``.
+        nobias: Leaves out ``b``.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``.
+        initial_bias: The same for ``b``; by default zeros.
+        cover_all: Whether the last window may overhang the end, so that no input is left out.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels in and out into this many sets, and connects each set only to its own.
+    """
 
     def __init__(
         self,
@@ -231,13 +288,30 @@ class ConvolutionND(_Convolution):
         return cls(*sizes, stride, pad, nobias, as_array(W), as_array(b), cover_all, dilate, groups)  # type: ignore
 
     def forward(self, x: VariableLike) -> Variable:
-        """The output volumes."""
+        """Maps (batch, in_channels, ...) to (batch, out_channels, ...)."""
         W = self._weights_for_(x)
         return F.convolution_nd(x, W, self.b, self.stride, self.pad, self.cover_all, self.dilate, self.groups)
 
 
 class DeconvolutionND(_Convolution):
-    """``Deconvolution2D`` over ``ndim`` spatial axes."""
+    """``Deconvolution2D`` over any number of spatial axes. Each size is one number, or one for each such axis.
+
+    ``W`` has the shape (in_channels, out_channels / groups, ...), and ``b`` (out_channels,).
+
+    Args:
+        ndim: The number of spatial axes.
+        in_channels: The input's channels. If None or left out, the first input decides.
+        out_channels: The output's channels.
+        ksize: The size of a filter.
+        stride: The step in the output between neighbouring inputs.
+        pad: How much is cut from each side of the output, or "same" for an output of ``size * stride``.
+        nobias: Leaves out ``b``.
+        outsize: The output's spatial shape, which must convolve to the input's. By default the smallest that does.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``.
+        initial_bias: The same for ``b``; by default zeros.
+        dilate: The distance between a filter's taps.
+        groups: Splits the channels in and out into this many sets, and connects each set only to its own.
+    """
 
     _transposed_ = True
 
@@ -261,7 +335,7 @@ class DeconvolutionND(_Convolution):
         self.stride, self.pad, self.outsize = stride, pad, outsize
 
     def forward(self, x: VariableLike) -> Variable:
-        """The output volumes."""
+        """Maps (batch, in_channels, ...) to (batch, out_channels, ...)."""
         W = self._weights_for_(x)
         return F.deconvolution_nd(x, W, self.b, self.stride, self.pad, self.outsize, self.dilate, self.groups)
 
@@ -309,24 +383,43 @@ class _FixedDeconvolution(DeconvolutionND):
 
 
 class Convolution1D(_FixedConvolution):
-    """``ConvolutionND`` for inputs of shape (batch, channels, length)."""
+    """Convolves signals (batch, in_channels, length) with ``W`` of shape (out_channels, in_channels / groups, ksize).
+
+    ``stride``, ``pad``, ``nobias``, ``initialW``, ``initial_bias``, ``cover_all``, ``dilate`` and ``groups`` are as in
+    ``ConvolutionND``. If ``in_channels`` is None, the first input decides.
+
+    >>> L.Convolution1D(2, 8, ksize=5, pad="same")(np.ones((1, 2, 100), np.float32)).shape
+    (1, 8, 100)
+    """
 
     _fixed_ndim_ = 1
 
 
 class Convolution3D(_FixedConvolution):
-    """``ConvolutionND`` for inputs of shape (batch, channels, depth, height, width)."""
+    """Convolves volumes (batch, in_channels, depth, height, width) with learned filters.
+
+    ``stride``, ``pad``, ``nobias``, ``initialW``, ``initial_bias``, ``cover_all``, ``dilate`` and ``groups`` are as in
+    ``ConvolutionND``. If ``in_channels`` is None, the first input decides.
+    """
 
     _fixed_ndim_ = 3
 
 
 class Deconvolution1D(_FixedDeconvolution):
-    """``DeconvolutionND`` for inputs of shape (batch, channels, length)."""
+    """The transposed convolution of signals (batch, in_channels, length).
+
+    ``stride``, ``pad``, ``nobias``, ``outsize``, ``initialW``, ``initial_bias``, ``dilate`` and ``groups`` are as in
+    ``DeconvolutionND``. If ``in_channels`` is None, the first input decides.
+    """
 
     _fixed_ndim_ = 1
 
 
 class Deconvolution3D(_FixedDeconvolution):
-    """``DeconvolutionND`` for inputs of shape (batch, channels, depth, height, width)."""
+    """The transposed convolution of volumes (batch, in_channels, depth, height, width).
+
+    ``stride``, ``pad``, ``nobias``, ``outsize``, ``initialW``, ``initial_bias``, ``dilate`` and ``groups`` are as in
+    ``DeconvolutionND``. If ``in_channels`` is None, the first input decides.
+    """
 
     _fixed_ndim_ = 3

@@ -15,7 +15,17 @@ __all__ = ["DeformableConvolution2D", "DeformableConvolution2DSampler", "Depthwi
 
 
 class DepthwiseConvolution2D(Link):
-    """Convolves each channel on its own with ``channel_multiplier`` kernels. ``W`` is (multiplier, in, *ksize)."""
+    """Convolves each channel of images on its own. ``W`` has the shape (channel_multiplier, in_channels, kh, kw).
+
+    Args:
+        in_channels: The input's channels. If None, the first input decides.
+        channel_multiplier: The number of filters, and so of output channels, for each input channel.
+        ksize, stride, pad: As in ``Convolution2D``.
+        nobias: Leaves out ``b``, which has an item for each output channel.
+        initialW: An initializer, a number or an array for ``W``; by default normal, with variance
+            ``1 / (in_channels * kh * kw)``.
+        initial_bias: The same for ``b``; by default zeros.
+    """
 
     def __init__(
         self,
@@ -50,9 +60,20 @@ class DepthwiseConvolution2D(Link):
 
 
 class LocalConvolution2D(Link):
-    """A convolution with separate weights at each output position, so it fits only images of ``in_size``.
+    """A convolution with separate weights at each output position, and no padding, for images of one size.
 
-    If ``in_channels`` or ``in_size`` is None, both are taken from the first input. Further keywords are ignored.
+    ``W`` has the shape (out_channels, out_h, out_w, in_channels, kh, kw), and ``b`` the first three of those axes.
+    Unknown keywords are ignored.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The output's channels.
+        in_size: The input's height and width. If this or ``in_channels`` is None, the first input decides both.
+        ksize: The size of a filter, as a number or a pair. It must be given.
+        stride: The step between windows, as a number or a pair.
+        nobias: Leaves out ``b``.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``.
+        initial_bias: The same for ``b``; by default zeros.
     """
 
     def __init__(
@@ -92,7 +113,11 @@ class LocalConvolution2D(Link):
 
 
 class DeformableConvolution2DSampler(_Convolution):
-    """The second half of ``DeformableConvolution2D``: a convolution that is given its offsets. W starts at zero."""
+    """The second half of ``DeformableConvolution2D``: a convolution that is given its offsets.
+
+    ``stride``, ``pad``, ``nobias``, ``initialW`` and ``initial_bias`` are as in ``Convolution2D``, except that ``pad``
+    cannot be "same" and ``W`` is zero by default.
+    """
 
     def __init__(
         self,
@@ -115,7 +140,17 @@ class DeformableConvolution2DSampler(_Convolution):
 
 
 class DeformableConvolution2D(Chain):
-    """A convolution, ``deform_conv``, whose taps are moved by offsets that another, ``offset_conv``, predicts."""
+    """A convolution, ``deform_conv``, whose taps are moved by offsets that another, ``offset_conv``, predicts.
+
+    Args:
+        in_channels: The input's channels. If None, the first input decides.
+        out_channels: The output's channels.
+        ksize, stride, pad: Numbers or pairs, which both convolutions share.
+        offset_nobias, deform_nobias: Leave out that convolution's bias.
+        offset_initialW: Initializes the weights of ``offset_conv``; by default ``LeCunNormal``.
+        deform_initialW: Initializes those of ``deform_conv``; by default zeros.
+        offset_initial_bias, deform_initial_bias: Initialize the biases; by default zeros.
+    """
 
     def __init__(
         self,

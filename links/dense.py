@@ -18,14 +18,21 @@ __all__ = ["Bilinear", "EmbedID", "Highway", "Linear", "Maxout", "SimplifiedDrop
 
 
 class Linear(Link):
-    """``x @ W.T + b``, with ``W`` of shape (out_size, in_size).
+    """A fully connected layer: ``x @ W.T + b``, with ``W`` of shape (out_size, in_size) and ``b`` of (out_size,).
 
-    If ``in_size`` is None, or only one size is given, it is taken from the first input. ``nobias`` leaves out ``b``.
-    ``initialW`` is LeCunNormal by default, and ``initial_bias`` zero. The features are the axes of x from ``axis`` on,
-    flattened: by default all but the first, and with ``axis=-1`` the last alone, as in PyTorch.
+    Args:
+        in_size: The number of features. If None, or left out as in ``L.Linear(10)``, the first input decides.
+        out_size: The number of outputs.
+        nobias: Leaves out ``b``.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``, of variance
+            ``1 / in_size``.
+        initial_bias: The same for ``b``; by default zeros.
+        axis: The features are the axes of x from this one on, flattened: by default all but the first, and with -1 the
+            last alone, as in PyTorch.
 
-    >>> L.Linear(8, 3, axis=-1)(np.ones((2, 5, 8), np.float32)).shape
-    (2, 5, 3)
+    >>> x = np.ones((2, 5, 8), np.float32)
+    >>> L.Linear(40, 3)(x).shape, L.Linear(8, 3, axis=-1)(x).shape
+    ((2, 3), (2, 5, 3))
     """
 
     _feature_axis_ = 1
@@ -79,7 +86,7 @@ class Linear(Link):
         return axis if axis >= 0 else x.ndim + axis
 
     def forward(self, x: VariableLike, n_batch_axes: int | None = None) -> Variable:
-        """``n_batch_axes`` takes the place of ``axis`` for this call."""
+        """The outputs, after the batch axes of x. ``n_batch_axes`` takes the place of ``axis`` for this call."""
         if n_batch_axes is None:
             n_batch_axes = 1 if self._feature_axis_ == 1 else self._batch_axes_(x)
             if n_batch_axes == 0:
@@ -90,7 +97,17 @@ class Linear(Link):
 
 
 class EmbedID(Link):
-    """Looks up a vector of ``out_size`` for each id below ``in_size``. The id ``ignore_label`` gives zeros."""
+    """An embedding: looks up a learned vector for each integer id, in ``W`` of shape (in_size, out_size).
+
+    Args:
+        in_size: The number of ids.
+        out_size: The length of a vector.
+        initialW: An initializer, a number or an array for ``W``; by default standard normal.
+        ignore_label: An id, such as -1 for padding, that gives zeros and no gradient.
+
+    >>> L.EmbedID(1000, 16)(np.array([[4, 7, 999]])).shape
+    (1, 3, 16)
+    """
 
     ignore_label: int | None = None
 
@@ -120,9 +137,13 @@ def _exact_weights(name: str, initializer: Any, shape: tuple[int, ...], default:
 
 
 class Bilinear(Link):
-    """``y[k] = e1 @ W[:, :, k] @ e2 + e1 @ V1[:, k] + e2 @ V2[:, k] + b[k]``.
+    """``y[k] = e1 @ W[:, :, k] @ e2 + e1 @ V1[:, k] + e2 @ V2[:, k] + b[k]``, for each pair of rows e1 and e2.
 
-    ``initial_bias`` is a tuple of initializers for V1, V2 and b. ``nobias`` leaves out all three.
+    Args:
+        left_size, right_size, out_size: The lengths of e1, e2 and y, which are also the shape of ``W``.
+        nobias: Leaves out ``V1``, ``V2`` and ``b``.
+        initialW: An initializer, a number or an array for ``W``; by default ``LeCunNormal``.
+        initial_bias: A tuple of three for ``V1``, ``V2`` and ``b``; by default ``LeCunNormal`` twice, and zeros.
     """
 
     def __init__(
@@ -172,10 +193,11 @@ def _merge_pool_axis(name: str, initializer: Any, ndim: int, pools: tuple[int, i
 
 
 class Maxout(Chain):
-    """Each output is the largest of ``pool_size`` linear functions of the input.
+    """Each of ``out_size`` outputs is the largest of ``pool_size`` linear functions of the input.
 
-    Arrays of initial values, and those that plain functions are given to fill, have the shapes
-    (out_size, pool_size, in_size) and (out_size, pool_size). With ``initial_bias=None`` there is no bias.
+    If ``in_size`` is None, the first input decides. ``initialW`` is by default ``LeCunNormal``, and
+    ``initial_bias=None`` leaves out the bias. Arrays of initial values, and those that plain functions are given to
+    fill, have the shapes (out_size, pool_size, in_size) and (out_size, pool_size).
     """
 
     def __init__(
@@ -199,7 +221,15 @@ class Maxout(Chain):
 
 
 class Highway(Chain):
-    """``g * activate(plain(x)) + (1 - g) * x``, with the gate ``g = sigmoid(transform(x))``."""
+    """``g * activate(plain(x)) + (1 - g) * x``, with the gate ``g = sigmoid(transform(x))``.
+
+    Args:
+        in_out_size: The number of features in and out of the linear layers ``plain`` and ``transform``.
+        nobias: Leaves out the biases of both.
+        activate: The activation; by default ``F.relu``.
+        init_Wh, init_bh: Initialize the weights and bias of ``plain``; by default ``LeCunNormal`` and zeros.
+        init_Wt, init_bt: Those of ``transform``; by default ``LeCunNormal`` and -1, so that at first most of x passes.
+    """
 
     def __init__(
         self,
@@ -223,7 +253,10 @@ class Highway(Chain):
 
 
 class SimplifiedDropconnect(Link):
-    """A linear layer that drops each weight with probability ``ratio`` while training."""
+    """A linear layer that drops each weight with probability ``ratio``, unless it is called with ``train=False``.
+
+    ``nobias``, ``initialW`` and ``initial_bias`` are as in ``Linear``. If ``in_size`` is None, the first input decides.
+    """
 
     def __init__(
         self,
@@ -248,7 +281,7 @@ class SimplifiedDropconnect(Link):
     def forward(
         self, x: VariableLike, train: bool = True, mask: Any = None, use_batchwise_mask: bool = True
     ) -> Variable:
-        """The arguments are those of ``F.simplified_dropconnect``. ``config.train`` is not consulted."""
+        """``train``, ``mask`` and ``use_batchwise_mask`` are as in ``F.simplified_dropconnect``."""
         if self.W._stored_array_ is None:
             self._initialize_params(math.prod(x.shape[1:]))
         return F.simplified_dropconnect(x, self.W, self.b, self.ratio, train, mask, use_batchwise_mask)

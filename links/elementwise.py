@@ -24,7 +24,10 @@ def _operands(link: Link, name: str, xs: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 class Bias(Link):
-    """Adds ``b``, whose axes line up with the input's from ``axis`` on. Without a shape, b is a second input."""
+    """Adds a learned ``b`` of the given ``shape``, which starts at zero.
+
+    Its axes line up with the input's from ``axis`` on. Without a shape there is no parameter, and b is a second input.
+    """
 
     def __init__(self, axis: int = 1, shape: ShapeSpec | None = None) -> None:
         super().__init__()
@@ -40,7 +43,14 @@ class Bias(Link):
 
 
 class Scale(Chain):
-    """Multiplies by ``W`` as ``Bias`` adds, then optionally adds a bias of W's shape or of ``bias_shape``."""
+    """Multiplies by a learned ``W``, which starts at one, and optionally adds a bias, which starts at zero.
+
+    Args:
+        axis: The axis of the input that the first of ``W`` lines up with.
+        W_shape: The shape of ``W``. If None there is no such parameter, and W is a second input.
+        bias_term: Whether to add a bias, with the child ``bias``.
+        bias_shape: Its shape if ``W_shape`` is None; otherwise it has that one.
+    """
 
     def __init__(
         self,
@@ -67,7 +77,11 @@ class Scale(Chain):
 
 
 class PReLU(Link):
-    """A leaky ReLU whose slopes ``W`` are learned. Their shape lines up with the axes after the batch."""
+    """A leaky ReLU whose slopes ``W`` are learned, starting from ``init``.
+
+    Their ``shape`` lines up with the axes after the batch: the default is one slope for all, and (C,) one for each
+    channel.
+    """
 
     def __init__(self, shape: ShapeSpec = (), init: InitializerSpec = 0.25) -> None:
         super().__init__()
@@ -80,7 +94,10 @@ class PReLU(Link):
 
 
 class Swish(Link):
-    """``x * sigmoid(beta * x)`` with a learned ``beta``. A shape of None gives one for each element of a sample."""
+    """``x * sigmoid(beta * x)`` with a learned ``beta``, which starts from ``beta_init``.
+
+    ``beta_shape`` lines up with the axes after the batch. None gives one for each element of a sample.
+    """
 
     def __init__(self, beta_shape: ShapeSpec | None, beta_init: InitializerSpec = 1.0) -> None:
         super().__init__()
@@ -104,5 +121,5 @@ class Parameter(Link):
         self.to_device(backend.get_device_from_array(array))
 
     def forward(self, volatile: str = "off") -> Variable:
-        """The parameter. The argument is ignored."""
+        """The parameter. ``volatile`` is ignored."""
         return F.identity(self.W)

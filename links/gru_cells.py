@@ -13,10 +13,11 @@ __all__ = ["GRU", "GRUBase", "MGUBase", "StatefulGRU", "StatefulMGU", "Stateless
 
 
 class GRUBase(Chain):
-    """A GRU's layers. Those named W act on the input and take ``init``; those named U take ``inner_init``.
+    """A GRU's layers: those named W act on the input, and those named U on the state. Each has a bias.
 
-    ``r = sigmoid(W_r x + U_r h)``, ``z = sigmoid(W_z x + U_z h)``, and the next h is
-    ``z * tanh(W x + U (r * h)) + (1 - z) * h``.
+    r = sigmoid(W_r x + U_r h)
+    z = sigmoid(W_z x + U_z h)
+    h = z * tanh(W x + U (r * h)) + (1 - z) * h
     """
 
     def __init__(
@@ -27,6 +28,14 @@ class GRUBase(Chain):
         inner_init: InitializerSpec = None,
         bias_init: InitializerSpec = None,
     ) -> None:
+        """Makes the six linear layers.
+
+        Args:
+            in_size: The features of x, which is (batch, in_size). If None, the first input decides.
+            out_size: The number of units: h is (batch, out_size).
+            init, inner_init: Initialize the weights of the W layers and of the U layers; by default ``LeCunNormal``.
+            bias_init: Initializes all the biases; by default zeros.
+        """
         super().__init__()
         self.state_size = out_size
         for gate in "_r", "_z", "":
@@ -42,7 +51,7 @@ class GRUBase(Chain):
 
 
 class StatelessGRU(GRUBase):
-    """A GRU whose caller keeps the state. See ``GRUBase`` for the arguments."""
+    """A GRU whose caller keeps the state: ``h = gru(h, x)``. ``GRUBase`` has the formulas."""
 
     def forward(self, h: VariableLike | None, x: VariableLike) -> Variable:
         """The next state."""
@@ -50,7 +59,7 @@ class StatelessGRU(GRUBase):
 
 
 class StatefulGRU(GRUBase, StatefulWithOutput):
-    """A GRU that keeps its state ``h`` between calls. See ``GRUBase`` for the arguments."""
+    """A GRU that keeps its state ``h`` between calls, until ``reset_state``. ``GRUBase`` has the formulas."""
 
     def __init__(
         self,
@@ -81,6 +90,8 @@ class MGUBase(Chain):
     """A minimal gated unit's layers.
 
     ``f = sigmoid(W_f [h, x])``, and the next h is ``f * tanh(W_h [f * h, x]) + (1 - f) * h``.
+
+    x has ``n_inputs`` features and h has ``n_units``. The weights start from ``LeCunNormal``, and the biases at zero.
     """
 
     def __init__(self, n_inputs: int, n_units: int) -> None:
@@ -95,7 +106,7 @@ class MGUBase(Chain):
 
 
 class StatelessMGU(MGUBase):
-    """A minimal gated unit whose caller keeps the state."""
+    """A minimal gated unit whose caller keeps the state: ``h = mgu(h, x)``. ``MGUBase`` has the formulas."""
 
     def forward(self, h: VariableLike | None, x: VariableLike) -> Variable:
         """The next state."""
@@ -103,7 +114,7 @@ class StatelessMGU(MGUBase):
 
 
 class StatefulMGU(MGUBase, StatefulWithOutput):
-    """A minimal gated unit that keeps its state ``h`` between calls."""
+    """A minimal gated unit that keeps its state ``h``, (batch, out_size), between calls. ``MGUBase`` has the formulas."""
 
     def __init__(self, in_size: int, out_size: int) -> None:
         super().__init__(in_size, out_size)

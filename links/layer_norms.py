@@ -47,11 +47,16 @@ class _Normalization(Link):
 
 
 class LayerNormalization(_Normalization):
-    """Gives the last axis mean 0 and variance 1, then scales by ``gamma`` and shifts by ``beta``.
+    """``(x - mean) / sqrt(variance + eps) * gamma + beta``, over the last axis of x.
 
-    ``size`` is the length of that axis, by default the first input's, and ``eps`` is added to the variance. ``gamma``
-    starts at 1 and ``beta`` at 0 unless initializers are given. ``use_gamma=False`` and ``use_beta=False`` leave them
-    out.
+    Args:
+        size: The length of that axis, and of ``gamma`` and ``beta``. If None, the first input decides.
+        eps: Added to the variance.
+        initial_gamma, initial_beta: Initializers, numbers or arrays; by default 1 and 0.
+        use_gamma, use_beta: If false, that parameter is None, and there is no scale or no shift.
+
+    >>> L.LayerNormalization(2)(np.array([[1, 5], [30, 10]], np.float32)).array.round(3).tolist()
+    [[-1.0, 1.0], [1.0, -1.0]]
     """
 
     def __init__(
@@ -73,9 +78,13 @@ class LayerNormalization(_Normalization):
 
 
 class RMSNormalization(_Normalization):
-    """Divides the last axis by its root mean square, then scales by ``gamma``.
+    """``x / sqrt(mean(x ** 2) + eps) * gamma``, over the last axis of x.
 
-    The arguments are ``LayerNormalization``'s, with ``eps`` added to the mean square.
+    Args:
+        size: The length of that axis, and of ``gamma``. If None, the first input decides.
+        eps: Added to the mean square.
+        initial_gamma: An initializer, a number or an array; by default 1.
+        use_gamma: If false, ``gamma`` is None, and there is no scale.
     """
 
     def __init__(
@@ -119,9 +128,14 @@ class _ChannelNormalization(_Normalization):
 
 
 class GroupNormalization(_ChannelNormalization):
-    """Normalizes each of ``groups`` sets of a sample's ``size`` channels, then scales and shifts each channel.
+    """Gives each group of a sample's channels mean 0 and variance 1, then scales and shifts each channel.
 
-    The other arguments are ``LayerNormalization``'s.
+    Args:
+        groups: The number of groups, which must divide that of the channels.
+        size: The number of channels, and the length of ``gamma`` and ``beta``. If None, the first input decides.
+        eps: Added to the variance.
+        initial_gamma, initial_beta: Initializers, numbers or arrays; by default 1 and 0.
+        use_gamma, use_beta: If false, that parameter is None, and there is no scale or no shift.
     """
 
     def __init__(
@@ -144,9 +158,13 @@ class GroupNormalization(_ChannelNormalization):
 
 
 class InstanceNormalization(_ChannelNormalization):
-    """Normalizes each channel of each sample over its spatial axes, then scales and shifts it.
+    """Gives each channel of each sample mean 0 and variance 1 over its spatial axes, then scales and shifts it.
 
-    ``size`` is the number of channels, and the other arguments are ``LayerNormalization``'s.
+    Args:
+        size: The number of channels, and the length of ``gamma`` and ``beta``. If None, the first input decides.
+        eps: Added to the variance.
+        initial_gamma, initial_beta: Initializers, numbers or arrays; by default 1 and 0.
+        use_gamma, use_beta: If false, that parameter is None, and there is no scale or no shift.
     """
 
     def forward(self, x: VariableLike) -> Variable:

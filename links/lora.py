@@ -56,7 +56,7 @@ class LoRA(Chain):
             self.base = link.freeze()
 
     def forward(self, x: VariableLike, n_batch_axes: int | None = None) -> Variable:
-        """Takes what the linear layer takes."""
+        """The corrected output. x and ``n_batch_axes`` are as in ``Linear.forward``."""
         base = self.base
         y = base(x) if n_batch_axes is None else base(x, n_batch_axes)
         if self.A._stored_array_ is None:

@@ -36,7 +36,15 @@ class _SampledLoss(Link):
 
 
 class NegativeSampling(_SampledLoss):
-    """Word2vec's loss: tells the true word from ``sample_size`` others, drawn in proportion to ``counts ** power``."""
+    """Word2vec's loss, which tells the true word from others drawn at random: see ``F.negative_sampling``.
+
+    Args:
+        in_size: The features of the input. ``W`` has the shape (words, in_size), and starts at zero.
+        counts: How often each word occurs.
+        sample_size: How many words are drawn for each row.
+        power: Words are drawn in proportion to ``counts ** power``.
+        dtype: That of ``W``; by default ``config.dtype``.
+    """
 
     def __init__(
         self, in_size: int, counts: Sequence[float], sample_size: int, power: float = 0.75, dtype: DTypeSpec = None
@@ -44,13 +52,22 @@ class NegativeSampling(_SampledLoss):
         super().__init__(in_size, numpy.power(numpy.array(counts, numpy.float64), power), sample_size, dtype)
 
     def forward(self, x: VariableLike, t: VariableLike, reduce: str = "sum", *, return_samples: bool = False) -> Any:
-        """The arguments and results are those of ``F.negative_sampling``."""
+        """The loss of x (batch, in_size) for the words t (batch,). Rows labelled -1 cost nothing.
+
+        ``reduce`` is "sum", or "no" for each row's. With ``return_samples`` the result is ``(loss, samples)``.
+        """
         sample, size = self.sampler.sample, self.sample_size
         return F.negative_sampling(x, t, self.W, sample, size, reduce=reduce, return_samples=return_samples)
 
 
 class BlackOut(_SampledLoss):
-    """A softmax loss over the true word and ``sample_size`` others, drawn in proportion to ``counts``."""
+    """A softmax loss over the true word and others drawn in proportion to their counts: see ``F.black_out``.
+
+    Args:
+        in_size: The features of the input. ``W`` has the shape (words, in_size), and starts at zero.
+        counts: How often each word occurs.
+        sample_size: How many words are drawn for each row.
+    """
 
     sample_data: NdArray = None
     """Ids of shape (batch, sample_size) to use instead of drawing them."""
@@ -59,7 +76,7 @@ class BlackOut(_SampledLoss):
         super().__init__(in_size, numpy.array(counts), sample_size, None)
 
     def forward(self, x: VariableLike, t: VariableLike) -> Variable:
-        """The mean loss."""
+        """The mean loss of x (batch, in_size) for the words t (batch,)."""
         samples = self.sampler.sample((len(x), self.sample_size)) if self.sample_data is None else self.sample_data
         return F.black_out(x, t, self.W, samples)
 
@@ -81,9 +98,14 @@ def _paths_to_leaves(tree: Any) -> tuple[dict[int, list[tuple[int, int]]], int]:
 
 
 class BinaryHierarchicalSoftmax(Link):
-    """A softmax loss whose cost is the depth of a word in ``tree``: nested pairs with word ids as their leaves.
+    """A softmax loss over the leaves of a binary tree, whose cost for a word is its depth.
 
-    Each inner node has a row of ``W``, which gives the probability of turning left there.
+    At each inner node, the probability of turning left is ``sigmoid(x @ W[node])``. ``W`` starts uniform from -1 to 1.
+
+    Args:
+        in_size: The features of the input.
+        tree: Nested pairs with word ids as their leaves, such as ``((0, 1), 2)``: see ``create_huffman_tree``.
+        dtype: That of ``W``; by default ``config.dtype``.
     """
 
     _respelled_ = ("_paths",)
@@ -126,8 +148,7 @@ class BinaryHierarchicalSoftmax(Link):
 class CRF1d(Link):
     """A linear-chain conditional random field, with a learned ``cost`` for each pair of neighbouring labels.
 
-    Its methods take one batch for each step, longest sequence first. With ``transpose`` they instead take one array
-    for each sequence, in any order, and answer in that order.
+    ``cost`` has the shape (n_label, n_label), and starts from ``initial_cost``, by default zeros.
     """
 
     def __init__(self, n_label: int, initial_cost: InitializerSpec = None) -> None:
@@ -138,7 +159,14 @@ class CRF1d(Link):
     def forward(
         self, xs: Sequence[VariableLike], ys: Sequence[VariableLike], reduce: str = "mean", transpose: bool = False
     ) -> Variable:
-        """The negative log-likelihood of the labels ys given the scores xs. See ``F.crf1d``."""
+        """The negative log-likelihood of the labels ys given the scores xs. See ``F.crf1d``.
+
+        Args:
+            xs: For each step, scores of shape (batch, n_label), with the longest sequence first.
+            ys: For each step, labels of shape (batch,).
+            reduce: "mean", or "no" for each sequence's loss.
+            transpose: Whether xs and ys instead have an array for each sequence, in any order, which the result keeps.
+        """
         if not transpose:
             return F.crf1d(self.cost, xs, ys, reduce)
         order = LongestFirst(xs)
@@ -146,7 +174,7 @@ class CRF1d(Link):
         return order.unsort(loss, 0) if reduce == "no" else loss
 
     def argmax(self, xs: Sequence[Any], transpose: bool = False) -> tuple[Variable, list[NdArray]]:
-        """The score and the labels of the best path through each sequence."""
+        """The score and the labels of the best path through each sequence. ``transpose`` is as in ``forward``."""
         if not transpose:
             return F.argmax_crf1d(self.cost, xs)
         order = LongestFirst(xs)

@@ -19,11 +19,7 @@ __all__ = [
 
 
 class LSTMBase(Chain):
-    """An LSTM's layers: ``upward`` acts on the input and ``lateral`` on the last output.
-
-    Each weight initializer is run once for each quarter of its matrix. If ``in_size`` is None, or only one size is
-    given, it is taken from the first input.
-    """
+    """An LSTM's layers. The gates of ``F.lstm`` are ``upward(x) + lateral(h)``, and only ``upward`` has a bias."""
 
     def __init__(
         self,
@@ -34,6 +30,15 @@ class LSTMBase(Chain):
         bias_init: InitializerSpec = None,
         forget_bias_init: InitializerSpec = None,
     ) -> None:
+        """Makes the two linear layers. Each weight initializer is run once for each quarter of its matrix.
+
+        Args:
+            in_size: The features of x, which is (batch, in_size). If None or left out, the first input decides.
+            out_size: The number of units: c and h are (batch, out_size).
+            lateral_init, upward_init: Initialize the weights on h and on x; by default ``LeCunNormal``.
+            bias_init: Initializes the biases of the candidate and the input and output gates; by default zeros.
+            forget_bias_init: Initializes that of the forget gate; by default ones.
+        """
         super().__init__()
         if out_size is None:
             in_size, out_size = None, in_size
@@ -76,7 +81,7 @@ class LSTMBase(Chain):
 
 
 class StatelessLSTM(LSTMBase):
-    """An LSTM whose caller keeps the state. See ``LSTMBase`` for the arguments."""
+    """An LSTM whose caller keeps the state: ``c, h = lstm(c, h, x)``. ``F.lstm`` has the formulas."""
 
     def forward(self, c: VariableLike | None, h: VariableLike | None, x: VariableLike) -> tuple[Variable, Variable]:
         """The next cell and output. At the first step c and h may be None."""
@@ -84,7 +89,17 @@ class StatelessLSTM(LSTMBase):
 
 
 class LSTM(LSTMBase, StatefulWithCell):
-    """An LSTM that keeps its cell ``c`` and output ``h`` between calls. See ``LSTMBase`` for the arguments."""
+    """An LSTM that takes one step in each call, and keeps its cell ``c`` and output ``h`` until ``reset_state``.
+
+    ``F.lstm`` has the formulas. For whole sequences, ``NStepLSTM`` is faster.
+
+    >>> lstm = L.LSTM(3, 8)
+    >>> for x in np.ones((5, 2, 3), np.float32):  # five steps of two sequences
+    ...     y = lstm(x)
+    >>> y.shape
+    (2, 8)
+    >>> lstm.reset_state()
+    """
 
     def forward(self, x: VariableLike) -> Variable:
         """The next output. The batch may shrink as sequences end: the state of its last rows is then left alone."""
@@ -113,7 +128,11 @@ class _LSTMVariant(StatefulWithCell):
 
 
 class StatefulPeepholeLSTM(_LSTMVariant):
-    """An LSTM whose gates also see the cell: the old one for input and forget, and the new one for output."""
+    """An LSTM whose gates also see the cell: the old one for input and forget, and the new one for output.
+
+    x has the shape (batch, in_size), and the cell and output (batch, out_size). The weights start from ``LeCunNormal``,
+    and the biases at zero.
+    """
 
     def __init__(self, in_size: int | None, out_size: int) -> None:
         super().__init__(in_size, out_size)
@@ -132,7 +151,11 @@ class StatefulPeepholeLSTM(_LSTMVariant):
 
 
 class StatefulZoneoutLSTM(_LSTMVariant):
-    """An LSTM in which, while training, each unit keeps its old cell or output with the given probability."""
+    """An LSTM in which, while training, each unit may keep its old state instead of the new.
+
+    It keeps its cell with probability ``c_ratio``, and its output with ``h_ratio``. x has the shape (batch, in_size),
+    and the cell and output (batch, out_size). The weights start from ``LeCunNormal``, and the biases at zero.
+    """
 
     def __init__(
         self, in_size: int | None, out_size: int, c_ratio: float = 0.5, h_ratio: float = 0.5, **removed: Never
@@ -170,7 +193,11 @@ class _TreeLSTM(Chain):
 
 
 class ChildSumTreeLSTM(_TreeLSTM):
-    """A tree LSTM for any number of children, whose order does not matter."""
+    """A tree LSTM for any number of children, whose order does not matter.
+
+    x has the shape (batch, in_size), and the cell and output (batch, out_size). The weights start from ``LeCunNormal``,
+    and the biases at zero.
+    """
 
     def __init__(self, in_size: int, out_size: int) -> None:
         super().__init__(in_size, out_size, 4)
@@ -189,7 +216,11 @@ class ChildSumTreeLSTM(_TreeLSTM):
 
 
 class NaryTreeLSTM(_TreeLSTM):
-    """A tree LSTM for ``n_ary`` children, each with weights of its own: ``W_h1``, ``W_h2`` and so on."""
+    """A tree LSTM for ``n_ary`` children, each with weights of its own: ``W_h1``, ``W_h2`` and so on.
+
+    x has the shape (batch, in_size), and the cell and output (batch, out_size). The weights start from ``LeCunNormal``,
+    and the biases at zero.
+    """
 
     def __init__(self, in_size: int, out_size: int, n_ary: int = 2) -> None:
         super().__init__(in_size, out_size, 3 + n_ary)

@@ -45,11 +45,7 @@ class _ByLayer:
 
 
 class NStepRNNBase(ChainList):
-    """``n_layers`` recurrent layers of ``out_size`` units, with ``dropout`` between them while training.
-
-    There is a child for each layer and direction. It holds ``w0, w1, ...`` and ``b0, b1, ...``: first those of each
-    gate on the input, then those on the state. If ``in_size`` is None, it is taken from the first input.
-    """
+    """The base of stacked recurrent layers that run over a batch of whole sequences."""
 
     n_weights = 2
     n_cells = 1
@@ -71,6 +67,18 @@ class NStepRNNBase(ChainList):
         initial_bias: InitializerSpec = None,
         **removed: Never,
     ) -> None:
+        """Makes a child for each layer and direction.
+
+        Each holds ``w0, w1, ...`` and ``b0, b1, ...``: first those of each gate on the input, then those on the state.
+
+        Args:
+            n_layers: The number of layers.
+            in_size: The features of the input. If None, the first input decides.
+            out_size: The units of each layer in each direction.
+            dropout: In training, the dropout ratio between one layer and the next.
+            initialW: An initializer, a number or an array for each weight matrix; by default ``LeCunNormal``.
+            initial_bias: The same for each bias; by default zeros.
+        """
         refuse_removed(self, removed, "train", "use_cudnn")
         super().__init__()
         self.n_layers, self.out_size, self.dropout = n_layers, out_size, dropout
@@ -121,14 +129,14 @@ class NStepRNNBase(ChainList):
 
 
 class NStepRNNTanh(NStepRNNBase):
-    """Plain recurrent layers with tanh. See ``NStepRNNBase``."""
+    """Stacked layers of ``h = tanh(w0 x + b0 + w1 h + b1)``, called as ``hy, ys = rnn(hx, xs)``."""
 
     def rnn(self, *args: Any) -> Any:
         return functools.partial(F.n_step_rnn, activation="tanh")(*args)
 
 
 class NStepRNNReLU(NStepRNNBase):
-    """Plain recurrent layers with ReLU. See ``NStepRNNBase``."""
+    """Stacked layers of ``h = relu(w0 x + b0 + w1 h + b1)``, called as ``hy, ys = rnn(hx, xs)``."""
 
     def rnn(self, *args: Any) -> Any:
         return functools.partial(F.n_step_rnn, activation="relu")(*args)
@@ -159,7 +167,7 @@ class NStepGRUBase(NStepRNNBase):
 
 
 class NStepGRU(NStepGRUBase):
-    """Stacked GRUs. See ``NStepRNNBase``, and ``F.n_step_gru`` for the formulas."""
+    """Stacked GRUs over whole sequences, called as ``hy, ys = gru(hx, xs)``. ``F.n_step_gru`` has the formulas."""
 
     def rnn(self, *args: Any) -> Any:
         return F.n_step_gru(*args)
@@ -183,13 +191,23 @@ class NStepLSTMBase(NStepRNNBase):
     def forward(  # type: ignore[override]
         self, hx: VariableLike | None, cx: VariableLike | None, xs: Sequence[VariableLike], **removed: Never
     ) -> tuple[Variable, Variable, list[Variable]]:
-        """Like ``NStepRNNBase.forward``, with cells beside the outputs: it returns ``hy, cy, ys``."""
+        """Returns the last outputs, the last cells and a list with each sequence's outputs.
+
+        ``xs`` is a list of arrays of shape (length, in_size), of any lengths and in any order. ``hx`` and ``cx`` have
+        the shape (layers * directions, sequences, out_size), or are None for zeros.
+        """
         refuse_removed(self, removed, "train", "use_cudnn")
         return self._run_([hx, cx], xs)
 
 
 class NStepLSTM(NStepLSTMBase):
-    """Stacked LSTMs. See ``NStepRNNBase``, and ``F.n_step_lstm`` for the order of the gates."""
+    """Stacked LSTMs over whole sequences, which may differ in length. ``F.n_step_lstm`` has the order of the gates.
+
+    >>> lstm = L.NStepLSTM(n_layers=2, in_size=3, out_size=8, dropout=0.0)
+    >>> hy, cy, ys = lstm(None, None, [np.ones((length, 3), np.float32) for length in (4, 6, 1)])
+    >>> hy.shape, [y.shape for y in ys]
+    ((2, 3, 8), [(4, 8), (6, 8), (1, 8)])
+    """
 
     def rnn(self, *args: Any) -> Any:
         return F.n_step_lstm(*args)

@@ -75,6 +75,11 @@ def grad(
     starts from its item of ``grad_inputs``. ``set_grad`` stores the results in the inputs, and ``retain_grad`` stores
     the gradients of the Variables between. With ``enable_double_backprop`` the results can be differentiated. On
     core arrays the results are divided by ``loss_scale`` again.
+
+    >>> x = chainer.Variable(np.array(2.0))
+    >>> [slope] = chainer.grad([x**3], [x], enable_double_backprop=True)
+    >>> slope, chainer.grad([slope], [x])
+    (variable(12.), [variable(12.)])
     """
     _check_list("outputs", outputs)
     _check_list("inputs", inputs)

@@ -14,6 +14,10 @@ class _ResamplingFilter(Initializer):
     _averages: bool
 
     def __init__(self, interpolation: str = "linear", dtype: DTypeSpec = None) -> None:
+        """``interpolation`` must be "linear". ``dtype`` is that of new parameters; by default ``config.dtype``.
+
+        The weights have the shape (C, C, k, ...), which keeps the channels apart, or (C, 1, k, ...) for C groups.
+        """
         if interpolation != "linear":
             raise ValueError(f"interpolation must be 'linear', not {interpolation!r}")
         super().__init__(dtype)

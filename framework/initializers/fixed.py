@@ -19,7 +19,11 @@ class _Constant(Initializer):
 
 
 class Constant(_Constant):
-    """A scalar, or an array that is broadcast."""
+    """Fills with ``fill_value``: a scalar, or an array that is broadcast.
+
+    >>> chainer.Parameter(chainer.initializers.Constant(0.5), (3,))
+    variable([0.5, 0.5, 0.5])
+    """
 
     def __init__(self, fill_value: Any, dtype: DTypeSpec = None) -> None:
         if not (numpy.isscalar(fill_value) or isinstance(fill_value, backend.get_array_types())):
@@ -29,13 +33,17 @@ class Constant(_Constant):
 
 
 class Zero(_Constant):
-    """Zeros."""
+    """Fills with zeros.
+
+    >>> chainer.Parameter(chainer.initializers.Zero("float64"), (2,)).array
+    array([0., 0.])
+    """
 
     fill_value = 0.0
 
 
 class One(_Constant):
-    """Ones."""
+    """Fills with ones."""
 
     fill_value = 1.0
 
@@ -47,7 +55,7 @@ class NaN(_Constant):
 
 
 class Identity(Initializer):
-    """The identity matrix times ``scale``."""
+    """The identity matrix times ``scale``. The array must be a square matrix."""
 
     def __init__(self, scale: float = 1.0, dtype: DTypeSpec = None) -> None:
         super().__init__(dtype)

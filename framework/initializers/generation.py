@@ -57,7 +57,11 @@ def _workplace(device: backend.Device) -> backend.Device:
 def generate_array(
     initializer: AbstractInitializer, shape: ShapeSpec, xp: Xp, dtype: DTypeSpec = None, device: DeviceSpec = None
 ) -> NdArray:
-    """A new array, filled by the initializer. Its dtype is ``dtype``, the initializer's, or else ``config.dtype``."""
+    """A new array, filled by the initializer. Its dtype is ``dtype``, the initializer's, or else ``config.dtype``.
+
+    ``xp`` is the array module, such as ``numpy``. The array is made on ``device``, by default the current one of that
+    module.
+    """
     own_dtype = getattr(initializer, "dtype", None)
     if dtype is not None and own_dtype is not None and get_dtype(dtype) != get_dtype(own_dtype):
         raise ValueError(f"dtype is {get_dtype(dtype)}, but the initializer's is {get_dtype(own_dtype)}")

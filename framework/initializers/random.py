@@ -17,6 +17,13 @@ __all__ = [
 
 class _Random(Initializer):
     def __init__(self, scale: float = 1.0, dtype: DTypeSpec = None, *, rng: Any = None) -> None:
+        """Nothing is drawn until the initializer is called on an array.
+
+        Args:
+            scale: Multiplies the values.
+            dtype: That of the parameters that it makes; by default ``config.dtype``.
+            rng: A ``numpy.random.RandomState`` to draw from; by default ``numpy.random`` itself.
+        """
         super().__init__(dtype)
         self.scale = scale
         self.rng = rng
@@ -49,28 +56,48 @@ class _Uniform(_Random):
 
 
 class Normal(_Normal):
-    """Normal, with mean 0 and standard deviation ``scale``."""
+    """Normal, with mean 0 and standard deviation ``scale``.
+
+    >>> W = L.Linear(500, 500, initialW=chainer.initializers.Normal(0.02)).W
+    >>> round(float(W.array.std()), 3)
+    0.02
+    """
 
     def __init__(self, scale: float = 0.05, dtype: DTypeSpec = None, *, rng: Any = None) -> None:
         super().__init__(scale, dtype, rng=rng)
 
 
 class LeCunNormal(_Normal):
-    """Normal, with standard deviation ``scale * sqrt(1 / fan_in)``. The default for weights."""
+    """Normal, with standard deviation ``scale * sqrt(1 / fan_in)``. The default for weights.
+
+    For weights of shape (out, in, ...), ``fan_in`` is ``in`` times the product of the further sizes.
+    """
 
     def _deviation(self, shape: Shape) -> float:
         return self._spread(1, get_fans(shape)[0])
 
 
 class GlorotNormal(_Normal):
-    """Normal, with standard deviation ``scale * sqrt(2 / (fan_in + fan_out))``."""
+    """Normal, with standard deviation ``scale * sqrt(2 / (fan_in + fan_out))``.
+
+    For weights of shape (out, in, ...), ``fan_in`` and ``fan_out`` are ``in`` and ``out`` times the product of the
+    further sizes.
+    """
 
     def _deviation(self, shape: Shape) -> float:
         return self._spread(2, sum(get_fans(shape)))
 
 
 class HeNormal(_Normal):
-    """Normal, with standard deviation ``scale * sqrt(2 / fan)``, where ``fan_option`` picks fan_in or fan_out."""
+    """Normal, with standard deviation ``scale * sqrt(2 / fan)``, which keeps the size of signals through ReLUs.
+
+    ``fan_option`` is "fan_in" or "fan_out". For weights of shape (out, in, ...), ``fan_in`` and ``fan_out`` are ``in``
+    and ``out`` times the product of the further sizes.
+
+    >>> W = L.Linear(200, 500, initialW=chainer.initializers.HeNormal()).W
+    >>> round(float(W.array.std()), 2)
+    0.1
+    """
 
     def __init__(
         self, scale: float = 1.0, dtype: DTypeSpec = None, fan_option: str = "fan_in", *, rng: Any = None
@@ -86,28 +113,47 @@ class HeNormal(_Normal):
 
 
 class Uniform(_Uniform):
-    """Uniform between ``-scale`` and ``scale``."""
+    """Uniform between ``-scale`` and ``scale``.
+
+    >>> W = L.Linear(100, 100, initialW=chainer.initializers.Uniform(0.1)).W
+    >>> round(float(W.array.min()), 2), round(float(W.array.max()), 2)
+    (-0.1, 0.1)
+    """
 
     def __init__(self, scale: float = 0.05, dtype: DTypeSpec = None, *, rng: Any = None) -> None:
         super().__init__(scale, dtype, rng=rng)
 
 
 class LeCunUniform(_Uniform):
-    """Uniform within ``scale * sqrt(3 / fan_in)`` of zero."""
+    """Uniform within ``scale * sqrt(3 / fan_in)`` of zero.
+
+    For weights of shape (out, in, ...), ``fan_in`` is ``in`` times the product of the further sizes.
+
+    >>> W = L.Linear(300, 100, initialW=chainer.initializers.LeCunUniform()).W
+    >>> round(float(W.array.max()), 2)
+    0.1
+    """
 
     def _bound(self, shape: Shape) -> float:
         return self._spread(3, get_fans(shape)[0])
 
 
 class GlorotUniform(_Uniform):
-    """Uniform within ``scale * sqrt(6 / (fan_in + fan_out))`` of zero."""
+    """Uniform within ``scale * sqrt(6 / (fan_in + fan_out))`` of zero.
+
+    For weights of shape (out, in, ...), ``fan_in`` and ``fan_out`` are ``in`` and ``out`` times the product of the
+    further sizes.
+    """
 
     def _bound(self, shape: Shape) -> float:
         return self._spread(6, sum(get_fans(shape)))
 
 
 class HeUniform(_Uniform):
-    """Uniform within ``scale * sqrt(6 / fan_in)`` of zero."""
+    """Uniform within ``scale * sqrt(6 / fan_in)`` of zero.
+
+    For weights of shape (out, in, ...), ``fan_in`` is ``in`` times the product of the further sizes.
+    """
 
     def _bound(self, shape: Shape) -> float:
         return self._spread(6, get_fans(shape)[0])

@@ -86,7 +86,17 @@ class _ParameterHook:
 
 
 class WeightDecay(_ParameterHook):
-    """L2 regularization: adds ``rate * param`` to each gradient."""
+    """L2 regularization: adds ``rate * param`` to each gradient.
+
+    The optimizer then scales it with the rest of the gradient. For decay that Adam does not rescale, use ``AdamW``.
+
+    >>> link = L.Linear(1, 1, nobias=True, initialW=1)
+    >>> optimizer = chainer.optimizers.SGD(lr=1).setup(link)
+    >>> optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(0.25))
+    >>> optimizer.update(lambda: F.sum(0 * link.W))
+    >>> link.W.item()
+    0.75
+    """
 
     name = "WeightDecay"
 
@@ -119,7 +129,7 @@ class Lasso(_ParameterHook):
 
 
 class GradientHardClipping(_ParameterHook):
-    """Limits each element of each gradient to a range."""
+    """Limits each element of each gradient to the range from ``lower_bound`` to ``upper_bound``."""
 
     name = "GradientHardClipping"
 
@@ -134,7 +144,12 @@ class GradientHardClipping(_ParameterHook):
 class GradientLARS(_ParameterHook):
     """Layer-wise adaptive rate scaling: adds weight decay, and scales each gradient to the size of its parameter.
 
-    The factor is ``|param| / (|grad| + weight_decay * |param| + eps)``, or 1 while ``|param| <= threshold``.
+        grad = (grad + weight_decay * param) * norm(param) / (norm(grad) + weight_decay * norm(param) + eps)
+
+    Args:
+        threshold: A parameter whose L2 norm is no larger gets the decay, but no scaling.
+        weight_decay: The rate of the decay. Use it in place of a ``WeightDecay`` hook.
+        eps: Keeps the divisor from zero.
     """
 
     name = "GradientLARS"
@@ -163,7 +178,10 @@ def exponential_decay_noise(xp: Xp, shape: Shape, dtype: DTypeSpec, hook: "Gradi
 
 
 class GradientNoise(_ParameterHook):
-    """Adds ``noise_func(xp, shape, dtype, hook, rule)`` to each gradient."""
+    """Adds noise to each gradient: by default normal, of variance ``eta / (1 + t) ** 0.55`` at step t.
+
+    ``noise_func(xp, shape, dtype, hook, rule)`` gives the noise, from this hook and the parameter's update rule.
+    """
 
     name = "GradientNoise"
 
@@ -178,7 +196,15 @@ class GradientNoise(_ParameterHook):
 
 
 class GradientClipping:
-    """Scales all gradients down together, so that their joint L2 norm is at most ``threshold``."""
+    """Scales all gradients down together, so that their joint L2 norm is at most ``threshold``.
+
+    >>> link = L.Linear(2, 1, nobias=True, initialW=0)
+    >>> optimizer = chainer.optimizers.SGD(lr=1).setup(link)
+    >>> optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(5))
+    >>> optimizer.update(lambda: F.sum(link(np.array([[6, 8]], np.float32))))
+    >>> link.W.array.tolist()
+    [[-3.0, -4.0]]
+    """
 
     name = "GradientClipping"
     timing = "pre"

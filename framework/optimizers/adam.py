@@ -33,7 +33,11 @@ class _CorrectedRate:
 
 
 class AdamRule(_CorrectedRate, Rule):
-    """The update rule of Adam."""
+    """``Adam`` for one parameter.
+
+    ``alpha``, ``beta1``, ``beta2``, ``eps``, ``eta``, ``weight_decay_rate``, ``amsgrad``, ``adabound``, ``final_lr``
+    and ``gamma`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's default.
+    """
 
     _squares_gradient_ = True
     _scales_decay_ = False  # Only AdamW has weight_decay: on Adam it is a mistake that has never had an effect.
@@ -109,9 +113,29 @@ class AdamRule(_CorrectedRate, Rule):
 class Adam(_CorrectedRate, Method, rule=AdamRule):
     """Steps along a running mean of the gradient, divided by the root of a running mean of its square.
 
-    ``alpha`` is the learning rate. ``eta`` multiplies the whole step, including the decoupled weight decay.
-    ``amsgrad`` divides by the largest mean square so far. ``adabound`` keeps each element's rate within bounds that
-    approach ``final_lr`` at a speed set by ``gamma``.
+    Both start at zero, and step t counts from 1:
+
+        m = beta1 * m + (1 - beta1) * grad
+        v = beta2 * v + (1 - beta2) * grad**2
+        rate = alpha * sqrt(1 - beta2**t) / (1 - beta1**t) / (sqrt(v) + eps)
+        param -= eta * (rate * m + weight_decay_rate * param)
+
+    Args:
+        alpha: The learning rate.
+        beta1, beta2: The shares of the two running means that a step keeps.
+        eps: Keeps the divisor from zero. It is added before v is corrected for its start, and in PyTorch after.
+        eta: Multiplies the whole step, including the decay.
+        weight_decay_rate: The share of the weights that a step takes away. It is not multiplied by ``alpha``.
+        amsgrad: Divides by the largest v so far.
+        adabound: Keeps each element's rate within bounds that close in on ``final_lr``.
+        final_lr: That last rate. It follows any later change of ``alpha`` in proportion.
+        gamma: How fast they close: they are ``1 - 1 / (gamma * t + 1)`` and ``1 + 1 / (gamma * t)`` times ``final_lr``.
+
+    >>> link = L.Linear(1, 1, nobias=True, initialW=1)
+    >>> optimizer = chainer.optimizers.Adam(alpha=0.1).setup(link)
+    >>> optimizer.update(lambda: F.sum(50 * link.W))
+    >>> round(link.W.item(), 4)  # The first step is alpha, whatever the gradient's size.
+    0.9
     """
 
     def __init__(
@@ -144,9 +168,17 @@ class Adam(_CorrectedRate, Method, rule=AdamRule):
 class AdamW(Adam):
     """Adam with decoupled weight decay, given in one of two ways. Both are zero by default.
 
-    With ``weight_decay``, which is PyTorch's, a step shrinks the weights by ``eta * alpha * weight_decay``, so the
-    decay follows a schedule of ``alpha``. With ``weight_decay_rate`` it shrinks them by ``eta * weight_decay_rate``.
-    The other arguments are ``Adam``'s.
+    Args:
+        alpha, beta1, beta2, eps, eta: As in ``Adam``.
+        weight_decay_rate: A step takes away the share ``eta * weight_decay_rate`` of the weights.
+        weight_decay: PyTorch's way: the share is ``eta * alpha * weight_decay``, and so follows a schedule of
+            ``alpha``.
+
+    >>> link = L.Linear(1, 1, nobias=True, initialW=1)
+    >>> optimizer = chainer.optimizers.AdamW(alpha=0.1, weight_decay=0.5).setup(link)
+    >>> optimizer.update(lambda: F.sum(0 * link.W))
+    >>> round(link.W.item(), 4)
+    0.95
     """
 
     weight_decay = HyperparameterProxy("weight_decay")
@@ -176,7 +208,10 @@ class AdamW(Adam):
 
 
 class AMSGrad(Adam):
-    """Adam with ``amsgrad=True``."""
+    """Adam that divides by the largest mean square so far, as with ``amsgrad=True``.
+
+    ``alpha``, ``beta1``, ``beta2``, ``eps`` and ``eta`` are as in ``Adam``.
+    """
 
     def __init__(
         self, alpha: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-08, eta: float = 1.0
@@ -185,7 +220,11 @@ class AMSGrad(Adam):
 
 
 class AdaBound(Adam):
-    """Adam with ``adabound=True``."""
+    """Adam whose rates are held between bounds, so that it turns into SGD with momentum, as with ``adabound=True``.
+
+    The rates close in on ``final_lr`` at a speed set by ``gamma``. ``alpha``, ``beta1``, ``beta2``, ``eps`` and ``eta``
+    are as in ``Adam``.
+    """
 
     def __init__(
         self,
@@ -203,7 +242,11 @@ class AdaBound(Adam):
 
 
 class AMSBound(Adam):
-    """Adam with ``amsgrad=True`` and ``adabound=True``."""
+    """``AMSGrad`` with the bounds of ``AdaBound``.
+
+    The rates close in on ``final_lr`` at a speed set by ``gamma``. ``alpha``, ``beta1``, ``beta2``, ``eps`` and ``eta``
+    are as in ``Adam``.
+    """
 
     def __init__(
         self,

@@ -22,7 +22,10 @@ __all__ = [
 
 
 class AdaGradRule(Rule):
-    """The update rule of AdaGrad."""
+    """``AdaGrad`` for one parameter.
+
+    ``lr`` and ``eps`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's default.
+    """
 
     _state_names_ = ("h",)
 
@@ -36,14 +39,26 @@ class AdaGradRule(Rule):
 
 
 class AdaGrad(Method, rule=AdaGradRule):
-    """Divides each step by the root of the sum of all squared gradients so far."""
+    """Divides each step by the root of the sum of all squared gradients so far.
+
+        h += grad**2
+        param -= lr * grad / (sqrt(h) + eps)
+
+    Args:
+        lr: The learning rate.
+        eps: Keeps the divisor from zero.
+    """
 
     def __init__(self, lr: float = 0.001, eps: float = 1e-08) -> None:
         self._configure_(lr=lr, eps=eps)
 
 
 class AdaDeltaRule(Rule):
-    """The update rule of AdaDelta."""
+    """``AdaDelta`` for one parameter.
+
+    ``rho`` and ``eps`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's
+    default.
+    """
 
     _state_names_ = ("msg", "msdx")
     _squares_gradient_ = True
@@ -62,14 +77,28 @@ class AdaDeltaRule(Rule):
 
 
 class AdaDelta(Method, rule=AdaDeltaRule):
-    """Scales each step by the running size of past steps over that of past gradients, so it needs no rate."""
+    """Scales each step by the running size of past steps over that of past gradients, so it needs no rate.
+
+        msg = rho * msg + (1 - rho) * grad**2
+        step = sqrt((msdx + eps) / (msg + eps)) * grad
+        msdx = rho * msdx + (1 - rho) * step**2
+        param -= step
+
+    Args:
+        rho: The share of the running means that a step keeps. They start at zero.
+        eps: Keeps the divisor from zero, and sets the size of the first steps.
+    """
 
     def __init__(self, rho: float = 0.95, eps: float = 1e-06) -> None:
         self._configure_(rho=rho, eps=eps)
 
 
 class RMSpropRule(Rule):
-    """The update rule of RMSprop."""
+    """``RMSprop`` for one parameter.
+
+    ``lr``, ``alpha``, ``eps`` and ``eps_inside_sqrt`` are as there. If None, each comes from ``parent_hyperparam``, or
+    else is the optimizer's default.
+    """
 
     _state_names_ = ("ms",)
     _squares_gradient_ = True
@@ -95,7 +124,17 @@ class RMSpropRule(Rule):
 
 
 class RMSprop(Method, rule=RMSpropRule):
-    """Divides each step by the root of a running mean of squared gradients, which decays by ``alpha``."""
+    """Divides each step by the root of a running mean of squared gradients.
+
+        ms = alpha * ms + (1 - alpha) * grad**2
+        param -= lr * grad / (sqrt(ms) + eps)
+
+    Args:
+        lr: The learning rate.
+        alpha: The share of the running mean that a step keeps. It starts at zero.
+        eps: Keeps the divisor from zero.
+        eps_inside_sqrt: Divides by ``sqrt(ms + eps)`` instead.
+    """
 
     def __init__(
         self, lr: float = 0.01, alpha: float = 0.99, eps: float = 1e-08, eps_inside_sqrt: bool = False
@@ -104,7 +143,11 @@ class RMSprop(Method, rule=RMSpropRule):
 
 
 class RMSpropGravesRule(Rule):
-    """The update rule of RMSpropGraves."""
+    """``RMSpropGraves`` for one parameter.
+
+    ``lr``, ``alpha``, ``momentum`` and ``eps`` are as there. If None, each comes from ``parent_hyperparam``, or else is
+    the optimizer's default.
+    """
 
     _state_names_ = ("n", "g", "delta")
     _squares_gradient_ = True
@@ -130,14 +173,29 @@ class RMSpropGravesRule(Rule):
 
 
 class RMSpropGraves(Method, rule=RMSpropGravesRule):
-    """Graves's RMSprop: it divides by the running standard deviation of the gradient, and has momentum."""
+    """Graves's RMSprop: it divides by the running standard deviation of the gradient, and has momentum.
+
+        n = alpha * n + (1 - alpha) * grad**2
+        g = alpha * g + (1 - alpha) * grad
+        delta = momentum * delta - lr * grad / sqrt(n - g**2 + eps)
+        param += delta
+
+    Args:
+        lr: The learning rate.
+        alpha: The share of the running means that a step keeps. They start at zero.
+        momentum: The share of the last step that is repeated.
+        eps: Keeps the divisor from zero.
+    """
 
     def __init__(self, lr: float = 0.0001, alpha: float = 0.95, momentum: float = 0.9, eps: float = 0.0001) -> None:
         self._configure_(lr=lr, alpha=alpha, momentum=momentum, eps=eps)
 
 
 class SMORMS3Rule(Rule):
-    """The update rule of SMORMS3."""
+    """``SMORMS3`` for one parameter.
+
+    ``lr`` and ``eps`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's default.
+    """
 
     _state_names_ = ("mem", "g", "g2")
     _squares_gradient_ = True
@@ -163,14 +221,30 @@ class SMORMS3Rule(Rule):
 
 
 class SMORMS3(Method, rule=SMORMS3Rule):
-    """RMSprop with a memory for each element, which shortens, as the step grows, while its gradient is steady."""
+    """RMSprop with a memory for each element, which shortens, as the step grows, while its gradient is steady.
+
+        r = 1 / (mem + 1)
+        g = (1 - r) * g + r * grad
+        g2 = (1 - r) * g2 + r * grad**2
+        s = g**2 / (g2 + eps)
+        param -= min(s, lr) * grad / (sqrt(g2) + eps)
+        mem = 1 + mem * (1 - s)
+
+    Args:
+        lr: The largest learning rate.
+        eps: Keeps the divisors from zero.
+    """
 
     def __init__(self, lr: float = 0.001, eps: float = 1e-16) -> None:
         self._configure_(lr=lr, eps=eps)
 
 
 class MSVAGRule(Rule):
-    """The update rule of MSVAG."""
+    """``MSVAG`` for one parameter.
+
+    ``lr``, ``beta``, ``eta`` and ``weight_decay_rate`` are as there. If None, each comes from ``parent_hyperparam``, or
+    else is the optimizer's default.
+    """
 
     _state_names_ = ("m", "v")
     _squares_gradient_ = True
@@ -202,7 +276,15 @@ class MSVAGRule(Rule):
 class MSVAG(Method, rule=MSVAGRule):
     """Momentum with each element's step shortened by the estimated variance of its gradient.
 
-    ``eta`` multiplies the whole step, including the decoupled weight decay.
+    With m the running mean of the gradient, corrected for its start at zero, and s the estimated variance of that mean:
+
+        param -= eta * (lr * m * m**2 / (m**2 + s) + weight_decay_rate * param)
+
+    Args:
+        lr: The learning rate.
+        beta: The share of the running means, of the gradient and of its square, that a step keeps.
+        eta: Multiplies the whole step, including the decay.
+        weight_decay_rate: The share of the weights that a step takes away. It is not multiplied by ``lr``.
     """
 
     def __init__(self, lr: float = 0.1, beta: float = 0.9, eta: float = 1.0, weight_decay_rate: float = 0) -> None:

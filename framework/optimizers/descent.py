@@ -17,7 +17,7 @@ __all__ = [
 
 
 class SGDRule(Rule):
-    """The update rule of SGD."""
+    """``SGD`` for one parameter. If None, ``lr`` comes from ``parent_hyperparam``, or else is the optimizer's default."""
 
     def __init__(self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None) -> None:
         self._configure_(parent_hyperparam, lr=lr)
@@ -27,14 +27,25 @@ class SGDRule(Rule):
 
 
 class SGD(Method, rule=SGDRule):
-    """Stochastic gradient descent: ``param -= lr * grad``."""
+    """Stochastic gradient descent with the learning rate ``lr``: ``param -= lr * grad``.
+
+    >>> link = L.Linear(1, 1, nobias=True, initialW=1)
+    >>> optimizer = chainer.optimizers.SGD(lr=0.25).setup(link)
+    >>> optimizer.update(lambda: F.sum(2 * link.W))
+    >>> link.W.item()
+    0.5
+    """
 
     def __init__(self, lr: float = 0.01) -> None:
         self._configure_(lr=lr)
 
 
 class MomentumSGDRule(Rule):
-    """The update rule of MomentumSGD."""
+    """``MomentumSGD`` for one parameter.
+
+    ``lr`` and ``momentum`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's
+    default.
+    """
 
     _state_names_ = ("v",)
 
@@ -48,14 +59,22 @@ class MomentumSGDRule(Rule):
 
 
 class MomentumSGD(Method, rule=MomentumSGDRule):
-    """SGD with momentum: ``v = momentum * v - lr * grad``, then ``param += v``."""
+    """SGD with the learning rate ``lr``, whose velocity starts at zero and keeps the share ``momentum`` in each step.
+
+    v = momentum * v - lr * grad
+    param += v
+    """
 
     def __init__(self, lr: float = 0.01, momentum: float = 0.9) -> None:
         self._configure_(lr=lr, momentum=momentum)
 
 
 class CorrectedMomentumSGDRule(Rule):
-    """The update rule of CorrectedMomentumSGD."""
+    """``CorrectedMomentumSGD`` for one parameter.
+
+    ``lr`` and ``momentum`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's
+    default.
+    """
 
     _state_names_ = ("v",)
 
@@ -72,14 +91,22 @@ class CorrectedMomentumSGDRule(Rule):
 
 
 class CorrectedMomentumSGD(Method, rule=CorrectedMomentumSGDRule):
-    """Momentum that follows a change of ``lr`` at once: ``v = momentum * v - grad``, then ``param += lr * v``."""
+    """``MomentumSGD`` with ``lr`` outside the velocity, so that a change of it acts at once, whatever the ``momentum``.
+
+    v = momentum * v - grad
+    param += lr * v
+    """
 
     def __init__(self, lr: float = 0.01, momentum: float = 0.9) -> None:
         self._configure_(lr=lr, momentum=momentum)
 
 
 class NesterovAGRule(Rule):
-    """The update rule of NesterovAG."""
+    """``NesterovAG`` for one parameter.
+
+    ``lr`` and ``momentum`` are as there. If None, each comes from ``parent_hyperparam``, or else is the optimizer's
+    default.
+    """
 
     _state_names_ = ("v",)
 
@@ -93,9 +120,10 @@ class NesterovAGRule(Rule):
 
 
 class NesterovAG(Method, rule=NesterovAGRule):
-    """Nesterov's accelerated gradient.
+    """Nesterov's accelerated gradient: ``MomentumSGD``, with the same ``lr`` and ``momentum``, looking one step ahead.
 
-    ``v = momentum * v - lr * grad``, then ``param += momentum**2 * v - (1 + momentum) * lr * grad``.
+    v = momentum * v - lr * grad
+    param += momentum**2 * v - (1 + momentum) * lr * grad
     """
 
     def __init__(self, lr: float = 0.01, momentum: float = 0.9) -> None:

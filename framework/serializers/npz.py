@@ -123,7 +123,13 @@ def _write(file: str | IO[bytes], arrays: Mapping[str, numpy.ndarray], compressi
 
 
 def save_npz(file: FilePath | IO[bytes], obj: Any, compression: bool = True) -> None:
-    """Saves an object, or a dict of arrays, to a path or an open file. A failure leaves the old file at the path."""
+    """Saves an object, or a dict of arrays, to a path or an open file. A failure leaves the old file at the path.
+
+    >>> chainer.serializers.save_npz("model.npz", L.Linear(3, 2))
+    >>> with np.load("model.npz") as file:
+    ...     sorted(file)
+    ['W', 'b']
+    """
     arrays = serialize(obj)
     if isinstance(file, PATH_TYPES):
         with replacing(file) as scratch:
@@ -139,6 +145,12 @@ def load_npz(
 
     ``path`` selects a part of the file, such as ``"updater/model:main/"``. A missing key is an error if ``strict``.
     ``ignore_names`` gives keys to leave alone: a full key, a predicate on it, or a list of these.
+
+    >>> chainer.serializers.save_npz("model.npz", L.Linear(2, 1, initialW=3))
+    >>> link = L.Linear(2, 1)
+    >>> chainer.serializers.load_npz("model.npz", link)
+    >>> link.W.array.tolist()
+    [[3.0, 3.0]]
     """
     with all_or_nothing(file, obj) as undo:
         with reading("the archive"):

@@ -138,6 +138,11 @@ def load_pretrained(
     Returns:
         A report whose ``missing`` lists the model's keys that were not found, and whose ``unused`` lists the file's
         that found no place, except those that ``rename`` left out.
+
+    >>> chainer.serializers.save_pretrained("body", chainer.Chain(body=L.Linear(3, 8)))
+    >>> model = chainer.Chain(body=L.Linear(3, 8), head=L.Linear(8, 2))
+    >>> chainer.serializers.load_pretrained("body", model, strict=False).missing
+    ['head.weight', 'head.bias']
     """
     path = Path(os.fsdecode(path))
     tied: dict[object, list[Member]] = {}
@@ -179,6 +184,12 @@ def save_pretrained(path: FilePath, model: Link, rename: Rename = None, *, only_
         rename: A function or a dict that maps the model's key to the file's, or to None to leave it out.
         only_trainable: Whether to leave out frozen parameters, and so save adapters or a new head alone. Running
             averages are kept, since freezing does not stop them.
+
+    >>> from safetensors.numpy import load_file
+    >>> model = chainer.Chain(body=L.Linear(3, 8).freeze(), head=L.Linear(8, 2))
+    >>> chainer.serializers.save_pretrained("head.safetensors", model, only_trainable=True)
+    >>> sorted(load_file("head.safetensors"))
+    ['head.bias', 'head.weight']
     """
     chosen = {member.key: member for member in _members(model) if not (only_trainable and member.is_frozen)}
     arrays = {}

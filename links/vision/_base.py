@@ -79,7 +79,7 @@ class ImageClassifier(Chain):
         refuse_caffe()
 
     def forward(self, x: VariableLike, layers: Iterable[str] | None = None, **removed: Never) -> dict[str, Variable]:
-        """The outputs of the named layers, by default "prob", for a batch of images from ``prepare``."""
+        """The outputs of the ``layers`` that are named, by default "prob", for a batch of images from ``prepare``."""
         refuse_removed(self, removed, "test", "train", "volatile")
         functions = self.functions
         wanted = {"prob"} if layers is None else set(layers)
@@ -103,13 +103,16 @@ class ImageClassifier(Chain):
     def extract(
         self, images: Iterable[Any], layers: Iterable[str] | None = None, size: Size = (224, 224), **removed: Never
     ) -> dict[str, Variable]:
-        """``forward`` on PIL images or arrays, by default up to the last features. It obeys ``config.train``."""
+        """``forward`` on PIL images or arrays, resized to ``size``. It obeys ``config.train``.
+
+        By default ``layers`` is the last before the classifier.
+        """
         refuse_removed(self, removed, "test", "train", "volatile")
         x = Variable(self.device.send(self._prepare_(images, size)))
         return self(x, layers=[self._feature_layer_] if layers is None else layers)
 
     def predict(self, images: Iterable[Any], oversample: bool = True) -> Variable:
-        """Each image's class probabilities in test mode: the mean over ten crops, or those of the centre."""
+        """Each image's class probabilities in test mode: with ``oversample`` the mean of ten crops, else the centre's."""
         x = self._prepare_(images, (256, 256))
         x = imgproc.oversample(list(x), (224, 224)) if oversample else x[:, :, 16:240, 16:240]
         with using_config("enable_backprop", False), using_config("train", False):

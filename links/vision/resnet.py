@@ -106,9 +106,10 @@ def _global_average_pooling_2d(x: Any) -> Variable:
 
 
 class ResNetLayers(ImageClassifier):
-    """ResNet with 50, 101 or 152 layers.
+    """ResNet with ``n_layers`` of 50, 101 or 152, for ImageNet's 1000 classes.
 
     ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
+    ``downsample_fb`` moves each block's stride from its first 1x1 convolution to the 3x3.
     """
 
     _mean_ = (103.063, 115.903, 123.152)
@@ -142,21 +143,33 @@ class ResNetLayers(ImageClassifier):
 
 
 class ResNet50Layers(ResNetLayers):
-    """ResNet-50. See ``ResNetLayers``."""
+    """ResNet-50, for images (batch, 3, 224, 224) and ImageNet's 1000 classes.
+
+    ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
+    ``downsample_fb`` moves each block's stride from its first 1x1 convolution to the 3x3.
+    """
 
     def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
         super().__init__(pretrained_model, 50, downsample_fb)
 
 
 class ResNet101Layers(ResNetLayers):
-    """ResNet-101. See ``ResNetLayers``."""
+    """ResNet-101, for images (batch, 3, 224, 224) and ImageNet's 1000 classes.
+
+    ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
+    ``downsample_fb`` moves each block's stride from its first 1x1 convolution to the 3x3.
+    """
 
     def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
         super().__init__(pretrained_model, 101, downsample_fb)
 
 
 class ResNet152Layers(ResNetLayers):
-    """ResNet-152. See ``ResNetLayers``."""
+    """ResNet-152, for images (batch, 3, 224, 224) and ImageNet's 1000 classes.
+
+    ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
+    ``downsample_fb`` moves each block's stride from its first 1x1 convolution to the 3x3.
+    """
 
     def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
         super().__init__(pretrained_model, 152, downsample_fb)

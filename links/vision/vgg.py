@@ -17,7 +17,7 @@ _WIDTHS = (3, 64, 128, 256, 512, 512)  # the image's channels, then each stage's
 
 
 class VGGLayers(ImageClassifier):
-    """VGG with 16 or 19 layers.
+    """VGG with ``n_layers`` of 16 or 19, for ImageNet's 1000 classes.
 
     ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
     """
@@ -58,14 +58,20 @@ class VGGLayers(ImageClassifier):
 
 
 class VGG16Layers(VGGLayers):
-    """VGG-16. See ``VGGLayers``."""
+    """VGG-16, for images (batch, 3, 224, 224) and ImageNet's 1000 classes.
+
+    ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
+    """
 
     def __init__(self, pretrained_model: Any = "auto") -> None:
         super().__init__(pretrained_model, 16)
 
 
 class VGG19Layers(VGGLayers):
-    """VGG-19. See ``VGGLayers``."""
+    """VGG-19, for images (batch, 3, 224, 224) and ImageNet's 1000 classes.
+
+    ``pretrained_model`` is the path of an .npz file, "auto" for Chainer's cached one, or None for random weights.
+    """
 
     def __init__(self, pretrained_model: Any = "auto") -> None:
         super().__init__(pretrained_model, 19)

@@ -29,6 +29,10 @@ def trace(f: Callable[..., object], *arrays: ndarray) -> Program:
     The program prints readably, and can be called on other arrays of the same shapes and dtypes. It holds the other
     arrays that f used, such as weights, by reference, and draws fresh noise in each run. Whatever f did in Python is
     fixed, so reading values that depend on the inputs, as ``float(x)`` and ``x[mask]`` do, raises TraceError.
+
+    >>> program = chainerx.trace(lambda x: (x * x).sum(), chainerx.zeros(2))
+    >>> float(program(chainerx.array([3, 4], "float32")))
+    25.0
     """
     require_arrays("trace", *arrays)
     recording = _Recording()
