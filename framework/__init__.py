@@ -39,6 +39,7 @@ from chainer.link import Chain, ChainList, Link
 from chainer.link_hook import LinkHook, _get_link_hooks
 from chainer.model_summary import summarize
 from chainer.optimizer import GradientMethod, Optimizer, UpdateRule
+from chainer.profiler import profile
 from chainer.reporter import DictSummary, Reporter, Summary, get_current_reporter, report, report_scope
 from chainer.sequential import Sequential
 from chainer.serializer import AbstractSerializer, Deserializer, Serializer

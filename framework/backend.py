@@ -127,11 +127,3 @@ def copyto(dst: Any, src: Any) -> None:
     else:
         with device.create_context():
             device.xp.copyto(dst, device.send_array(src) if isinstance(src, _ARRAY_TYPES) else src)
-
-
-def _contains_nan(array: Any) -> bool:
-    if not chainerx.is_float(array.dtype) and array.dtype.kind != "c":
-        return False
-    device = get_device_from_array(array)
-    with device.create_context():
-        return bool(device.xp.isnan(array).any())

@@ -2,6 +2,7 @@
 
 import collections
 import threading
+from collections.abc import Sequence
 from typing import Any, Self
 
 
@@ -53,3 +54,6 @@ class FunctionHook:
 
     def backward_postprocess(self, function: Any, in_data: tuple[Any, ...], out_grad: tuple[Any, ...]) -> None:
         """Called after a function's backward computation."""
+
+    def _see_results_(self, function: Any, given: Sequence[Any], results: Sequence[Any]) -> None:
+        """Called before either ``postprocess``, with the arrays or Variables that went in and came out."""

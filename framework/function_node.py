@@ -10,6 +10,7 @@ import chainerx
 from chainer import backend
 from chainer._graph.backward import grad
 from chainer._graph.core_nodes import Fallback, apply_to_core_arrays
+from chainer._graph.debug import check_finite
 from chainer.backends import cuda
 from chainer.configuration import config
 from chainer.function_hook import FunctionHook, hook_state
@@ -244,14 +245,10 @@ class FunctionNode:
 
     def _after_forward_(self, arrays: tuple[Any, ...], results: Sequence[Any]) -> None:
         for hook in self._hooks_():
+            hook._see_results_(self, arrays, results)
             hook.forward_postprocess(self, arrays)
         if config.debug:
-            self._refuse_nan_(results, "forward")
-
-    def _refuse_nan_(self, values: Iterable[Any], direction: str) -> None:
-        arrays = (value.array if isinstance(value, Variable) else value for value in values)
-        if any(array is not None and backend._contains_nan(array) for array in arrays):
-            raise RuntimeError(f"NaN is detected on {direction} computation of {self.label}")
+            check_finite(self.label, "forward", arrays, results)
 
     def _link_(self, inputs: Sequence[VariableNode], outputs: Sequence[Variable]) -> None:
         self.inputs = tuple(inputs)
@@ -301,13 +298,14 @@ class FunctionNode:
                 gxs = self.backward(indexes, gys) if totals is None else self.backward_accumulate(indexes, gys, totals)
                 gxs = self._select_(gxs, indexes)
                 if config.debug:
-                    self._refuse_nan_(gxs, "backward")
+                    check_finite(self.label, "backward", (*in_data, *out_grad), gxs)
             except Exception as error:
                 if self.stack is not None and error.args:
                     where = "".join(traceback.format_list(self.stack))
                     error.args = (f"{error.args[0]}\nStacktrace of the call of {self.label}:\n{where}", *error.args[1:])
                 raise
             for hook in hooks:
+                hook._see_results_(self, out_grad, gxs)
                 hook.backward_postprocess(self, in_data, out_grad)
         return gxs
 

@@ -11,6 +11,7 @@ import numpy
 import chainerx
 from chainer import backend, optimizer_hooks
 from chainer._graph import effects
+from chainer._support import profiling
 from chainer._support.patterns import matching
 from chainer._support.scaled_backward import scaled_backward, undo_loss_scale
 from chainer._support.step_plan import StepPlan
@@ -741,6 +742,10 @@ class GradientMethod(Optimizer):
     def _update_from_gradients_(self, plan: StepPlan | None = None) -> None:
         if effects.listening:
             effects.thread.listener.refuse("it updates a parameter")
+        if (profile := profiling.thread.profile) is not None:
+            arrays = [param.array for param in self.target.params(False)]
+            with profile._whole_(type(self).__name__, "update", arrays):
+                return GradientMethod._update_from_gradients_(self, plan)
         plan = plan or self._current_plan_()
         stages = [] if self._hooks_ is None else self._hooks_.stages()
         overridden = self._overrides_stages_ or not _STAGES.isdisjoint(self.__dict__)

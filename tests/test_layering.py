@@ -25,7 +25,7 @@ FOLDERS = {
 BESIDE = {
     "backends": "backend cuda types warnings _compat.old_paths _compat.private_names",
     "initializers": "initializer",
-    "optimizers": "optimizer optimizer_hooks _support.step_plan _support.scaled_backward",
+    "optimizers": "optimizer optimizer_hooks _support.step_plan _support.scaled_backward graph_optimizations",
     "datasets": "dataset",
     "distributions": "distribution",
     "testing": "gradient_check",

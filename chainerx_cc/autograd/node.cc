@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "kernels/launch.h"
+#include "autograd/node_observer.h"
 
 namespace chainerx {
 namespace {
@@ -90,8 +90,14 @@ bool Saved::differentiable() const {
 void Node::Run(Saved& saved) {
   struct Running {
     int& count;
-    ~Running() { --count; }
+    NodeObserver* observer = NodeObserver::Current();
+    const Node* outer = observer != nullptr ? observer->running : nullptr;
+    ~Running() {
+      --count;
+      if (observer != nullptr) observer->running = outer;
+    }
   } running{++running_};
+  if (running.observer != nullptr) running.observer->running = this;
   Backward(saved);
 }
 
@@ -122,6 +128,7 @@ void internal::Attach(std::shared_ptr<Node> node, const char* name, GraphSet gra
   node->name = name;
   node->graphs = std::move(graphs);
   node->order = {1, NextSerial(), 0};
+  if (NodeObserver* observer = NodeObserver::Current()) observer->OnRecord(*node);
   for (int i = 0; i < inputs.size(); ++i) {
     Node::Input input;
     if (const Array& x = inputs[i]) {

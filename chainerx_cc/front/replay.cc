@@ -36,8 +36,9 @@ struct Run {
     Arrays results;
     for (py::handle each : outputs)
       results.push_back(IsArray(each) ? Unwrap(each).View() : replayer->Output(frame, each.cast<int>()));
-    replayer->Attach(segment, frame, inputs, results,
-                     [differentiate](const Arrays& gys) { return ToArrays(differentiate(gys).cast<MaybeArrays>()); });
+    replayer->Attach(segment, frame, inputs, results, [differentiate, segment](const Arrays& gys) {
+      return ToArrays(differentiate(segment, gys).cast<MaybeArrays>());
+    });
     return results;
   }
 
@@ -75,11 +76,31 @@ struct Run {
 };
 
 // `extras` follow the state's arrays among the externals.
-Run Start(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers) {
-  if (extras.empty()) return {self.shared_from_this(), self.Forward(state.values, std::move(numbers))};
-  std::vector<Array> externals = state.values;
-  for (py::handle extra : extras) externals.push_back(AnyArray(extra));
-  return {self.shared_from_this(), self.Forward(externals, std::move(numbers))};
+Run Start(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
+          std::shared_ptr<replay::Timeline> timeline) {
+  std::vector<Array> more = extras.empty() ? std::vector<Array>() : state.values;
+  for (py::handle extra : extras) more.push_back(AnyArray(extra));
+  return {self.shared_from_this(), self.Forward(extras.empty() ? state.values : more, std::move(numbers), timeline)};
+}
+
+// The next two are whole replays in one call, for the commonest programs.
+
+// One that only stores gradients and returns an output in no graph. It adds the Variables to `stored`.
+py::object Step(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
+                const py::tuple& pairs, py::list stored, int output, bool on_core, std::optional<bool> requires_grad) {
+  const Run run = Start(self, state, extras, std::move(numbers), nullptr);
+  run.StoreGradients(state, pairs);
+  for (size_t i = 0; i < pairs.size(); i += 2) stored.append(state.arrays.at(IndexAt(pairs, i)));
+  return run.Output(output, on_core, requires_grad);
+}
+
+// One that only returns a Variable in the core's graph, made from these arrays of the state.
+py::object Apply(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
+                 const py::tuple& inputs, const py::object& differentiate) {
+  const Run run = Start(self, state, extras, std::move(numbers), nullptr);
+  Arrays arrays;
+  for (size_t i = 0; i < inputs.size(); ++i) arrays.push_back(state.values.at(IndexAt(inputs, i)));
+  return NewVariable(Wrap(run.Attach(0, arrays, py::make_tuple(0), differentiate)[0]), true);
 }
 
 // The forward pass alone, on arrays that each go to their index among the externals.
@@ -122,6 +143,8 @@ void BindReplay(py::module_& m) {
       .def("fail", [](Recorder& self, const std::string& problem) { self.Fail(problem); })
       .def("reconcile", [](Recorder& self, const Recorder& other, const replay::Numbers& numbers,
                            const replay::Numbers& others) { return self.Reconcile(other, numbers, others); })
+      .def("label_with",
+           [](Recorder& self, const py::function& label) { self.label_now = [label] { return label().cast<int>(); }; })
       .def("has_attribute", [](const Recorder& self, double value) { return self.HasAttribute(value); })
       .def("compile", [](const Recorder& self) { return std::make_shared<Replayer>(self.Finished()); })
       .def_property_readonly("problem", [](const Recorder& self) { return self.problem(); });
@@ -138,14 +161,8 @@ void BindReplay(py::module_& m) {
 
   Sealed(py::class_<Replayer, std::shared_ptr<Replayer>>(m, "Replayer"))
       .def("start", Start)
-      // A whole replay in one call, if it has only gradients to store and one output to return.
-      .def("step",
-           [](Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
-              const py::tuple& pairs, int output, bool on_core, std::optional<bool> requires_grad) {
-             const Run run = Start(self, state, extras, std::move(numbers));
-             run.StoreGradients(state, pairs);
-             return run.Output(output, on_core, requires_grad);
-           })
+      .def("step", Step)
+      .def("apply", Apply)
       .def("run", RunForward)
       .def("sizes",
            [](Replayer& self) { return std::tuple(self.step_count(), self.CountPasses(), self.saved_bytes()); })
@@ -153,6 +170,15 @@ void BindReplay(py::module_& m) {
         return py::dict("used"_a = self.used(), "written"_a = self.written(), "has_constants"_a = self.has_constants());
       });
 
+  Sealed(py::class_<replay::Timeline, std::shared_ptr<replay::Timeline>>(m, "Timeline"))
+      .def("spans", [](replay::Timeline& self) {
+        std::vector<std::tuple<int, bool, const char*, int64_t, int64_t, int64_t>> spans;
+        std::lock_guard lock(self.mutex);
+        for (const auto& s : self.spans)
+          spans.emplace_back(s.label.number, s.label.is_backward, s.kernel, s.start, s.end, s.bytes);
+        return spans;
+      });
+  m.def("timeline", [] { return std::make_shared<replay::Timeline>(); });
   m.def("observe", Observe);
   m.def("are_leaves", AreLeaves);
   // For the framework's own use between two functions, which is no access to the values.

@@ -1,5 +1,6 @@
 #include "replay/plan.h"
 
+#include <chrono>
 #include <map>
 
 #include "base/parallel.h"
@@ -8,6 +9,8 @@ namespace chainerx::replay {
 namespace {
 
 constexpr int64_t kSmall = 1 << 16, kLargestArena = 1 << 21;
+
+int64_t Now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 Array ViewOf(const View& view, const std::vector<Slot>& slots, const std::shared_ptr<Storage>& storage,
              int64_t offset) {
@@ -34,9 +37,17 @@ Plan::Plan(Steps steps, const std::vector<Slot>& slots, const SlotSet& given, co
     return !given[slot] && !kept[slot] && first[slot] == last[slot] && groups[last[slot]].is_fused;
   };
 
+  SlotSet made = given;
   for (const Group& group : groups) {
     Pass& pass = passes_.emplace_back(Pass{group.steps[0], std::nullopt, {}, {}});
     if (group.is_fused) pass.fused.emplace(group.steps, is_local);
+    for (const Step& step : group.steps) {
+      int64_t bytes = 0;
+      for (const View& out : step.out) {
+        if (out && !is_local(out.slot) && !std::exchange(made[out.slot], true)) bytes += slots[out.slot].bytes;
+      }
+      pass.spans.push_back({step.label, step.kernel->name, bytes});
+    }
     is_long_ |= group.is_fused && Product(pass.step.out[0].shape) >= GrainFor(1);
   }
   for (size_t slot = 0; slot < slots.size(); ++slot) {
@@ -99,6 +110,18 @@ std::unique_ptr<Plan::Operands> Plan::TakeOperands() const {
   return operands;
 }
 
+void Plan::Note(const Pass& pass, int64_t start, Timeline& timeline) const {
+  ForEachView(pass.step,
+              [&](const View& view) { slots_[view.slot].device->backend().Synchronize(*slots_[view.slot].device); });
+  const int64_t share = (Now() - start) / std::ssize(pass.spans);
+  std::lock_guard lock(timeline.mutex);
+  for (Timeline::Span span : pass.spans) {
+    span.start = start;
+    span.end = start += share;
+    timeline.spans.push_back(span);
+  }
+}
+
 void Plan::Run(Frame& frame) const {
   std::unique_ptr<Operands> operands = TakeOperands();
   RunPasses(frame, *operands);
@@ -117,6 +140,7 @@ void Plan::RunPasses(Frame& frame, const Operands& operands) const {
   for (int slot : inputs_) point(slot);
   for (size_t i = 0; i < passes_.size(); ++i) {
     const Pass& pass = passes_[i];
+    const int64_t start = frame.timeline ? Now() : 0;
     for (int slot : pass.allocate) {
       Device& device = *slots_[slot].device;
       frame.bindings[slot] = {device.backend().Allocate(device, slots_[slot].bytes)};
@@ -132,6 +156,7 @@ void Plan::RunPasses(Frame& frame, const Operands& operands) const {
       }
       Launch(*pass.step.kernel, operands.arrays[i].first, operands.arrays[i].second, attrs);
     }
+    if (frame.timeline) Note(pass, start, *frame.timeline);
     for (int slot : pass.release) frame.bindings[slot] = {};
   }
 }

@@ -8,6 +8,19 @@
 
 namespace chainerx::replay {
 
+// When each step of some runs took place. The steps of a fused pass share its time equally.
+struct Timeline {
+  struct Span {
+    Label label;
+    const char* kernel;
+    int64_t bytes;  // Of the arrays that it makes.
+    int64_t start = 0, end = 0;
+  };
+
+  std::mutex mutex;
+  std::vector<Span> spans;
+};
+
 // Where each slot is in one run. A temporary has a storage here only if it outlives the plan that computes it.
 struct Frame {
   struct Binding {
@@ -20,6 +33,7 @@ struct Frame {
 
   std::vector<Binding> bindings;
   Numbers numbers{};
+  std::shared_ptr<Timeline> timeline{};  // Null unless the run is being profiled.
 };
 
 // Steps made ready to run, fused where they can be. Small temporaries have fixed places in an arena. A large one is
@@ -39,6 +53,7 @@ class Plan {
     Step step;
     std::optional<FusedRun> fused;
     std::vector<int> allocate, release;
+    std::vector<Timeline::Span> spans{};
   };
 
   // The kernels' operands, built once as views of placeholder storages that each run points at its own memory.
@@ -48,6 +63,7 @@ class Plan {
     std::vector<std::pair<Arrays, Arrays>> arrays;  // The inputs and outputs of each pass.
   };
 
+  void Note(const Pass& pass, int64_t start, Timeline& timeline) const;
   void PlaceInArena(const SlotSet& kept);
   std::unique_ptr<Operands> TakeOperands() const;
   void RunPasses(Frame& frame, const Operands& operands) const;

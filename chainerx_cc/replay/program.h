@@ -38,11 +38,18 @@ struct Slot {
   View layout{};  // Of an external.
 };
 
+// What a step belongs to, for a profile.
+struct Label {
+  int number = 0;
+  bool is_backward = false;
+};
+
 struct Step {
   const Kernel* kernel;
   std::vector<View> in, out;
   Scalars attrs;
   std::vector<int> numbers{};  // If not empty: for each attribute, which of a run's numbers replaces it, or -1.
+  Label label{};
 
   int NumberAt(int attr) const { return numbers.empty() ? -1 : numbers[attr]; }
 };

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <set>
 
-#include "autograd/node.h"
 #include "kernels/copy.h"
 
 namespace chainerx::replay {
@@ -152,9 +151,16 @@ View Recorder::Resolve(const Array& array, bool written) {
   return view;
 }
 
+Label Recorder::CurrentLabel() const {
+  const auto found = running != nullptr ? node_labels_.find(running->order.serial) : node_labels_.end();
+  if (found != node_labels_.end()) return {found->second, true};
+  return {label_now && problem_.empty() ? label_now() : 0, in_backward_};
+}
+
 void Recorder::OnLaunch(const Kernel& kernel, const KernelCall& call) {
   if (!problem_.empty()) return;
   Step step{&kernel, {}, {}, Scalars(call.attrs.begin(), call.attrs.end())};
+  step.label = CurrentLabel();
   for (const Array& array : call.in) step.in.push_back(Resolve(array, false));
   for (const Array& array : call.out) step.out.push_back(Resolve(array, true));
   (in_backward_ ? segment_.steps : program_.forward).push_back(std::move(step));

@@ -24,7 +24,7 @@ SegmentReplayer::SegmentReplayer(Segment segment, const std::vector<Slot>& slots
 }
 
 Frame SegmentReplayer::Save(const Frame& forward) const {
-  Frame frame{std::vector<Frame::Binding>(slots_.size()), forward.numbers};
+  Frame frame{std::vector<Frame::Binding>(slots_.size()), forward.numbers, forward.timeline};
   for (const auto& [theirs, ours] : saved_) frame.bindings[ours] = forward.bindings[theirs];
   return frame;
 }
@@ -140,10 +140,10 @@ bool Replayer::has_constants() const {
   return std::ranges::any_of(program_.slots, [](const Slot& slot) { return slot.kind == Slot::kConstant; });
 }
 
-Frame Replayer::Forward(List<Array> externals, Numbers numbers) const {
+Frame Replayer::Forward(List<Array> externals, Numbers numbers, std::shared_ptr<Timeline> timeline) const {
   if (externals.size() != used_.size() || std::ssize(numbers) < number_count_)
     throw ValueError("the program takes ", used_.size(), " arrays and ", number_count_, " numbers");
-  Frame frame{std::vector<Frame::Binding>(program_.slots.size()), std::move(numbers)};
+  Frame frame{std::vector<Frame::Binding>(program_.slots.size()), std::move(numbers), std::move(timeline)};
   for (int i : given_) {
     const Slot& slot = program_.slots[i];
     if (slot.kind == Slot::kConstant) {

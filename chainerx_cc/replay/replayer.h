@@ -56,7 +56,7 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   bool has_constants() const;
 
   // The externals must have the layouts that they had when the program was recorded.
-  Frame Forward(List<Array> externals, Numbers numbers = {}) const;
+  Frame Forward(List<Array> externals, Numbers numbers = {}, std::shared_ptr<Timeline> timeline = nullptr) const;
   int output_count() const { return program_.outputs.size(); }
   Array Output(const Frame& frame, int index) const;
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from chainer._graph.core_nodes import own_labels
+from chainer._graph.debug import check_finite
 from chainer.builtin import BuiltinNode
 from chainer.configuration import config
 from chainer.function_node import FunctionNode
@@ -35,6 +36,7 @@ def observe(name: str, xs: Sequence[Any], gys: Sequence[Any], run: Callable[[], 
         hook.backward_preprocess(node, in_data, out_grad)
     gxs = run()
     if config.debug:
-        node._refuse_nan_(gxs, "backward")
+        check_finite(node.label, "backward", (*in_data, *out_grad), gxs)
     for hook in hooks:
+        hook._see_results_(node, out_grad, gxs)
         hook.backward_postprocess(node, in_data, out_grad)

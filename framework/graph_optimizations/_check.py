@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy
 
 from chainer import backend
+from chainer.backends.gpu import copy_beside
+from chainer.graph_optimizations._numbers import as_doubles
 from chainer.graph_optimizations._program import Program
 from chainer.graph_optimizations._recording import Recording, on_host
 from chainer.variable import as_array
@@ -33,11 +35,11 @@ def difference(program: Program, recording: Recording, numbers: list[Any], befor
     """``before`` has copies of the arrays that the program writes to, from before the call."""
     assert recording.values is not None
     written = [as_array(recording.state.arrays[i]) for i in program.written]
-    after = [array.copy() for array in written]
+    after = list(map(copy_beside, written))
     for array, old in zip(written, before):
         backend.copyto(array, old)
     try:
-        run = program.start(recording.state, numbers, recording.values["extras"])
+        run = program.replayer.start(recording.state, recording.values["extras"], as_doubles(numbers), None)
         if _differ(after, written):
             return "the arrays that it updates differ"
         if _differ(recording.outputs, [run.output(i, True, None) for i in range(len(recording.outputs))]):

@@ -8,10 +8,14 @@ import numpy
 
 import chainerx
 from chainer._graph import effects
+from chainer.backends.gpu import copy_beside
 from chainer.graph_optimizations._segments import Subgraph, Vertex, creator_of, is_core, raw, vertex_of
 from chainer.graph_optimizations._watch import is_called_by_us, plain
 from chainer.variable import Variable, as_variable
 from chainerx import _core
+
+BEHIND_INPUTS = "a backward pass in it goes on behind its inputs"
+EARLIER_GRADIENT = "it reads a gradient that an earlier call has left"
 
 
 @contextlib.contextmanager
@@ -52,7 +56,8 @@ def add_gradient(variable: Variable, gradient: Any) -> None:
         if isinstance(gradient, Variable):
             gradient = gradient + as_variable(old)
         else:
-            gradient += variable.grad
+            with variable.device.create_context():
+                gradient += variable.grad
     variable._loss_scale = None
     variable._set_grad_(gradient, raw(gradient))
 
@@ -96,7 +101,7 @@ class GradientLog:
             return
         self.cleared[index] = None
         if self._before[index] is not None:
-            self.refuse("it reads a gradient that an earlier call has left")
+            self.refuse(EARLIER_GRADIENT)
             self._put_back(index)
 
     def set_gradient(self, variable: Variable) -> None:
@@ -143,7 +148,7 @@ class GradientLog:
     def _require_leaves(self, indices: list[int]) -> None:
         self.leaves.update(dict.fromkeys(indices))
         if any(is_connected(self._arrays[i]) for i in indices):
-            self.refuse("a backward pass in it goes on behind its inputs")
+            self.refuse(BEHIND_INPUTS)
 
     def _put_back(self, index: int) -> None:
         if not self._adds.pop(index, False):
@@ -163,7 +168,7 @@ class GradientLog:
             return None if gradient is None else as_variable(gradient)
         array = plain(raw(gradient))
         array = array.as_grad_stopped() if type(array) is chainerx.ndarray else array
-        return array.copy() if copy else array
+        return copy_beside(array) if copy else array
 
     def changes(self) -> list[tuple[int, Any, bool]]:
         """For each Variable whose gradient has changed: its index, the gradient, and whether that is to be added."""

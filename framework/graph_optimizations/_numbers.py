@@ -11,7 +11,7 @@ from chainer.graph_optimizations._places import Ref
 from chainer.graph_optimizations._watch import Watched, alarm, is_called_by_us, plain, recordings, watched
 from chainerx._nesting import leaves, map_leaves
 
-_REALS = (float, numpy.floating)
+REALS = (float, numpy.floating)
 
 
 class Step(NamedTuple):
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 def _outcome(result: Any) -> tuple[Any, ...]:
     if type(result) is numpy.ndarray:
         return "array", result.dtype, result.shape, result.strides
-    return ("float", type(result)) if isinstance(result, _REALS) else ("fixed", result)
+    return ("float", type(result)) if isinstance(result, REALS) else ("fixed", result)
 
 
 def _float_as_text(value: float) -> str:
@@ -39,6 +39,11 @@ class Arithmetic:
         self.values = list(floats)
         self.steps: list[Step] = []
         self._on_array = on_array
+
+    def copy(self) -> "Arithmetic":
+        copy = Arithmetic(self.values, self._on_array)
+        copy.steps = list(self.steps)
+        return copy
 
     def apply(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if any(type(item) is Watched for item in leaves((args, kwargs))):
@@ -71,7 +76,7 @@ class Arithmetic:
         """The gradient of a power has the one number that the core derives from another."""
         for index in *inputs, *range(len(self.values) - len(self.steps), len(self.values)):
             value = self.values[index]
-            if isinstance(value, _REALS) and is_used(float(value)) and is_used(float(value) - 1) and value % 0.5:
+            if isinstance(value, REALS) and is_used(float(value)) and is_used(float(value) - 1) and value % 0.5:
                 self.apply(operator.sub, self.apply(float, Number(self, index)), 1)
 
     def agrees_with(self, steps: Sequence[Step]) -> bool:
@@ -83,7 +88,7 @@ class Arithmetic:
 
 
 def as_doubles(values: Sequence[Any]) -> list[float]:
-    return [float(value) if isinstance(value, _REALS) else 0.0 for value in values]
+    return [float(value) if isinstance(value, REALS) else 0.0 for value in values]
 
 
 def evaluate(steps: Sequence[Step], floats: Sequence[Any]) -> list[Any] | None:

@@ -18,6 +18,7 @@ from chainer.function_hook import FunctionHook, hook_state
 from chainer.graph_optimizations import _places
 from chainer.graph_optimizations._disguise import Disguise
 from chainer.graph_optimizations._gradients import GradientLog, heard_by
+from chainer.graph_optimizations._labels import Labels
 from chainer.graph_optimizations._numbers import Arithmetic, Number, as_doubles, unwrapped
 from chainer.graph_optimizations._observation import HOLDERS, Call, Observation
 from chainer.graph_optimizations._places import Ref
@@ -128,6 +129,8 @@ class Recording(Observation):
         generators, self._random_state = _generator_states(state.opaque), random_state()
 
         numbers = {id(state.floats[i]): Number(self.arithmetic, i) for i in reversed(self.inputs)}
+        labels = Labels(state.objects)
+        self.recorder.label_with(labels)
         disguise = Disguise(self.scope, state.objects, numbers)
         try:
             with disguise.worn():
@@ -153,6 +156,7 @@ class Recording(Observation):
             self.fail("both it and its static code use gradients")
         if not self.problem:
             self._record_backward(first_serial)
+        self.labels = list(labels.numbers)
         if self.inputs:
             self.arithmetic.add_exponents(self.inputs, self.recorder.has_attribute)
         return result

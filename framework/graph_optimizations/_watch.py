@@ -21,12 +21,21 @@ class _Recordings(threading.local):
 recordings = _Recordings()
 
 
-def is_called_by_us() -> bool:
-    """Whether the framework itself, and not the user's code, has asked a Variable or a stand-in for something."""
-    frame: Any = sys._getframe(2)
+def _caller() -> str:
+    """The module that has asked a Variable or a stand-in for something."""
+    frame: Any = sys._getframe(3)
     while frame.f_globals.get("__name__") == "chainer.variable" and frame.f_back is not None:
         frame = frame.f_back
-    return is_ours(frame.f_globals.get("__name__"))
+    return frame.f_globals.get("__name__") or ""
+
+
+def is_called_by_us() -> bool:
+    return is_ours(_caller())
+
+
+def _is_called_by_the_engine() -> bool:
+    """It only hands arrays on."""
+    return _caller().startswith(("chainer._graph.", "chainer.function_node", "chainer.builtin", "chainer.graph_opt"))
 
 
 def alarm() -> None:
@@ -101,7 +110,7 @@ def on_array_access(array: Any) -> Any:
     """What ``Variable.array`` gives while some thread is recording."""
     if recordings.current is None:
         return array
-    if isinstance(array, cuda.ndarray):
+    if isinstance(array, cuda.ndarray) and not _is_called_by_the_engine():
         alarm()
     if not is_called_by_us():
         recordings.current.note_access(array)

@@ -1,18 +1,22 @@
 """Decides for each call of a static function whether to record it, replay it or just run it."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from chainer._support import profiling
+from chainer.backends.gpu import copy_beside
 from chainer.configuration import config, global_config
 from chainer.function_hook import hook_state
-from chainer.graph_optimizations import _check, _numbers
+from chainer.graph_optimizations import _check
+from chainer.graph_optimizations._guards import HIDDEN_SOURCE
 from chainer.graph_optimizations._observation import Call
-from chainer.graph_optimizations._program import HIDDEN_SOURCE, Program
+from chainer.graph_optimizations._program import Program
 from chainer.graph_optimizations._recording import RANDOM, Recording
 from chainer.graph_optimizations._scope import Scope, Unseen
 from chainer.graph_optimizations._segments import raw
@@ -29,11 +33,17 @@ _COUNTER_LIMIT = 6  # After this many that each changed their own state, the use
 _RESTART_LIMIT = 8  # How often a kind's floats may take it another way.
 _FIRST_AUDIT = 64
 _USE, _CHECK = "use_static_graph", "check_static_graph"
-_NO_NUMBERS: list[Any] = []
+_NO_NUMBERS: list[Any] | None = []
 
 # A recording disguises the state, which other functions may share, so only one thread at a time makes one.
 _recording_lock = threading.Lock()
 os.register_at_fork(after_in_child=_recording_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class Options(NamedTuple):
+    capacity: int = 16
+    verbosity: int = 0
+    is_method: bool = False  # Then the first argument's own hooks have run already.
 
 
 @dataclasses.dataclass(slots=True)
@@ -87,17 +97,18 @@ class ScheduleManager(Unseen):
         programs = sum(kind.program is not None for kind in kinds)
         return "\n  ".join([f"static_graph: {programs} programs, {self.replays} replays", *lines])
 
-    def call(
-        self, function: Callable[..., Any], owner: object, args: Any, kwargs: Any, capacity: int, verbosity: int
-    ) -> Any:
-        """Calls the function, or replays the program recorded for such a call. ``owner`` is its link, if any."""
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any, options: Options, stored: list[Any]) -> Any:
+        """Calls the function, or replays the program recorded for such a call. For ``stored``, see ``Program``."""
         settings, defaults = config.__dict__, global_config.__dict__
         # Inside another recording, the function's work is simply part of that one.
         if not settings.get(_USE, defaults[_USE]) or recordings.current is not None or _core.is_tracing():
             return function(*args, **kwargs)
         self._visits += 1
+        profile = None
         if hook_state.hooks or thread_hooks.by_name or settings.get("debug", defaults["debug"]):
-            return self._run_eagerly(Call(function, args, kwargs), "a hook or debug mode is active")
+            profile = profiling.thread.profile
+            if profile is None or config.debug or len(hook_state.hooks) + len(thread_hooks.by_name) > 2:
+                return self._run_eagerly(Call(function, args, kwargs), "a hook or debug mode is active")
         if self._too_large and function in self._too_large:
             return function(*args, **kwargs)
         if checks := _CHECK in settings or defaults[_CHECK]:  # It applies to the programs that are already made.
@@ -111,28 +122,27 @@ class ScheduleManager(Unseen):
         kind = self._kinds.get(state.key)
         if kind is not None and (program := kind.program) is not None:
             kind.last_used = self._visits
-            numbers = _NO_NUMBERS if program.steps is None else _numbers.evaluate(program.steps, state.floats)
-            if problem := program.obstacle(state):
-                return self._run_eagerly(Call(function, args, kwargs), problem)
-            is_due = checks or program.replays >= kind.next_audit or (program.unvaried and program.varied(state))
-            if numbers is not None and not is_due:
+            guards, numbers = program.guards, _NO_NUMBERS
+            if not (guards.are_light and _core.are_leaves(state, guards.leaves)):
+                if problem := guards.obstacle(state):
+                    return self._run_eagerly(Call(function, args, kwargs), problem)
+                numbers = None if guards.varied(state) else guards.numbers(state)
+            if numbers is not None and not checks and program.replays < kind.next_audit:
                 self.replays += 1
                 self._novelties = 0
-                return program.replay(state, numbers)
+                return program.replay(state, numbers, stored, profile)
 
         if (kind is not None and kind.problem) or not _recording_lock.acquire(blocking=False):
             return function(*args, **kwargs)
         try:
-            record = self._prepare(Call(function, args, kwargs), owner, roots, capacity, verbosity)
-            if record is not None:
-                return record()
+            if (record := self._prepare(Call(function, args, kwargs), roots, options)) is not None:
+                with profile._whole_("static_graph recording", "forward") if profile else contextlib.nullcontext():
+                    return record()
         finally:
             _recording_lock.release()
         return function(*args, **kwargs)
 
-    def _prepare(
-        self, call: Call, owner: object, roots: tuple[Any, ...], capacity: int, verbosity: int
-    ) -> Callable[[], Any] | None:
+    def _prepare(self, call: Call, roots: tuple[Any, ...], options: Options) -> Callable[[], Any] | None:
         """How to record the call, if it is to be recorded."""
         self._scope.claim(call.function)
         state = self._scope.describe_fully(roots)
@@ -142,18 +152,19 @@ class ScheduleManager(Unseen):
             return None
         if state.key not in self._kinds and self._find_inputs(state):
             state = self._scope.describe(roots)
-        kind = self._kinds.get(state.key) or self._add_kind(call, state, capacity)
+        kind = self._kinds.get(state.key) or self._add_kind(call, state, options.capacity)
         kind.last_used = self._visits
         kind.calls += 1
         if kind.calls == 2:
             kind.title = _title(call, state)
         if kind.problem or (kind.calls == 1 and self._novelties > _NOVELTY_LIMIT):
             return None
+        owner = call.args[0] if options.is_method and call.args else None
         if (program := kind.program) is not None:
-            numbers = _NO_NUMBERS if program.steps is None else _numbers.evaluate(program.steps, state.floats)
-            if program.obstacle(state):
+            numbers = program.guards.numbers(state)
+            if program.guards.obstacle(state):
                 return None
-            if program.varied(state) & program.recording.assumed:
+            if program.guards.varied(state) & program.recording.assumed:
                 return self._give_up(kind, call, HIDDEN_SOURCE)
             if numbers is not None:
                 return lambda: self._audit(kind, program, call, owner, state, numbers)
@@ -161,7 +172,7 @@ class ScheduleManager(Unseen):
             kind.restarts += 1
             if kind.restarts > _RESTART_LIMIT:
                 return self._give_up(kind, call, "it branches on a float that keeps changing")
-        return lambda: self._record(kind, call, owner, state, verbosity)
+        return lambda: self._record(kind, call, owner, state, options.verbosity)
 
     def _find_inputs(self, state: _core.State) -> bool:
         """If only floats tell the call from one that never came again, they become inputs of the program."""
@@ -211,7 +222,7 @@ class ScheduleManager(Unseen):
             return
         if not problem and first is not None:
             program = Program(recording, first, call.function, functools.partial(self._note_rerun, kind))
-            if not (problem := program.problem):
+            if not (problem := program.guards.problem):
                 kind.program = program
                 return
 
@@ -235,8 +246,8 @@ class ScheduleManager(Unseen):
         self, kind: _Kind, program: Program, call: Call, owner: object, state: _core.State, numbers: list[Any]
     ) -> Any:
         """Python can hide anything, such as the clock, so the call is recorded again and must give the same program."""
-        checks, varied, visits = config.check_static_graph, program.varied(state), self._visits
-        before = [as_array(state.arrays[i]).copy() for i in program.written] if checks else []
+        checks, varied, visits = config.check_static_graph, program.guards.varied(state), self._visits
+        before = [copy_beside(as_array(state.arrays[i])) for i in program.written] if checks else []
         recording = Recording(self._scope, state, checks)
         result = recording.run(call, owner)
         problem = recording.problem or recording.disagreement(program.recording)
@@ -254,7 +265,7 @@ class ScheduleManager(Unseen):
             self._give_up(kind, call, HIDDEN_SOURCE if varied else reason)
         else:
             kind.next_audit = max(kind.next_audit, 2 * program.replays)
-            program.unvaried = [entry for entry in program.unvaried if entry[0] not in varied]
+            program.guards.trust(varied)
         return result
 
     def _note_rerun(self, kind: _Kind) -> None:

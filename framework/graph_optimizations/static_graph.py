@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 from chainer.configuration import config
-from chainer.graph_optimizations.schedule_manager import ScheduleManager
+from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager
 from chainer.link import Link
 
 __all__ = ["ScheduleManager", "static_graph"]
@@ -49,7 +49,6 @@ def static_graph(  # type: ignore[misc]
     >>> predict.schedule_manager.replays
     3
     """
-    capacity = 16 if minimize_cache_size else 256
 
     def decorate(method: _Function) -> _Function:
         if not callable(method):
@@ -57,6 +56,7 @@ def static_graph(  # type: ignore[misc]
         own = ScheduleManager()
         is_function = isinstance(method, types.FunctionType)
         is_method = is_function and "." in method.__qualname__.rpartition("<locals>.")[2]
+        options = Options(16 if minimize_cache_size else 256, verbosity_level, is_method)
 
         @functools.wraps(method, updated=("__dict__",) if is_function else ())
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -64,11 +64,11 @@ def static_graph(  # type: ignore[misc]
             if isinstance(link, Link):
                 if (manager := vars(link).get("schedule_manager")) is None:  # type: ignore[assignment]
                     manager = vars(link).setdefault("schedule_manager", ScheduleManager())
-                if not is_method:
+                if not options.is_method:
                     vars(call)["schedule_manager"] = manager
             if force_test_define_by_run and not config.train:
                 return method(*args, **kwargs)
-            return manager.call(method, link if is_method else None, args, kwargs, capacity, verbosity_level)
+            return manager.call(method, args, kwargs, options, [])
 
         vars(call)["schedule_manager"] = own
         return cast(_Function, call)

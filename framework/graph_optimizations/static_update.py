@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from chainer.graph_optimizations._scope import Unseen
-from chainer.graph_optimizations.schedule_manager import ScheduleManager
+from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager
 from chainer.link import Link
 from chainer.optimizer import GradientMethod, Optimizer
 from chainer.variable import Variable
 
 __all__ = ["StaticUpdate", "static_update"]
 
-_CAPACITY = 16
+_OPTIONS = Options()
 Loss = Callable[..., Variable]
 
 
@@ -45,8 +45,12 @@ class StaticUpdate(Unseen):
         is_usual = type(optimizer).update is GradientMethod.update and "update" not in vars(optimizer)
         if is_usual and optimizer._loss_scale is None and optimizer._use_cleargrads and optimizer.target is not None:
             args = optimizer.target, self.lossfun, *args
-            loss = self.schedule_manager.call(_gradients, None, args, kwargs, _CAPACITY, 0)
-            optimizer._update_from_gradients_()
+            # A replay lists the parameters, which spares another walk over the model.
+            params: list[Variable] = []
+            loss, plan = self.schedule_manager.call(_gradients, args, kwargs, _OPTIONS, params), optimizer._plan_
+            optimizer._update_from_gradients_(
+                plan if params and plan and plan.valid and plan.roster.matches(params) else None
+            )
             return loss
 
         # The optimizer runs the backward pass its own way, through the replay's node.
@@ -62,7 +66,7 @@ class StaticUpdate(Unseen):
 
     def loss(self, *args: Any, **kwargs: Any) -> Variable:
         """Replays ``lossfun`` alone, for a caller that runs the backward pass itself."""
-        return self.schedule_manager.call(_loss, None, (self.lossfun, *args), kwargs, _CAPACITY, 0)
+        return self.schedule_manager.call(_loss, (self.lossfun, *args), kwargs, _OPTIONS, [])
 
 
 def static_update(optimizer: Optimizer, lossfun: Loss) -> StaticUpdate:

@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import pathlib
 import pickle
+import pickletools
 import sys
 
 import numpy as np
@@ -80,3 +81,15 @@ def test_pickled_optimizer_takes_its_next_step(stored, device):
     optimizer = pickle.loads((FOLDER / f"{stem}.pickle").read_bytes())
     optimizer.update(optimizer.target, *chainer.dataset.concat_examples(data[:4], device))
     assert_weights_as_released(optimizer.target, f"{stem}.pickle")
+
+
+def test_new_pickles_name_only_public_modules(device):
+    model = chainer.links.Classifier(chainer.Sequential(chainer.links.Linear(3, 2))).to_device(device)
+    optimizer = chainer.optimizers.Adam().setup(model)
+    optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(0.1))
+    step = chainer.static_update(optimizer, model)
+    step(*device.send((np.ones((2, 3), "f"), np.zeros(2, "i"))))
+    iterator = chainer.iterators.SerialIterator([1, 2], 1)
+    stored = pickle.dumps((model, optimizer, step, iterator), 2)
+    modules = {name.split()[0] for code, name, _ in pickletools.genops(stored) if code.name == "GLOBAL"}
+    assert [module for module in modules if module.startswith("chainer.") and "._" in module] == []

@@ -107,3 +107,12 @@ def test_rrelu_draws_its_slopes_only_in_training():
 def test_bad_arguments(error, call):
     with pytest.raises(error):
         call()
+
+
+@pytest.mark.parametrize("function", [F.gelu, lambda x: F.gelu(x, approximate="tanh"), F.silu])
+def test_gates_at_infinity(device, function):
+    x = chainer.Variable(device.send(np.array([-np.inf, np.inf], np.float32)))
+    y = function(x)
+    (gx,) = chainer.grad([y], [x])
+    np.testing.assert_array_equal(np.asarray(y.array), [0, np.inf])
+    np.testing.assert_array_equal(np.asarray(gx.array), [0, 1])
