@@ -379,10 +379,12 @@ void Transpose(const Convolution& conv, const float* y, Filters w, const float* 
   if (IsReversible(conv.window) && (HasFewOutputs(conv) || HasFewOutputs(reversed))) {
     return Forward(reversed, y, ReversedFilters(conv, w).data(), bias, x);
   }
-  // Gathering makes longer sums, but at every cell, while scattering works only at the points.
+  // Gathering makes longer sums, but at every cell, while scattering works only at the points and needs fewer tables.
   const Window cells = CellsOf(conv.window);
-  const bool gathers = 10 * conv.window.points() >= 9 * cells.points() && Product(conv.window.stride) <= 16 &&
-                       cells.taps() <= 16 * conv.window.points();
+  const int64_t points = conv.window.points();
+  const bool gathers = conv.batch * points >= 16 * GrainForProducts(conv.filter_size()) &&
+                       10 * points >= 9 * cells.points() && Product(conv.window.stride) <= 16 &&
+                       cells.taps() <= 16 * points;
   gathers ? GatherByPhase(conv, cells, y, w, bias, x) : ScatterByTap(conv, y, w, bias, x);
 }
 

@@ -97,8 +97,8 @@ Array FilterGradient(Dtype dtype, const Window& window, int64_t groups, const Ar
 Array Convolve(bool transpose, Dtype dtype, const Window& window, int64_t groups, Array x, Array w, Array b,
                Array residual, Activation activation) {
   const Dtype compute = ComputeType(dtype);
-  for (Array* a : {&x, &w, &b, &residual}) *a = Readable(*a, compute);
-  if (FusedPart(activation, {x, w, b, residual}) != activation) {
+  MakeReadable({&x, &w, &b, &residual}, compute);
+  if (NeedsSums(activation) && WouldRecord({x, w, b, residual})) {
     return AsType(Finished(Convolve(transpose, compute, window, groups, x, w, b, residual), {}, activation), dtype);
   }
   Array y = Empty(ResultShape(transpose, x, w, window, groups), dtype, x.device());

@@ -22,8 +22,10 @@ Dtype CommonDtype(List<Array> arrays) {
   return dtype;
 }
 
-Array Readable(const Array& a, Dtype compute) {
-  return a && ComputeType(a.dtype()) == compute ? a : Widened(a, compute);
+void MakeReadable(std::initializer_list<Array*> arrays, Dtype compute) {
+  for (Array* a : arrays) {
+    if (*a && ComputeType(a->dtype()) != compute) *a = AsType(*a, compute);
+  }
 }
 
 Array Widened(const Array& a, Dtype compute) { return a && a.dtype() != compute ? AsType(a, compute) : a; }
@@ -32,9 +34,8 @@ bool AnyIsNot(Dtype dtype, List<Array> arrays) {
   return std::ranges::any_of(arrays, [&](const Array& a) { return a && a.dtype() != dtype; });
 }
 
-Activation FusedPart(Activation activation, List<Array> inputs) {
-  const bool needs_sums = activation && activation != kStrictRelu && activation != kSigmoid && activation != kTanh;
-  return needs_sums && WouldRecord(inputs) ? std::nullopt : activation;
+bool NeedsSums(Activation activation) {
+  return activation && activation != kStrictRelu && activation != kSigmoid && activation != kTanh;
 }
 
 Array BeforeActivation(const Saved& s, Activation activation) {

@@ -15,15 +15,15 @@ Elementwise ActivationNamed(const std::string& name);
 // The dtype that some arrays promote to. Null ones do not count.
 Dtype CommonDtype(List<Array> arrays);
 
-// The array, which may be null, in a dtype that a kernel which sums in `compute` can read.
-Array Readable(const Array& a, Dtype compute);
+// Casts those of the arrays that a kernel which sums in `compute` cannot read. Some may be null.
+void MakeReadable(std::initializer_list<Array*> arrays, Dtype compute);
 // The array, which may be null, in exactly that dtype.
 Array Widened(const Array& a, Dtype compute);
 // Whether any of them, other than a null one, has another dtype.
 bool AnyIsNot(Dtype dtype, List<Array> arrays);
 
-// The part of an activation that a kernel may apply: none if its gradient will need the sums before it.
-Activation FusedPart(Activation activation, List<Array> inputs);
+// Whether an activation's gradient reads the sums before it. If it will be taken, a kernel must not overwrite them.
+bool NeedsSums(Activation activation);
 // The gradient of the sums, from that of the result. The node keeps its output if there is an activation.
 Array BeforeActivation(const Saved& s, Activation activation);
 

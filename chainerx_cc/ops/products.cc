@@ -43,8 +43,8 @@ Array Gradient(const Factor& a, const Factor& b, Dtype dtype) {
 
 Array MatmulAdd(const char* name, Dtype dtype, Factor a, Factor b, Array bias, Array residual, Activation activation) {
   const Dtype compute = ComputeType(dtype);
-  for (Array* x : {&a.array, &b.array, &bias, &residual}) *x = Readable(*x, compute);
-  if (FusedPart(activation, {a.array, b.array, bias, residual}) != activation) {
+  MakeReadable({&a.array, &b.array, &bias, &residual}, compute);
+  if (NeedsSums(activation) && WouldRecord({a.array, b.array, bias, residual})) {
     return AsType(Finished(MatmulAdd(name, compute, a, b, bias, residual), {}, activation), dtype);
   }
   Array left = a.transposed ? Transposed(a.array) : a.array, right = b.transposed ? Transposed(b.array) : b.array;

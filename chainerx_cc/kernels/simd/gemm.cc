@@ -326,8 +326,9 @@ void MultiplyByRows(const MixedProduct& p) {
 
 void MultiplyMixed(const MixedProduct& p) {
   if (p.arithmetic != Arithmetic::kFloats) return MultiplyByPanels(p);
-  // Each dot product ends with a sum over its lanes, which long ones repay by needing nothing transposed.
-  const int64_t most_dots = p.k >= 32 * kWidth ? 20 : p.k >= 2 * kWidth ? kMostFew : 0;
+  // Each dot product ends with a sum over its lanes, which long ones repay by transposing nothing and by streaming.
+  const bool is_large = p.k >= 32 * kWidth && p.k * Max(p.m, p.n) > 2 * kProbablyCached;
+  const int64_t most_dots = is_large ? 20 : p.k >= 2 * kWidth ? kMostFew : 0;
   if (p.a.column_step() == 1 && p.b.row_step() == 1 && Min(p.m, p.n) <= most_dots) return MultiplyByDots(p);
   const bool streams = p.b.dtype != Dtype::kFloat32 || p.k * p.n > kProbablyCached;
   if (!p.b.transposed && p.m <= 4 && p.n >= 16 * kWidth && streams) return MultiplyByRows(p);

@@ -12,7 +12,7 @@ constexpr auto kAllLanes = std::make_integer_sequence<int, kWidth>();
 
 // Stops the compiler from repeating a load at each use, which is dear when it straddles two cache lines.
 Floats InRegister(Floats v) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(CHAINERX_WIDE_PORTABLE)
   asm("" : "+v"(v));
 #endif
   return v;
