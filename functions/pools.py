@@ -77,8 +77,7 @@ def max_pooling_nd(
         x: Inputs of shape (N, C, ...).
         ksize: The size of a window.
         stride: The step between windows; by default ``ksize``.
-        pad: The margin added on each side, which never holds the maximum, or "same" for an output of
-            ``ceil(size / stride)``.
+        pad: The margin of minus infinity added on each side, or "same" for an output of ``ceil(size / stride)``.
         cover_all: Whether the last window may overhang the end, so that no input is left out.
         return_indices: Whether to return a pair, whose second is an array of each maximum's place in its flattened
             window.
@@ -120,8 +119,7 @@ def max_pooling_2d(
         x: Images of shape (N, C, H, W).
         ksize: The size of a window.
         stride: The step between windows; by default ``ksize``.
-        pad: The margin added on each side, which never holds the maximum, or "same" for an output of
-            ``ceil(size / stride)``.
+        pad: The margin of minus infinity added on each side, or "same" for an output of ``ceil(size / stride)``.
         cover_all: Whether the last window may overhang the end, so that no input is left out.
         return_indices: Whether to return a pair, whose second is an array of each maximum's place in its flattened
             window.

@@ -114,7 +114,7 @@ class StatelessMGU(MGUBase):
 
 
 class StatefulMGU(MGUBase, StatefulWithOutput):
-    """A minimal gated unit that keeps its state ``h``, (batch, out_size), between calls. ``MGUBase`` has the formulas."""
+    """A minimal gated unit that keeps its state ``h`` of ``out_size`` units. ``MGUBase`` has the formulas."""
 
     def __init__(self, in_size: int, out_size: int) -> None:
         super().__init__(in_size, out_size)
