@@ -61,6 +61,18 @@ def on_one_thread(workload: Workload, batch: Batch, device: str) -> Step:
     return rechain(workload, batch, device, core=True)
 
 
+def compiled_inference(workload: Workload, batch: Batch, device: str) -> Step:
+    import chainer
+
+    return functools.partial(chainer.compile_inference(workload.chainer(), *batch), *batch)
+
+
+def can_run(contender: str, workload: Workload, device: str) -> bool:
+    if contender == "compiled":
+        return not workload.training and device.startswith("native")
+    return contender != "jax.jit" or workload.jax is not None
+
+
 def pytorch(workload: Workload, batch: Batch, device: str, compiled: bool = False, narrow: bool = False) -> Step:
     os.environ["OMP_PROC_BIND"] = "true"  # Otherwise its threads may spin on one core after a pause.
     import torch
@@ -133,6 +145,7 @@ CONTENDERS: dict[str, Callable[[Workload, Batch, str], Step]] = {
     "numpy-static": functools.partial(rechain, core=False, static=True),
     "core-step": functools.partial(static_step, core=True),
     "numpy-step": functools.partial(static_step, core=False),
+    "compiled": compiled_inference,
     "torch.compile": functools.partial(pytorch, compiled=True),
     "jax.jit": jax_jit,
     "torch-bf16": functools.partial(pytorch, narrow=True),

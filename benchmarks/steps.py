@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy
 import workloads
-from contenders import CONTENDERS
+from contenders import CONTENDERS, can_run
 
 WARM_UP_STEPS = 4
 
@@ -51,7 +51,7 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str,
     context = multiprocessing.get_context("spawn")
     pipes = {}
     for contender in args.contenders:
-        if contender != "jax.jit" or workload.jax is not None:
+        if can_run(contender, workload, args.device):
             pipes[contender], far_end = context.Pipe()
             context.Process(target=serve, args=(far_end, workload.name, contender, args.device, args.scale)).start()
             far_end.close()
