@@ -1,11 +1,13 @@
 """Attention."""
 
 import math
+import numbers
 from typing import Literal
 
 from chainer.builtin import function
 from chainer.configuration import config
 from chainer.functions._checks import require_choice, require_float, require_min_ndim, require_same_dtype
+from chainer.functions._precision import narrow, widen
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import draw_key
@@ -52,6 +54,8 @@ def scaled_dot_product_attention(
         raise ValueError(f"dropout must be at least 0 and less than 1, not {dropout}")
     if scale is None:
         scale = 1 / math.sqrt(max(q.shape[-1], 1))
+    elif not isinstance(scale, numbers.Real):  # An array may need a gradient.
+        q, scale = narrow(widen(q) * scale, q), 1.0
     alignment = "end" if causal == "end" else "start" if causal else None
     if dropout and config.train:
         return _core.attention(q, k, v, mask, alignment, scale, dropout, draw_key(q.device))

@@ -140,7 +140,11 @@ Array Attention(const Array& q, const Array& k, const Array& v, const Array& mas
   const Dtype compute = ComputeType(Promote(q.dtype(), Promote(k.dtype(), v.dtype())));
   const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(q.device());
   Settings s{batch, key_batch, q.dim(-2), k.dim(-2), std::nullopt, scale, dropout, compute, autocast};
+  // Broadcast operands take no memory, so nothing else would stop work that could never end.
   CheckShape(s.scores(), 1);
+  if (s.keys > int64_t{1} << 31 || Product(s.scores()) > int64_t{1} << 46) {
+    throw DimensionError("scores of shape ", s.scores(), " are too many");
+  }
   if (causal) {
     if (*causal != "start" && *causal != "end")
       throw ValueError("causal must be 'start' or 'end', not '", *causal, "'");

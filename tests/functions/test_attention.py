@@ -185,6 +185,19 @@ def test_bfloat16_is_summed_in_float32():
     assert_close(y.astype("float64"), expected, 2**-8, 1e-6)
 
 
+def test_an_array_as_the_scale_gets_its_gradient():
+    q, scale = cx.array(np.random.randn(3, 4)), cx.array(0.7).require_grad()
+    F.sum(F.scaled_dot_product_attention(q, q, q, scale=scale)).backward()
+    up, down = (attention(*[host(q)] * 3, scale=0.7 + step).sum() for step in (1e-6, -1e-6))
+    assert_close(scale.grad, (up - down) / 2e-6)
+
+
+def test_endless_work_is_refused():
+    k = cx.broadcast_to(cx.ones(4, "float32"), (2**40, 4))
+    with pytest.raises(InvalidType, match="too many"):
+        F.scaled_dot_product_attention(k[:1], k, k)
+
+
 def test_a_trace_shows_it_whole():
     x = cx.ones((2, 3, 4), "float32")
     program = cx.trace(lambda x: F.scaled_dot_product_attention(x, x, x, causal="end").array, x)
