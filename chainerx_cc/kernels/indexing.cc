@@ -1,10 +1,13 @@
 #include "kernels/indexing.h"
 
 #include <cstring>
+#include <vector>
 
+#include "base/allocator.h"
 #include "base/parallel.h"
 #include "kernels/copy.h"
 #include "kernels/elementwise.h"
+#include "kernels/isa.h"
 #include "kernels/reduction.h"
 
 namespace chainerx {
@@ -107,13 +110,40 @@ void RunTake(const KernelCall& call) {
   });
 }
 
+// Adds rows of n floats to a few rows of a dense, narrow table. Only those are widened, and each is rounded once.
+void AddToNarrowRows(const Array& table, int64_t n, const Array& indices, const float* addends) {
+  std::vector<std::pair<int64_t, int64_t>> terms(indices.size());  // A row of the table, and one of the addends.
+  VisitIndices(indices, [&](const auto* index) {
+    for (int64_t j = 0; j < indices.size(); ++j) terms[j] = {Checked(index[j], table.size() / n), j};
+  });
+  std::ranges::sort(terms);
+  ParallelFor(indices.size(), GrainFor(3 * n), [&](int64_t begin, int64_t end) {
+    const Scratch<float> sum(n);
+    for (int64_t first = begin; first < end; ++first) {
+      const int64_t row = terms[first].first;
+      if (first > 0 && terms[first - 1].first == row) continue;
+      uint16_t* items = table.data<uint16_t>() + row * n;
+      Loops<CastLoops>().Cast(n, table.dtype(), items, Dtype::kFloat32, sum.data());
+      for (int64_t i = first; i < indices.size() && terms[i].first == row; ++i) {
+        const void* operands[] = {sum.data(), addends + terms[i].second * n};
+        LoopOf(Elementwise::kAdd, Dtype::kFloat32)(n, sum.data(), operands);
+      }
+      Loops<CastLoops>().Cast(n, Dtype::kFloat32, sum.data(), table.dtype(), items);
+    }
+  });
+}
+
 void RunAddAt(const KernelCall& call) {
   const Array& out = call.out[0];
   const AroundAxis axis(out.shape(), call.attrs[0].as_int());
   if (call.in[2].size() == 0 || axis.n == 0) return CheckAll(call.in[1], axis.n);
   const Dtype dtype = ComputeType(out.dtype());
-  const Array total = Dense(out, dtype), addends = Dense(call.in[2], dtype);
+  const Array addends = Dense(call.in[2], dtype);
   const int64_t count = call.in[1].size(), inner = axis.inner;
+  if (IsFloat(dtype) && out.dtype() != dtype && out.is_dense() && axis.outer == 1 && inner >= 16 && count < axis.n) {
+    return AddToNarrowRows(out, inner, call.in[1], addends.data<float>());
+  }
+  const Array total = Dense(out, dtype);
   const Loop add = LoopOf(Elementwise::kAdd, dtype);
   // Each thread owns a range of the output's rows, so that repeats add up in a fixed order. It reads all the indices,
   // which pays only if the rows are wide.

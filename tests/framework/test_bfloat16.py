@@ -77,6 +77,18 @@ def test_gradients_pass_through_casts_and_scalars(device):
     assert host(x.grad).tolist() == [3, 3]
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_few_rows_of_an_embedding_are_summed_in_float32(three_threads, dtype):
+    W = chainer.Variable(np.zeros((5000, 19), dtype))
+    ids, gy = np.random.choice([0, 7, 8, -1, 4999, 1234], 4000), np.random.randint(3, size=(4000, 19))
+    y = F.embed_id(ids, W)
+    y.grad = gy.astype(dtype)
+    y.backward()
+    expected = np.zeros(W.shape)
+    np.add.at(expected, ids, gy)
+    assert np.array_equal(W.grad, expected.astype(dtype))
+
+
 def test_tensors():
     for constant in (False, True):
         x = mg.tensor(np.ones(1000, bfloat16), constant=constant)

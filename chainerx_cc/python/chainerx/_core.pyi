@@ -465,6 +465,37 @@ def im2col(
     """(N, C, *size) to (N, C, *ksize, *outsize)."""
 
 def col2im(col: ndarray, stride: _Ints, pad: _Ints | str, size: Sequence[int], dilate: _Ints = 1) -> ndarray: ...
+def fused_linear(
+    x: ndarray, w: ndarray, b: ndarray | None, residual: ndarray | None, activation: str | None, n_batch_axes: int, /
+) -> ndarray: ...
+def fused_conv(
+    x: ndarray,
+    w: ndarray,
+    b: ndarray | None,
+    residual: ndarray | None,
+    activation: str | None,
+    stride: object,
+    pad: object,
+    dilate: object,
+    groups: int,
+    /,
+) -> ndarray: ...
+def fused_conv_transpose(
+    x: ndarray,
+    w: ndarray,
+    b: ndarray | None,
+    residual: ndarray | None,
+    activation: str | None,
+    stride: object,
+    pad: object,
+    outsize: object,
+    dilate: object,
+    groups: int,
+    /,
+) -> ndarray: ...
+def set_autocast_setting(getter: Callable[[], builtins.bool], /) -> None: ...
+def get_bfloat16_mode() -> str: ...
+def set_bfloat16_mode(name: str) -> None: ...
 def get_winograd() -> bool: ...
 def set_winograd(enabled: bool) -> None: ...
 def max_pool(
