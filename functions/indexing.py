@@ -88,7 +88,7 @@ def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
 
 @function("Permutate", "x", tags="moves")
 def permutate(x: Array, indices: Any, axis: int = 0, inv: bool = False) -> Array:
-    """Reorders ``axis`` so that ``y[i]`` is ``x[indices[i]]``, or with ``inv`` so that ``y[indices[i]]`` is ``x[i]``."""
+    """Reorders ``axis`` so that ``y[i]`` is ``x[indices[i]]``, or with ``inv`` that ``y[indices[i]]`` is ``x[i]``."""
     axis, order = one_axis(x, axis), constant(indices, x)
     if order.ndim != 1 or order.dtype.kind != "i":
         raise ValueError(f"indices must be a vector of signed integers, not {order.dtype} of shape {order.shape}")

@@ -112,7 +112,7 @@ class ImageClassifier(Chain):
         return self(x, layers=[self._feature_layer_] if layers is None else layers)
 
     def predict(self, images: Iterable[Any], oversample: bool = True) -> Variable:
-        """Each image's class probabilities in test mode: with ``oversample`` the mean of ten crops, else the centre's."""
+        """Class probabilities in test mode: with ``oversample`` the mean over ten crops, or else the centre's."""
         x = self._prepare_(images, (256, 256))
         x = imgproc.oversample(list(x), (224, 224)) if oversample else x[:, :, 16:240, 16:240]
         with using_config("enable_backprop", False), using_config("train", False):
