@@ -40,16 +40,26 @@ int ActivationRow(const std::optional<std::string>& activation) {
   return row - kElementwiseRows;
 }
 
+bool IsWinogradForm(int64_t down, int64_t across) {
+  return (across == 2 || across == 3) && (down == 1 || down == across);
+}
+
 bool FitsWeights(const Array& w, const Ints& window, int64_t channels, int64_t outputs) {
   const int64_t taps = window[2] * window[3], panels = CeilDiv(outputs, kPanelColumns), terms = 4 / w.item_size();
   const bool is_float32 = w.dtype() == Dtype::kFloat32;
   switch (static_cast<Packing>(w.ndim())) {
     case Packing::kDepthwise:
       return is_float32 && w.shape() == Shape{taps, channels} && outputs == channels;
-    case Packing::kWinograd:
-      return is_float32 && w.shape() == Shape{6, 6, panels, channels, kPanelColumns} &&
-             Part(window, 2, 6) == Ints{3, 3, 1, 1} && Part(window, 8, 10) == Ints{1, 1} &&
-             channels % kPanelColumns == 0 && outputs % kPanelColumns == 0;
+    case Packing::kWinograd: {
+      const int64_t down = window[2] / window[4], across = window[3] / window[5], phases = window[4] * window[5];
+      // A stride is taken as phases, which needs undilated taps in equal shares.
+      const bool has_phases =
+          phases <= 4 && down * across * phases == taps && (phases == 1 || window[8] * window[9] == 1);
+      return is_float32 && has_phases && IsWinogradForm(down, across) && (down > 1 || window[2] * window[8] == 1) &&
+             w.shape() == Shape{down > 1 ? down + 3 : 1, across + 3, panels, phases * channels, kPanelColumns} &&
+             channels % kPanelColumns == 0 && outputs % kPanelColumns == 0 && window[8] <= window[0] &&
+             window[9] <= window[1];
+    }
     case Packing::kDense:
       return (is_float32 || w.dtype() == Dtype::kBFloat16 ||
               (w.dtype() == Dtype::kInt8 && taps * channels < INT32_MAX)) &&
@@ -103,8 +113,9 @@ void BindPacked(py::module_& m) {
   m.def("packed_layers", PackedLayers);
   m.def("packed_max_pool", PackedMaxPool);
   m.def("winograd_filters", [](const Array& filters) {
-    Require(IsHostFloats(filters, 5) && Part(filters.shape(), 2, 5) == Shape{3, 3, kPanelColumns},
-            "the filters must be float32 panels on the host");
+    Require(
+        IsHostFloats(filters, 5) && IsWinogradForm(filters.dim(2), filters.dim(3)) && filters.dim(4) == kPanelColumns,
+        "the filters must be float32 panels on the host");
     return WinogradFilters(filters);
   });
 }

@@ -13,7 +13,7 @@ namespace chainerx {
 enum class Packing {
   kDepthwise = 2,  // (taps, channels): a filter for each channel.
   kDense = 4,      // (panels, words, 16, terms in a word), in the order (height, width, channels): see packed_loops.h.
-  kWinograd = 5,   // (6, 6, panels, channels, 16), for 3x3 filters with unit steps and channels in whole panels.
+  kWinograd = 5,   // (components down and across, panels, phases by channels, 16), for channels in whole panels.
 };
 
 // One layer; or a dense, a depthwise and a pointwise one, whose inner images are then never whole in memory.
@@ -30,7 +30,7 @@ inline constexpr int kWindowAttrs = 10, kLayerAttrs = kWindowAttrs + 4;
 // in: x. out: y. attrs: the window.
 extern const Kernel kPackedMaxPool;
 
-// Packs filters (panels, channels, 3, 3, 16).
+// Packs filters (panels, phases by channels, r or 1, r, 16), where r is 2 or 3.
 Array WinogradFilters(const Array& filters);
 
 }  // namespace chainerx

@@ -72,15 +72,18 @@ def _average_as_layer(operation: Operation) -> Layer | None:
 
 def _suits_winograd(layer: Layer, precision: str) -> bool:
     window, (outputs, channels) = layer.window, layer.filters.shape[:2]
-    if (window.ksize, window.stride, window.dilate) != ((3, 3), (1, 1), (1, 1)) or not chainerx.get_winograd():
+    if not chainerx.get_winograd() or channels % _packing.PANEL or outputs % _packing.PANEL:
         return False
-    if channels % _packing.PANEL or outputs % _packing.PANEL:
+    # Every axis has the same taps and stride, and a stride of 2 leaves each phase half of the taps.
+    forms = {(size, stride) for size, stride in zip(window.ksize, window.stride)}
+    if forms not in ({(3, 1)}, {(2, 1)}, {(4, 2)}) or (window.stride[0] > 1 and max(window.dilate) > 1):
         return False
-    # Multiplications for a pair of channels. With few tiles, reading four times the weights takes the time.
-    batch = layer.x.shape[0]
-    tiles = max(batch * math.prod(-(-size // 4) for size in window.grid), 12)
-    direct = 9 * batch * math.prod(window.grid) / (2 if precision == "int8" else 1)
-    return 36 * tiles * (1 + 16 / channels + 16 / outputs) < direct
+    # Multiplications for a pair of channels. With few tiles, reading the larger weights takes the time.
+    ((size, stride),), batch, ndim = forms, layer.x.shape[0], len(window.grid)
+    tiles = batch * math.prod(-(-points // (4 * gap)) * gap for points, gap in zip(window.grid, window.dilate))
+    transforms = (16 / channels + 16 / outputs) * ndim / 2
+    direct = size**ndim * batch * math.prod(window.grid) / (2 if precision == "int8" else 1)
+    return (size + 3 * stride) ** ndim * max(tiles, 12) * (1 + transforms) < direct
 
 
 def _method(layer: Layer, precision: str) -> tuple[str, str]:
@@ -92,13 +95,13 @@ def _method(layer: Layer, precision: str) -> tuple[str, str]:
     return "conv", precision if math.prod(layer.filters.shape[1:]) >= 64 else "float32"
 
 
-def _pack(filters: ndarray, scale: numpy.ndarray, method: str, precision: str) -> _packing.Packed:
-    host = host_floats(filters)
+def _pack(layer: Layer, scale: numpy.ndarray, method: str, precision: str) -> _packing.Packed:
+    filters = host_floats(layer.filters)
     if (scale != 1).any():
-        host = host * scale.astype("float32").reshape(-1, *[1] * (host.ndim - 1))
-    if method in ("linear", "conv"):
-        return _packing.pack_dense(host, precision)
-    return _packing.pack_winograd(host) if method == "winograd" else _packing.pack_depthwise(host)
+        filters = filters * scale.astype("float32").reshape(-1, *[1] * (filters.ndim - 1))
+    if method == "winograd":
+        return _packing.pack_winograd(filters, layer.window.stride[0])
+    return _packing.pack_depthwise(filters) if method == "depthwise" else _packing.pack_dense(filters, precision)
 
 
 def can_run_together(stages: Sequence[Stage]) -> bool:
@@ -137,7 +140,7 @@ def _shared_weights(stage: Stage, weights: Weights, precision: str) -> tuple[_pa
     layer, epilogue = stage
     method, precision = _method(layer, precision)
     key = method, precision, weights.key(layer.filters), digest(epilogue.scale)
-    packed = weights.shared(key, lambda: _pack(layer.filters, epilogue.scale, method, precision))
+    packed = weights.shared(key, lambda: _pack(layer, epilogue.scale, method, precision))
     return packed, weights.shared((key, digest(epilogue.shift)), lambda: _packing.pack_vectors(epilogue.shift, packed))
 
 

@@ -66,9 +66,12 @@ def pack_dense(filters: numpy.ndarray, precision: str) -> Packed:
     return Packed(_on_core(panels, precision), tuple(vectors))
 
 
-def pack_winograd(filters: numpy.ndarray) -> Packed:
-    panels = numpy.moveaxis(filters.reshape(-1, PANEL, *filters.shape[1:]), 1, -1)
-    return Packed(_core.winograd_filters(_on_core(panels)))
+def pack_winograd(filters: numpy.ndarray, stride: int) -> Packed:
+    """With a stride, the taps that meet each phase of the image are a smaller filter for further channels."""
+    outputs, channels, *ksize = filters.shape
+    down, across = (1, *(size // stride for size in ksize))[-2:]
+    phases = filters.reshape(outputs // PANEL, PANEL, channels, down, -1, across, stride).transpose(0, 4, 6, 2, 3, 5, 1)
+    return Packed(_core.winograd_filters(_on_core(phases).reshape(len(phases), -1, down, across, PANEL)))
 
 
 def pack_depthwise(filters: numpy.ndarray) -> Packed:

@@ -105,6 +105,17 @@ def test_a_network_is_one_operation_for_each_layer():
     assert [o for o in operations(chainer.compile_inference(ConvNet(), x), x) if o != "view"] == expected.split()
 
 
+def test_fused_functions_are_packed_too():
+    x = noise(2, 8, 8, 8)
+
+    def model(x):
+        return F.fused_convolution(x, FILTERS, pad=1, residual=x, activation="relu")
+
+    predict = chainer.compile_inference(model, x)
+    assert operations(predict, x) == ["packed_conv"]
+    assert_agrees(predict, model, x)
+
+
 W, B, COLUMN = (np.random.default_rng(0).standard_normal(shape, "f") for shape in [(8, 8), 8, (8, 1)])
 AFTER_A_PRODUCT = {
     "affine": lambda y, x: (2 * (y - B) / 3 + 1) * B,
@@ -127,6 +138,7 @@ AFTER_A_PRODUCT = {
     "two products": lambda y, x: y + F.matmul(x, W),
     "transposed residual": lambda y, x: y + x.T,
     "normalized by row": lambda y, x: F.fixed_batch_normalization(y, B, B, B, B * B + 1, axis=1),
+    "fused already": lambda y, x: F.fused_linear(y, W, B, residual=x, activation="gelu"),
     "cast": lambda y, x: F.relu(F.cast(y, "d")),
 }
 

@@ -58,15 +58,25 @@ def test_convolution(shape, filters, options, precision, instruction_set, three_
 
 
 @pytest.mark.parametrize(
-    ("shape", "outputs", "pad"), [((2, 32, 17, 22), 48, 1), ((1, 48, 14, 14), 160, 1), ((3, 32, 12, 13), 32, (0, 3))]
+    ("shape", "filters", "options"),
+    [
+        ((2, 32, 17, 22), (48, 32, 3, 3), {"pad": 1}),
+        ((1, 48, 14, 14), (160, 48, 3, 3), {"pad": 1}),
+        ((3, 32, 12, 13), (32, 32, 3, 3), {"pad": (0, 3)}),
+        ((1, 64, 25, 30), (64, 64, 3, 3), {"pad": 2, "dilate": (2, 3)}),
+        ((2, 48, 31, 38), (64, 48, 4, 4), {"pad": 1, "stride": 2, "cover_all": True}),
+        ((1, 64, 16, 20), (64, 64, 2, 2), {}),
+        ((2, 32, 301), (48, 32, 3), {"pad": 5, "dilate": 4}),
+        ((2, 64, 200), (64, 64, 4), {"pad": 1, "stride": 2}),
+    ],
 )
-def test_winograd(shape, outputs, pad, instruction_set, three_threads):
-    x, w, b = noise(*shape), noise(outputs, shape[1], 3, 3) / 20, noise(outputs)
-    expected = windows.conv(x.astype("d"), w, b, pad=pad)
+def test_winograd(shape, filters, options, instruction_set, three_threads):
+    x, w, b = noise(*shape), noise(*filters) / 20, noise(filters[0])
+    expected = windows.conv(x.astype("d"), w, b, **options)
     r = noise(*expected.shape)
 
     def model(x, r):
-        return F.tanh(F.relu(F.convolution_2d(x, w, b, pad=pad) + r))
+        return F.tanh(F.relu(F.convolution_nd(x, w, b, **options) + r))
 
     assert_near(compiled(model, x, r, uses="packed_winograd"), np.tanh(np.maximum(expected + r, 0)), 3e-5)
     cx.set_winograd(False)
@@ -186,7 +196,7 @@ def test_bfloat16_rounds_the_weights_alone():
         ("residual", lambda: cx.zeros((1, 2, 2, 4))),
         ("w", lambda: cx.zeros((1, 4, 16))),
         ("w", lambda: cx.zeros((1, 4))),
-        ("w", lambda: cx.zeros((6, 6, 1, 4, 16))),
+        ("w", lambda: cx.zeros((6, 6, 1, 16, 16))),
         ("w", lambda: cx.zeros((1, 4, 16, 1), "int32")),
         ("bias", lambda: cx.zeros(3)),
         ("window", lambda: (2, 2, 1, 1)),
