@@ -1,5 +1,6 @@
 #include "autograd/backward.h"
 #include "bindings/bindings.h"
+#include "front/cached_import.h"
 #include "front/framework.h"
 #include "front/state.h"
 #include "replay/recorder.h"
@@ -29,6 +30,22 @@ py::object Observe(Recorder* recorder, const py::function& function) {
 
 int IndexAt(const py::tuple& indices, size_t i) { return py::handle(PyTuple_GET_ITEM(indices.ptr(), i)).cast<int>(); }
 
+// The Variable's gradient, if nothing else can see its memory.
+Array SpareGradient(py::handle variable) {
+  if (!framework().variable.Has(variable)) return {};
+  const py::object raw = RawArrayOf(variable), stored = framework().variable.grad(variable);
+  const Array* gradient = nullptr;
+  if (IsArray(raw) && stored.is_none() && Unwrap(raw).body()->grads.size() == 1) {
+    gradient = &Unwrap(raw).body()->grads[0].value;
+  } else if (IsNumpyArray(stored) && stored.ref_count() == 2) {
+    const py::detail::PyArray_Proxy& proxy = *py::detail::array_proxy(stored.ptr());
+    const py::handle base = proxy.base;
+    if (base && IsArray(base) && base.ref_count() == 1 && Describes(proxy, Unwrap(base))) gradient = &Unwrap(base);
+  }
+  const bool is_spare = gradient != nullptr && *gradient && gradient->is_exclusive() && !gradient->body()->vertex;
+  return is_spare && gradient->size() > 0 ? *gradient : Array();
+}
+
 // One replayed call, between its kernels and the making of its results.
 struct Run {
   // `outputs` has, for each output of the segment, the index of an output of the program or else a stand-in.
@@ -56,16 +73,17 @@ struct Run {
   }
 
   // Makes outputs the gradients of Variables; -1 clears one. `pairs` alternates the two indices.
-  void StoreGradients(const State& state, const py::tuple& pairs) const {
+  void StoreGradients(const State& state, const py::tuple& pairs, List<Array> spare = {}) const {
     const auto& members = framework().variable;
     for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
       const py::object variable = state.arrays.at(IndexAt(pairs, i));
       if (!members.Has(variable)) throw py::type_error("only a Variable has a gradient");
       const int index = IndexAt(pairs, i + 1);
+      if (index >= 0) members.loss_scale.Set(variable, Py_None);
+      if (index >= 0 && index < spare.size() && spare[index] && replayer->IsIn(frame, index, spare[index])) continue;
       const Array gradient = index < 0 ? Array() : replayer->Output(frame, index);
       const py::object raw = RawArrayOf(variable);
       members.grad.Set(variable, gradient && !IsArray(raw) ? ExportArray(gradient) : py::none());
-      if (gradient) members.loss_scale.Set(variable, Py_None);
       if (!IsArray(raw) || !IsInGraph(Unwrap(raw), kDefaultGraph)) continue;
       gradient ? SetGrad(Unwrap(raw), gradient) : ClearGrad(Unwrap(raw));
     }
@@ -77,10 +95,11 @@ struct Run {
 
 // `extras` follow the state's arrays among the externals.
 Run Start(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
-          std::shared_ptr<replay::Timeline> timeline) {
+          std::shared_ptr<replay::Timeline> timeline, List<Array> spare = {}) {
   std::vector<Array> more = extras.empty() ? std::vector<Array>() : state.values;
   for (py::handle extra : extras) more.push_back(AnyArray(extra));
-  return {self.shared_from_this(), self.Forward(extras.empty() ? state.values : more, std::move(numbers), timeline)};
+  return {self.shared_from_this(),
+          self.Forward(extras.empty() ? state.values : more, std::move(numbers), timeline, spare)};
 }
 
 // The next two are whole replays in one call, for the commonest programs.
@@ -88,8 +107,15 @@ Run Start(Replayer& self, const State& state, const py::list& extras, replay::Nu
 // One that only stores gradients and returns an output in no graph. It adds the Variables to `stored`.
 py::object Step(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
                 const py::tuple& pairs, py::list stored, int output, bool on_core, std::optional<bool> requires_grad) {
-  const Run run = Start(self, state, extras, std::move(numbers), nullptr);
-  run.StoreGradients(state, pairs);
+  // Written over the last step's gradients, the new ones need no more memory and no new arrays.
+  SmallVector<Array, 32> spare(self.output_count());
+  for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
+    const int index = IndexAt(pairs, i + 1);
+    if (index >= 0 && index < spare.size() && index != output)
+      spare[index] = SpareGradient(state.arrays.at(IndexAt(pairs, i)));
+  }
+  const Run run = Start(self, state, extras, std::move(numbers), nullptr, spare);
+  run.StoreGradients(state, pairs, spare);
   for (size_t i = 0; i < pairs.size(); i += 2) stored.append(state.arrays.at(IndexAt(pairs, i)));
   return run.Output(output, on_core, requires_grad);
 }
@@ -160,7 +186,11 @@ void BindReplay(py::module_& m) {
            [](const Run& self, const State& state, const py::tuple& pairs) { self.StoreGradients(state, pairs); });
 
   Sealed(py::class_<Replayer, std::shared_ptr<Replayer>>(m, "Replayer"))
-      .def("start", Start)
+      .def("start",
+           [](Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
+              std::shared_ptr<replay::Timeline> timeline) {
+             return Start(self, state, extras, std::move(numbers), timeline);
+           })
       .def("step", Step)
       .def("apply", Apply)
       .def("run", RunForward)

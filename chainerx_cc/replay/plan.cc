@@ -143,7 +143,7 @@ void Plan::RunPasses(Frame& frame, const Operands& operands) const {
     const int64_t start = frame.timeline ? Now() : 0;
     for (int slot : pass.allocate) {
       Device& device = *slots_[slot].device;
-      frame.bindings[slot] = {device.backend().Allocate(device, slots_[slot].bytes)};
+      if (!frame.bindings[slot].storage) frame.bindings[slot] = {device.backend().Allocate(device, slots_[slot].bytes)};
       point(slot);
     }
     if (pass.fused) {

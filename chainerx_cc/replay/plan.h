@@ -40,7 +40,7 @@ struct Frame {
 // allocated just before its first use and handed back just after its last, so that plans do not hoard memory.
 class Plan {
  public:
-  // Slots in `given` come from the frame. Temporaries in `kept` are left in it.
+  // Slots in `given` come from the frame. Temporaries in `kept` are left in it, in its memory if it has some.
   Plan(Steps steps, const std::vector<Slot>& slots, const SlotSet& given, const SlotSet& kept);
 
   void Run(Frame& frame) const;

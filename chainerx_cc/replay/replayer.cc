@@ -140,7 +140,8 @@ bool Replayer::has_constants() const {
   return std::ranges::any_of(program_.slots, [](const Slot& slot) { return slot.kind == Slot::kConstant; });
 }
 
-Frame Replayer::Forward(List<Array> externals, Numbers numbers, std::shared_ptr<Timeline> timeline) const {
+Frame Replayer::Forward(List<Array> externals, Numbers numbers, std::shared_ptr<Timeline> timeline,
+                        List<Array> spare) const {
   if (externals.size() != used_.size() || std::ssize(numbers) < number_count_)
     throw ValueError("the program takes ", used_.size(), " arrays and ", number_count_, " numbers");
   Frame frame{std::vector<Frame::Binding>(program_.slots.size()), std::move(numbers), std::move(timeline)};
@@ -156,6 +157,14 @@ Frame Replayer::Forward(List<Array> externals, Numbers numbers, std::shared_ptr<
       throw ValueError("array ", slot.index, " differs in layout from the one that the program was recorded with");
     }
     frame.Bind(i, array);
+  }
+  for (int i = 0; i < spare.size(); ++i) {
+    const View& view = program_.outputs.at(i);
+    const Slot& slot = program_.slots[view.slot];
+    if (spare[i] && slot.kind == Slot::kTemporary && view.Describes(spare[i]) && &spare[i].device() == slot.device &&
+        spare[i].storage()->bytes == slot.bytes) {
+      frame.Bind(view.slot, spare[i]);
+    }
   }
   forward_->Run(frame);
   return frame;

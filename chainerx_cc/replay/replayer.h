@@ -56,9 +56,16 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   bool has_constants() const;
 
   // The externals must have the layouts that they had when the program was recorded.
-  Frame Forward(List<Array> externals, Numbers numbers = {}, std::shared_ptr<Timeline> timeline = nullptr) const;
+  // An output takes the memory of its item of `spare`, which nothing else may use, if that has the right layout.
+  Frame Forward(List<Array> externals, Numbers numbers = {}, std::shared_ptr<Timeline> timeline = nullptr,
+                List<Array> spare = {}) const;
   int output_count() const { return program_.outputs.size(); }
   Array Output(const Frame& frame, int index) const;
+
+  // Whether the output took the memory of this spare array.
+  bool IsIn(const Frame& frame, int index, const Array& spare) const {
+    return frame.bindings[program_.outputs.at(index).slot].storage == spare.storage();
+  }
 
   SegmentReplayer& segment(int index) { return segments_.at(index); }
   // Makes a segment the node between these inputs and outputs, which must be new handles.
