@@ -1,3 +1,5 @@
+import os
+
 import numpy
 import pytest
 
@@ -13,6 +15,24 @@ def pytest_runtest_setup(item):
             _core.get_default_context().get_backend("cuda")
         except _core.BackendError as error:
             pytest.skip(str(error))
+
+
+def refuse_skip(report, node):
+    """CI sets RECHAIN_NO_SKIPS. It has every package, so a test may skip only for what its machine cannot give."""
+    excused = node.get_closest_marker("gpu") or node.get_closest_marker("namespaces")
+    if report.skipped and os.environ.get("RECHAIN_NO_SKIPS") and not excused:
+        report.outcome, report.longrepr = "failed", f"RECHAIN_NO_SKIPS is set, but this skipped: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip((yield), collector)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip((yield), item)
 
 
 @pytest.fixture(autouse=True)

@@ -3,10 +3,12 @@
 Words after a block's language say how it is treated, and Markdown viewers ignore them:
 
 - ``python`` alone is run. The blocks of a page run in order as one script, in an empty folder.
+- A page whose code imports PyTorch runs up to that block without it, and then counts as skipped.
 - ``python needs=gpu`` (or ``mpi``, or ``network``) is only compiled.
 - ``cpp from=PATH``, in any language, must occur in that file.
 """
 
+import importlib.util
 import pathlib
 import re
 import subprocess
@@ -49,17 +51,21 @@ def anchors(page):
 @each_page
 def test_the_code_runs(page, tmp_path):
     script = []  # Each line keeps its number, so a traceback points into the page.
+    lacks_torch = False
     for block in blocks(page):
         if block.language != "python" or block.mark.startswith("from="):
             continue
         assert block.mark in ("", "needs=gpu", "needs=mpi", "needs=network")
         compile("\n" * block.start + "\n".join(block.lines), page, "exec")
-        if not block.mark:
+        lacks_torch |= "import torch" in block.lines and not importlib.util.find_spec("torch")
+        if not block.mark and not lacks_torch:
             script += [""] * (block.start - len(script)) + block.lines
     path = tmp_path / f"{page.name}.py"
     path.write_text("\n".join(script), "utf-8")
     result = subprocess.run([sys.executable, path], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
+    if lacks_torch:
+        pytest.skip("the rest of the page needs PyTorch: make peers")
 
 
 @each_page

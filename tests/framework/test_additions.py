@@ -4,12 +4,13 @@ import random
 
 import numpy as np
 import pytest
-import torch
-from torch.nn import functional as T
 
 import chainer
 import chainer.functions as F
 import chainer.links as L
+
+torch = pytest.importorskip("torch")
+T = torch.nn.functional
 
 each_device = pytest.mark.parametrize("device", ["@numpy", "native:0"])
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 
 import chainer
 import chainer.functions as F
+
+torch = pytest.importorskip("torch")
 
 INDICES = np.array([[4, 0, 0], [1, 2, 1], [3, 3, 3]])
 MASK = np.array([True, False, True, True, False])

@@ -226,8 +226,7 @@ def test_bad_masks_are_refused(mask):
 
 
 def test_values_and_gradients_match_pytorch():
-    import torch
-
+    torch = pytest.importorskip("torch")
     T = torch.nn.functional
     ours, theirs = F.scaled_dot_product_attention, T.scaled_dot_product_attention
     cases = [

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 
 import chainer
 import chainer.functions as F
+
+torch = pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize("shape", [(6, 4), (3, 4, 2)])

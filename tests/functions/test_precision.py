@@ -16,6 +16,7 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import chainerx as cx
+from chainerx import _core
 
 ACTIVATIONS = {
     None: lambda z: z,
@@ -78,7 +79,13 @@ def bfloat16_mode(name):
         cx.set_bfloat16_mode(previous)
 
 
-@pytest.fixture(params=sorted({"emulated", cx.get_bfloat16_mode()} - {"off"}))
+MODES = sorted({"emulated", cx.get_bfloat16_mode()} - {"off"})
+# Only the AVX-512 variant holds the instruction.
+VARIANTS = [(mode, name) for mode in MODES for name in _core.instruction_sets() if mode != "native" or name == "avx512"]
+each_variant = pytest.mark.parametrize(("pairs", "instruction_set"), VARIANTS, indirect=True)
+
+
+@pytest.fixture(params=MODES)
 def pairs(request):
     """The twin, and the instruction too on a processor that uses it."""
     with bfloat16_mode(request.param):
@@ -224,10 +231,9 @@ def test_bad_epilogues():
     assert F.fused_linear(x[:, :0], W[:, :0], -np.ones(4, "float32"), activation="relu").array.tolist() == [[0] * 4] * 2
 
 
+@each_variant
 @pytest.mark.parametrize("shape", [(32, 32, 32), (37, 81, 533), (410, 70, 33), (40, 33, 1201)], ids=str)
 def test_autocast_rounds_the_factors_of_products(pairs, instruction_set, three_threads, shape):
-    if cx.get_bfloat16_mode() == "off":
-        pytest.skip("the instruction needs the AVX-512 variant")
     m, n, k = shape
     for batch, orders in itertools.product([(), (2,)], ["CC", "CF", "FC", "FF"]):
         a, b, gy = integers((*batch, m, k)), integers((*batch, k, n)), integers((*batch, m, n))
@@ -236,10 +242,9 @@ def test_autocast_rounds_the_factors_of_products(pairs, instruction_set, three_t
         assert_same(found, [a @ b, gy @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ gy], ["float32"] * 3)
 
 
+@each_variant
 @pytest.mark.parametrize("kind", ["strided", "scattered", "line", "pointwise"])
 def test_autocast_rounds_the_factors_of_convolutions(pairs, instruction_set, three_threads, kind):
-    if cx.get_bfloat16_mode() == "off":
-        pytest.skip("the instruction needs the AVX-512 variant")
     function, (x, W, gy), wanted = convolution(kind)
     assert_same(results(chainer.autocast()(function), nudged(gy), nudged(x), nudged(W)), wanted, ["float32"] * 3)
     assert_same(results(function, gy, x.astype("bfloat16"), W.astype("bfloat16")), wanted, ["bfloat16"] * 3)
