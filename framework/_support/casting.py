@@ -1,7 +1,7 @@
 """Changing the dtype of a model in place, for ``Link.astype``."""
 
 import collections
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -25,7 +25,7 @@ def _needs_cast(array: object, dtype: numpy.dtype[Any]) -> bool:
     return isinstance(array, backend.get_array_types()) and found in DTYPES and is_float(found) and found != dtype
 
 
-def _identity(array: NdArray) -> Hashable:
+def _identity(array: NdArray) -> tuple[object, ...]:
     """Equal for arrays that are the same items of the same memory."""
     view = backend.to_chx(array)
     return type(array), view.device.name, view.data_ptr + view.offset, view.shape, view.strides, view.dtype
@@ -43,7 +43,7 @@ def _replace(param: Parameter, array: NdArray, old: numpy.dtype[Any]) -> None:
 def cast_members(links: Sequence[Any], dtype: numpy.dtype[Any]) -> None:
     """Casts the links' own parameters and persistent arrays. Those that shared an array still do."""
     params = {id(param): param for link in links for name in link._params if (param := vars(link)[name]) is not None}
-    holders: dict[Hashable, list[Any]] = collections.defaultdict(list)
+    holders: dict[tuple[object, ...], list[Any]] = collections.defaultdict(list)
     for param in params.values():
         if _needs_cast(param.array, dtype):
             holders[_identity(param.array)].append(param)

@@ -28,7 +28,7 @@ def _relabel(capsule: object, old: int, new: int) -> bool:
     return True
 
 
-def to_capsule(array: Any, **options: Any) -> object:
+def to_capsule(array: Any, **options: Any) -> Any:
     """``array.__dlpack__(**options)``, also for a NumPy array of bfloat16."""
     if not (isinstance(array, numpy.ndarray) and array.dtype == bfloat16):
         return array.__dlpack__(**options)
@@ -42,7 +42,7 @@ class _Relabelled:
         self._source = source
         self.was_bfloat16 = False
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         capsule = to_capsule(self._source, **options)
         self.was_bfloat16 = _relabel(capsule, _BFLOAT, _UINT)
         return capsule
