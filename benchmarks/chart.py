@@ -10,18 +10,20 @@ BARS = {
     "core": ("Core Variables", "#1f5fa8"),
     "numpy": ("NumPy Variables", "#6fa8dc"),
     "core-static": ("static_graph", "#2a9d6f"),
+    "compiled": ("compile_inference", "#7b5ea7"),
     "torch.compile": ("torch.compile", "#e08e45"),
     "jax.jit": ("jax.jit", "#9a9a9a"),
 }
 
 results = json.loads(Path(sys.argv[1]).read_text())
-figure, axes = plt.subplots(figsize=(8, 0.9 * len(results) + 1), layout="constrained")
-height = 0.85 / len(BARS)
-for position, (contender, (label, colour)) in enumerate(BARS.items()):
+shown = {name: bar for name, bar in BARS.items() if any(name in r for r in results.values())}
+figure, axes = plt.subplots(figsize=(8, 0.18 * len(shown) * len(results) + 1), layout="constrained")
+height = 0.85 / len(shown)
+for position, (contender, (label, colour)) in enumerate(shown.items()):
     rows = [
         (i, r["torch"]["seconds"] / r[contender]["seconds"]) for i, r in enumerate(results.values()) if contender in r
     ]
-    ys, ratios = [i + (position - 2) * height for i, _ in rows], [ratio for _, ratio in rows]
+    ys, ratios = [i + (position - (len(shown) - 1) / 2) * height for i, _ in rows], [ratio for _, ratio in rows]
     bars = axes.barh(ys, [ratio - 1 for ratio in ratios], height, left=1, label=label, color=colour)
     axes.bar_label(bars, [f"{ratio:.2f}×" for ratio in ratios], padding=2, fontsize=7)
 axes.axvline(1, color="black", linewidth=0.8)
@@ -33,5 +35,5 @@ axes.set_xlabel("Speed relative to PyTorch eager (right is faster)")
 axes.set_yticks(range(len(results)), [title.replace(", ", ",\n", 1) for title in results], fontsize=9)
 axes.invert_yaxis()
 axes.spines[["top", "right"]].set_visible(False)
-figure.legend(loc="outside upper center", ncols=len(BARS), frameon=False, fontsize=8)
+figure.legend(loc="outside upper center", ncols=len(shown), frameon=False, fontsize=8)
 figure.savefig(sys.argv[2], dpi=110)

@@ -77,7 +77,7 @@ def main() -> None:
     for clock in ("seconds", "user_seconds"):
         long, short = (functools.partial(chain_time, length, clock) for length in (10**6, 10**5))
         print(f"chain of 10^6 / 10^5 operations, {clock}:", ratio(long, short, 7))
-    for workload in workloads.load().values():
+    for workload in map(workloads.load().__getitem__, ["tiny", "deep", "transformer", "cnn"]):
         print(f"recording / eager step, {workload.title}: {recording_cost(workload)}")
 
 

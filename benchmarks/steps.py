@@ -1,7 +1,7 @@
 """Times whole training steps beside PyTorch and JAX.
 
 Each contender has a process of its own, so that it has its own peak memory and no other's threads spin beside it.
-The processes take turns, and each figure is the median over the rounds. Ratios are PyTorch's time over the contender's.
+The processes take turns, and each figure is that of the fastest turn. Ratios are PyTorch's time over the contender's.
 """
 
 import argparse
@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import os
 import resource
-import statistics
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -66,7 +65,7 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str,
             rounds[contender].append(pipe.recv())
     for pipe in pipes.values():
         pipe.send(0)
-    return {c: {"seconds": statistics.median(t for t, _ in r), "megabytes": r[-1][1]} for c, r in rounds.items()}
+    return {c: {"seconds": min(t for t, _ in r), "megabytes": r[-1][1]} for c, r in rounds.items()}
 
 
 def gemm_peak(device: str) -> float:
@@ -111,11 +110,13 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(args.threads)
     if hasattr(os, "sched_setaffinity"):  # JAX has no thread setting.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
-    peak = gemm_peak(args.device)
-    print(f"{args.threads} threads; GEMM peak {peak / 1e9:.0f} GFLOP/s")
+    chosen = [known[name] for name in args.workloads or known]
+    if any(workload.flops for workload in chosen):
+        peak = gemm_peak(args.device)
+        print(f"{args.threads} threads; GEMM peak {peak / 1e9:.0f} GFLOP/s")
 
     results: dict[str, Any] = {}
-    for workload in (known[name] for name in args.workloads or known):
+    for workload in chosen:
         print(workload.title)
         results[workload.title] = figures = measure(workload, args)
         for contender, figure in figures.items():
