@@ -20,7 +20,7 @@ class Plan:
     def __init__(self, program: Program, examples: list[Any]) -> None:
         self.program = program
         self._writes = any("dst" in operation.arguments for operation in program.operations)
-        self._constants = list({id(v.constant): v.constant for v in program.constants}.values())
+        self._constants = list({id(a): a for value in program.constants if (a := value.constant) is not None}.values())
         inputs = [numpy.array(_HOST.send(example), order="C") for example in examples]
         self._strides = [x.strides for x in inputs]
         self._indices = tuple(range(len(inputs) + len(self._constants)))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from chainer._support.core_twin import CoreTwin, is_array
 from chainer._support.model_trace import ModelTrace, arrays_in, trace_model, with_arrays
@@ -61,7 +61,7 @@ class Snapshot:
         traced = _trace(self._model, example)
         program, other = traced.program, with_arrays(example, [array.copy() for array in arrays_in(example)])
         second = _trace(functools.partial(_call_twice, self._model, self._links), ((example, other), {})).program
-        second.outputs, changes = second.outputs  # type: ignore[misc]
+        second.outputs, changes = cast("tuple[object, str]", second.outputs)
         if self._describe(program, second.inputs) != self._describe(second):
             raise TraceError(
                 f"compile_inference: the model carries state from one call to the next{changes}; "

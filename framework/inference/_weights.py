@@ -18,7 +18,7 @@ def host_floats(array: ndarray) -> numpy.ndarray:
 
 
 def digest(array: numpy.ndarray) -> Hashable:
-    return array.shape, array.dtype, hashlib.sha256(array.ravel().view("uint8")).digest()
+    return array.shape, array.dtype, hashlib.sha256(array.ravel().view("uint8").data).digest()
 
 
 class Weights:

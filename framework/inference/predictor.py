@@ -17,8 +17,8 @@ from chainer.inference._snapshot import Arguments, Snapshot
 from chainer.variable import Variable, as_array
 
 _MOST_PLANS = 64
-_ARRAYS = (Variable, *backend.get_array_types())
-_SETTINGS = (type(None), int, float, str, bytes, numpy.number, numpy.bool_, numpy.dtype)
+_ARRAYS: tuple[type, ...] = (Variable, *backend.get_array_types())
+_SETTINGS: tuple[type, ...] = (type(None), int, float, str, bytes, numpy.number, numpy.bool_, numpy.dtype)
 
 
 def compile_inference(model: Callable[..., object], *example_inputs: object, precision: str = "float32") -> "Predictor":
