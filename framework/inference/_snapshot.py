@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 import types
 from collections.abc import Callable
 from typing import Any, cast
@@ -15,6 +16,7 @@ from chainer.variable import Parameter, Variable
 from chainerx import ndarray
 from chainerx._nesting import leaves, map_leaves
 from chainerx._program import Program, TraceError, Value
+from chainerx._tracing import draws
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -73,12 +75,20 @@ class Snapshot:
         return program
 
     def trace(self, arguments: Arguments) -> Program:
+        """After ``trace_example``, so a draw from ``numpy.random`` is taken to be another thread's."""
+        draws.are_ignored = threading.active_count() > 1
+        try:
+            self._check_outside_weights()
+            return _trace(self._model, self._as_example(arguments)).program
+        finally:
+            draws.are_ignored = False
+
+    def _check_outside_weights(self) -> None:
         if self._witness and self._describe(_trace(self._model, self._witness[0]).program) != self._witness[1]:
             raise TraceError(
                 "compile_inference: the model reads weights that are not its own, such as globals, and they have "
                 "changed, so it cannot be planned for new shapes; make them its attributes, or compile it again"
             )
-        return _trace(self._model, self._as_example(arguments)).program
 
     def _as_example(self, arguments: Arguments) -> Arguments:
         if not self._takes_variables:

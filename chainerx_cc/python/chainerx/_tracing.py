@@ -119,6 +119,13 @@ def has_drawn(state: list[bytes]) -> bool:
     return any(then != now for then, now in zip(state, random_state()))
 
 
+class _Draws(threading.local):
+    are_ignored = False  # For a function that is known not to draw, while other threads may.
+
+
+draws = _Draws()
+
+
 def culprit(tracer: types.CodeType) -> str:
     """The outermost function of the library that the code which ``tracer`` has called is in."""
     name, frame = "the function", inspect.currentframe()
@@ -165,7 +172,7 @@ class _Recording:
         raise self._error
 
     def _check_random_state(self) -> None:
-        if has_drawn(self._random_state):
+        if not draws.are_ignored and has_drawn(self._random_state):
             self._refuse("draws from numpy.random on the host, and a program would repeat that draw for ever")
 
     def _output(self, item: object) -> object:

@@ -349,6 +349,19 @@ def test_many_threads_at_once(three_threads):
         np.testing.assert_array_equal(actual, expected)
 
 
+def test_other_threads_may_draw_while_a_shape_is_planned():
+    model = mlp()
+
+    def forward(x):
+        if len(x) > 1:
+            pool.submit(np.random.rand).result()
+        return model(x)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert_agrees(chainer.compile_inference(forward, noise(1, 6)), model, noise(2, 6))
+
+
 def test_plans_are_bounded_and_share_their_weights(monkeypatch):
     packings, pack = [], _packing.pack_dense
     monkeypatch.setattr(_packing, "pack_dense", lambda *args: packings.append(0) or pack(*args))
