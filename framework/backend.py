@@ -88,7 +88,11 @@ def get_device_from_array(*arrays: Any) -> Device:
 
 
 def get_array_module(*args: Any) -> Any:
-    """chainerx or cupy if one of the arrays or Variables belongs to it, or else numpy."""
+    """chainerx or cupy if one of the arrays or Variables belongs to it, or else numpy.
+
+    >>> chainer.backend.get_array_module(chainer.Variable(np.ones(2))) is np
+    True
+    """
     array = _first_beyond_numpy(args)
     if array is None:
         return numpy

@@ -122,6 +122,17 @@ class Function:
     """A function whose ``forward`` and ``backward`` both work on arrays. Calling it applies it.
 
     All inputs are kept for backward, unless forward calls ``retain_inputs``. For second derivatives, use FunctionNode.
+
+    >>> class Cube(chainer.Function):
+    ...     def forward(self, inputs):
+    ...         return (inputs[0] ** 3,)
+    ...
+    ...     def backward(self, inputs, grad_outputs):
+    ...         return (3 * inputs[0] ** 2 * grad_outputs[0],)
+    >>> x = chainer.Variable(np.array([2.0]))
+    >>> F.sum(Cube()(x)).backward()
+    >>> x.grad
+    array([12.])
     """
 
     _is_old_style = True

@@ -114,6 +114,10 @@ def concat_examples(batch: Sequence[Any], device: Any = None, padding: Any = Non
     """Stacks a list of arrays into one array, and a list of tuples or dicts into a tuple or dict of arrays.
 
     Arrays of different shapes are filled out with ``padding``: one value, or a tuple or dict with one for each field.
+
+    >>> x, t = chainer.dataset.concat_examples([(np.array([1, 2]), 0), (np.array([3]), 1)], padding=-1)
+    >>> x.tolist(), t.tolist()
+    ([[1, 2], [3, -1]], [0, 1])
     """
     if len(batch) == 0:
         raise ValueError("the batch is empty")

@@ -6,7 +6,17 @@ import numpy
 
 
 class DatasetMixin:
-    """Gives a class that defines ``__len__`` and ``get_example`` indexing by integers, slices and lists."""
+    """Gives a class that defines ``__len__`` and ``get_example`` indexing by integers, slices and lists.
+
+    >>> class Squares(chainer.dataset.DatasetMixin):
+    ...     def __len__(self):
+    ...         return 10
+    ...
+    ...     def get_example(self, i):
+    ...         return i * i
+    >>> Squares()[2:5]
+    [4, 9, 16]
+    """
 
     def __getitem__(self, index: Any) -> Any:
         """One example for an integer; a list of examples for a slice, a list or an array."""

@@ -10,6 +10,9 @@ class SerialIterator(OrderedIterator):
 
     With ``repeat`` it never ends, and a batch may span two epochs; without, the last batch may be short.
     ``order_sampler`` chooses the order in place of ``shuffle``.
+
+    >>> list(chainer.iterators.SerialIterator([1, 2, 3, 4, 5], 2, repeat=False, shuffle=False))
+    [[1, 2], [3, 4], [5]]
     """
 
     def __init__(

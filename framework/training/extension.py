@@ -62,7 +62,12 @@ def make_extension(
     on_error: Callable[..., object] | None = None,
     **kwargs: Any,
 ) -> Callable[[Any], Any]:
-    """A decorator that gives a function of the trainer the attributes of an Extension."""
+    """A decorator that gives a function of the trainer the attributes of an Extension.
+
+    >>> @chainer.training.make_extension(trigger=(1, "epoch"))
+    ... def halve_rate(trainer):
+    ...     trainer.updater.get_optimizer("main").lr /= 2
+    """
     refuse_keywords("make_extension", kwargs)
 
     def decorate(function: Any) -> Any:

@@ -64,6 +64,17 @@ class Trainer:
     """Calls ``updater.update()`` until ``stop_trigger`` fires, and the extensions after each update.
 
     What is reported during an iteration is in ``observation``. Extensions write their files under ``out``.
+
+    >>> data = [(np.ones(3, np.float32), 0)] * 8
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    >>> updater = chainer.training.StandardUpdater(chainer.iterators.SerialIterator(data, 4), optimizer)
+    >>> trainer = chainer.training.Trainer(updater, (3, "epoch"), out="result")
+    >>> extensions = chainer.training.extensions
+    >>> trainer.extend(extensions.LogReport())
+    >>> trainer.extend(extensions.snapshot_object(optimizer.target, "model.npz"), trigger=(3, "epoch"))
+    >>> trainer.run()
+    >>> [entry["iteration"] for entry in trainer.get_extension("LogReport").log]
+    [2, 4, 6]
     """
 
     # The extensions that have yet to have their turn in this iteration, which a resumed run begins with. It is None

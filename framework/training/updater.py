@@ -59,6 +59,13 @@ class StandardUpdater(Updater):
     With ``accumulate=n``, each update takes n batches, one at a time, and steps along the mean of their gradients,
     weighted by their lengths. It counts as one iteration, and reports the means of what the batches report.
     With ``static=True``, steps are replayed as by ``chainer.static_update``.
+
+    >>> data = [(np.ones(3, np.float32), 0)] * 8
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    >>> updater = chainer.training.StandardUpdater(chainer.iterators.SerialIterator(data, 4), optimizer)
+    >>> updater.update()
+    >>> updater.iteration, updater.epoch_detail
+    (1, 0.5)
     """
 
     _accumulate_ = 1

@@ -25,6 +25,12 @@ class Evaluator(Extension):
 
     ``iterator``, which must not repeat, and ``target`` may be dicts, of which the entries named ``main`` are used;
     override ``evaluate`` to use the rest. ``eval_hook(evaluator)`` is called before each evaluation.
+
+    >>> data = [(np.ones(3, np.float32), label) for label in (0, 1)]
+    >>> batches = chainer.iterators.SerialIterator(data, 2, repeat=False, shuffle=False)
+    >>> result = chainer.training.extensions.Evaluator(batches, L.Classifier(L.Linear(3, 2)))()
+    >>> float(result["main/accuracy"])
+    0.5
     """
 
     trigger = (1, "epoch")
