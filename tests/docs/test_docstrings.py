@@ -1,10 +1,54 @@
-"""Every public module, function, class, method and property has a docstring."""
+"""Every public name has a docstring, which names the optional parameters, and whose examples are true."""
 
+import doctest
+import functools
 import importlib
 import inspect
+import operator
 import pkgutil
+import re
 
+import numpy as np
 import pytest
+
+import chainer
+import chainer.functions as F
+import chainer.links as L
+
+PACKAGES = ["chainer", "chainerx", "chainermn", "onnx_chainer"]
+
+# What the most libraries built on Chainer use, and the main names that Chainer lacked.
+NEED_EXAMPLES = {
+    "chainer.functions": """
+        absolute accuracy argmax average average_pooling_2d batch_matmul broadcast_to concat convolution_2d dropout exp
+        expand_dims huber_loss identity leaky_relu linear local_response_normalization matmul max max_pooling_2d mean
+        mean_absolute_error mean_squared_error pad_sequence relu reshape resize_images scale select_item separate
+        sigmoid sigmoid_cross_entropy softmax softmax_cross_entropy softplus split_axis sqrt square squeeze stack sum
+        swapaxes tanh transpose unpooling_2d where
+
+        argsort cholesky cosine_similarity eigh fused_convolution fused_deconvolution fused_linear irfft log_sigmoid
+        logaddexp norm one_hot qr rfft roll rotary_embedding scaled_dot_product_attention segment_max segment_mean
+        segment_softmax segment_sum slogdet solve sort std svd tril triu
+    """,
+    "chainer.links": """
+        BatchNormalization Convolution1D Convolution2D Deconvolution2D EmbedID LSTM LayerNormalization Linear NStepLSTM
+
+        Ensemble KeyValueCache LoRA MultiHeadAttention
+    """,
+    "chainer.optimizers": "Adam SGD AdamW LBFGS",
+    "chainer.initializers": "Constant HeNormal LeCunUniform Normal Uniform Zero",
+    "chainer.serializers": "load_npz save_npz load_pretrained save_pretrained",
+    "chainer.transforms": "hessian hvp jacobian jvp per_example_grads vjp vmap",
+    "chainer": """
+        Function backend.get_array_module dataset.DatasetMixin
+        dataset.concat_examples grad iterators.SerialIterator no_backprop_mode report training.StandardUpdater
+        training.Trainer training.extensions.Evaluator training.make_extension using_config
+
+        Link.astype Link.freeze Link.replace_links autocast compile_inference no_init profile static_graph static_update
+    """,
+    "chainerx": "trace",
+    "onnx_chainer": "export",
+}
 
 
 def is_ours(value):
@@ -45,9 +89,68 @@ def is_documented(value):
     return bool(text and text.strip())
 
 
-@pytest.mark.parametrize("package", ["chainer", "chainerx", "chainermn", "onnx_chainer"])
+@functools.cache
+def objects_of(package):
+    return {name: value for module in public_modules(package) for name, value in public_objects(module)}
+
+
+def unexplained(value):
+    """The optional parameters that ``help`` shows neither as code nor as an entry under "Args:"."""
+    texts = [value.__doc__, inspect.getdoc(value.__init__)] if inspect.isclass(value) else [inspect.getdoc(value)]
+    parts = [part for text in texts for part in doctest.DocTestParser().parse(inspect.cleandoc(text))]
+    prose = "\n".join(part for part in parts if isinstance(part, str))
+    mentions = re.findall(r"``(.+?)``", prose, re.DOTALL) + re.findall(r"^    (\w+(?:, \w+)*): ", prose, re.MULTILINE)
+    named = set(re.findall(r"\w+", " ".join(mentions)))
+    parameters = inspect.signature(value).parameters.values()
+    return [each.name for each in parameters if each.default is not each.empty and each.name not in named]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
 def test_public_names_have_docstrings(package):
-    objects = {name: value for module in public_modules(package) for name, value in public_objects(module)}
+    objects = objects_of(package)
     assert len(objects) > (5 if package == "onnx_chainer" else 50)
     missing = sorted(name for name, value in objects.items() if not is_documented(value))
     assert not missing, "\n".join(missing)
+
+
+@pytest.mark.parametrize("package", ["functions", "links", "optimizers", "optimizer_hooks", "initializers"])
+def test_optional_parameters_are_explained(package):
+    module = importlib.import_module(f"chainer.{package}")
+    values = {name: getattr(module, name) for name in dir(module) if not name.startswith("_")}
+    values = {name: value for name, value in values.items() if callable(value) and is_ours(value)}
+    assert len(values) > 5
+    values |= {f"{name}.forward": value.forward for name, value in values.items() if hasattr(value, "forward")}
+    missing = [f"{name}: {', '.join(names)}" for name, value in values.items() if (names := unexplained(value))]
+    assert not missing, "\n".join(missing)
+
+
+def test_a_parameter_in_passing_or_in_an_example_is_not_explained():
+    def function(x, axis=0, keepdims=False, eps=0.1, low=0, high=1):
+        """Divides by ``x + eps`` along the axis.
+
+        Args:
+            low, high: The range.
+
+        >>> function(1, keepdims=True)  # ``keepdims``
+        """
+
+    assert unexplained(function) == ["axis", "keepdims"]
+
+
+@pytest.mark.parametrize("module", NEED_EXAMPLES)
+def test_the_most_used_names_have_examples(module):
+    owner, names = importlib.import_module(module), NEED_EXAMPLES[module].split()
+    assert not [name for name in names if ">>> " not in operator.attrgetter(name)(owner).__doc__]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_the_examples_are_true(package, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {value.__doc__: name for name, value in objects_of(package).items() if ">>> " in (value.__doc__ or "")}
+    runner, report = doctest.DocTestRunner(verbose=False), []
+    for text, name in names.items():
+        np.random.seed(0)
+        scope = {"np": np, "chainer": chainer, "F": F, "L": L, package: importlib.import_module(package)}
+        runner.run(doctest.DocTestParser().get_doctest(text, scope, name, None, None), out=report.append)
+    assert not runner.failures, "".join(report)
+    assert package != "chainer" or runner.tries > 200
