@@ -1,5 +1,6 @@
 #include "bindings/bindings.h"
 #include "bindings/packed.h"
+#include "bindings/wrong_calls.h"
 #include "front/framework.h"
 #include "kernels/launch.h"
 
@@ -52,6 +53,7 @@ PYBIND11_MODULE(_core, m) {
   for (const auto& [name, value] : py::dict(m.attr("__dict__"))) {
     if (py::isinstance(value, bound_class)) ForbidEmptyInstances(py::reinterpret_borrow<py::object>(value));
   }
+  ExplainWrongCalls(m);
 }
 
 }  // namespace chainerx

@@ -103,7 +103,7 @@ def test_which_results_stay_in_the_graph():
 
 
 def test_outputs_are_passed_by_position():
-    with pytest.raises(TypeError, match="incompatible function arguments"):
+    with pytest.raises(TypeError, match="backward takes"):
         cx.backward(body=leaf(1))
 
 

@@ -27,7 +27,7 @@ from numpy import (
     uint8,
 )
 
-from chainerx import _blas, _core, _dtypes, _methods, linalg, random
+from chainerx import _blas, _core, _dtypes, _methods, _wrong_calls, linalg, random
 from chainerx._activations import clip, clipped_relu, crelu, elu, fix
 from chainerx._contraction import einsum, tensordot
 from chainerx._core import (
@@ -222,5 +222,7 @@ def __getattr__(name: str) -> _types.ModuleType:
     raise AttributeError(f"module 'chainerx' has no attribute {name!r}")
 
 
+for _namespace in globals(), vars(linalg), vars(random):
+    _wrong_calls.explain_routines(_namespace)
 _methods.attach()
 _blas.load()

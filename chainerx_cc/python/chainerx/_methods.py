@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy
 
+import chainerx
 from chainerx import _core
 from chainerx._activations import clip
 from chainerx._arguments import require_arrays
 from chainerx._core import ChainerxError, Device, ndarray
-from chainerx._creation import array, asarray
+from chainerx._creation import asarray
 from chainerx._dlpack import to_capsule
 from chainerx._indexing import getitem, setitem, take
 from chainerx._manipulation import ravel, repeat
 from chainerx._printing import array_repr
-from chainerx._scopes import get_device
+from chainerx._wrong_calls import explained
 
 
 def tolist(a: ndarray) -> Any:
@@ -64,14 +65,14 @@ def _unpickle(host: numpy.ndarray, device: Device) -> ndarray:
     return asarray(host if host.flags.writeable else host.copy(), device=device)
 
 
-_ARRAY_METHODS = {
+_ARRAY_METHODS: dict[str, Any] = {
     "__array__": _as_numpy,
     "__dlpack__": _as_capsule,
     "__dlpack_device__": lambda a: _exported(a).__dlpack_device__(),
     # Copies and pickles hold the values and the device, but no graph.
     "__copy__": _detached_copy,
     "__deepcopy__": _detached_copy,
-    "__reduce__": lambda a: (array, (_core.to_numpy(a), None, True, a.device)),
+    "__reduce__": lambda a: (chainerx.array, (_core.to_numpy(a), None, True, a.device)),
     "__format__": lambda a, spec: format(a.item(), spec) if spec else str(a),
     "__repr__": array_repr,
     "__setitem__": setitem,
@@ -89,13 +90,12 @@ _ARRAY_METHODS = {
 _DEVICE_METHODS = {
     "__copy__": lambda device: device,
     "__deepcopy__": lambda device, memo: device,
-    "__reduce__": lambda device: (get_device, (device.name,)),
+    "__reduce__": lambda device: (chainerx.get_device, (device.name,)),
 }
 
 
 def attach() -> None:
-    array.__module__ = get_device.__module__ = "chainerx"  # Pickles name them.
     for name, method in _ARRAY_METHODS.items():
-        setattr(ndarray, name, method)
+        setattr(ndarray, name, method if name[0] == "_" else explained(method, "chainerx.ndarray", name))
     for name, method in _DEVICE_METHODS.items():
         setattr(Device, name, method)
