@@ -23,7 +23,8 @@ class CharLSTM(chainer.Chain):
 
     def forward(self, ids, state=(None, None)):
         """For ids of shape (streams, length): a row of logits for each, and the state to go on from."""
-        h, c, ys = self.lstm(*state, F.separate(self.embed(ids)))
+        h, c = state
+        h, c, ys = self.lstm(h, c, F.separate(self.embed(ids)))
         # The state is carried on but its graph is not, which truncates backprop through time.
         return self.output(F.concat(ys, axis=0)), (h.detach(), c.detach())
 

@@ -157,9 +157,8 @@ class BuiltinNode(FunctionNode):
         gys = [None if gy is None else _core_view(gy.array) for gy in grad_outputs]
         if not config.enable_backprop:
             gxs = pullback(gys, needed)
-            return tuple(
-                None if gxs[i] is None else as_variable(_core.export_array(gxs[i])) for i in target_input_indexes
-            )
+            wanted = (gxs[i] for i in target_input_indexes)
+            return tuple(None if gx is None else as_variable(_core.export_array(gx)) for gx in wanted)
 
         gxs, second = pullback.differentiate(gys, needed)
         outputs = [Variable(None if gx is None else _core.export_array(gx)) for gx in gxs]
@@ -271,7 +270,7 @@ def function(
             # A model that is traced on core arrays may make its constants with NumPy.
             return call(*map_leaves(_traced_constant, args), **map_leaves(_traced_constant, kwargs))
 
-        vars(call).update(spec=spec, node_type=node_type)
+        vars(call).update(spec=spec, node_type=node_type, __signature__=spec.public_signature)
         node_type._function_ = call  # type: ignore[attr-defined]
         return cast(Builtin, call)
 

@@ -2,15 +2,18 @@
 
 import contextlib
 import copy
+import inspect
+import reprlib
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, MutableSequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy
 
 from chainer import backend, initializers
 from chainer._compat.private_names import respelled
+from chainer._support import reprs
 from chainer._support.casting import cast_members
 from chainer._support.patterns import matching
 from chainer.configuration import get_dtype
@@ -88,6 +91,24 @@ class _NameFromPlace:
         return str(tail.end - distance)
 
 
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result", covariant=True)
+
+
+class _HasForward(Protocol[_Parameters, _Result]):
+    @property
+    def forward(self) -> Callable[_Parameters, _Result]: ...
+
+
+class _SignatureOfForward:
+    """Has ``inspect.signature`` show a link's ``forward``, but a class's constructor."""
+
+    def __get__(self, link: "Link | None", owner: type | None = None) -> inspect.Signature | None:
+        if link is None or type(link).__call__ is not Link.__call__ or link._inherits_call_:
+            return None
+        return inspect.signature(link.forward) if hasattr(link, "forward") else None
+
+
 class Link(DeviceResident):
     """A layer or a model. Subclasses assign Parameters inside ``init_scope`` and define ``forward``.
 
@@ -97,6 +118,7 @@ class Link(DeviceResident):
 
     forward: Callable[..., Any]
     name: Any = _NameFromPlace()
+    __signature__ = _SignatureOfForward()
 
     # Class defaults keep these off the path of a plain call, and let a missing __init__ be reported.
     _constructed_ = False
@@ -137,8 +159,12 @@ class Link(DeviceResident):
 
     # Calling
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call_(
+        self: _HasForward[_Parameters, _Result], *args: _Parameters.args, **kwargs: _Parameters.kwargs
+    ) -> _Result:
         """Runs ``forward`` between the hooks."""
+        if TYPE_CHECKING:
+            assert isinstance(self, Link)
         if self._constructed_ and not (self._local_link_hooks or thread_hooks.by_name or self._inherits_call_):
             return self.forward(*args, **kwargs)
         self._check_constructed_()
@@ -162,6 +188,8 @@ class Link(DeviceResident):
             for hook in hooks:
                 hook.forward_postprocess(result)
         return out
+
+    __call__ = _call_  # As an attribute, it lets a subclass define __call__ with any parameters and pass a checker.
 
     @property
     def local_link_hooks(self) -> dict[str, LinkHook]:
@@ -553,8 +581,12 @@ class Link(DeviceResident):
         """The (name, value) pairs that ``str`` shows."""
         yield from ()
 
-    def _printable_members_(self) -> Iterable[tuple[str, str]]:
-        return ((name, str(child)) for name, child in self._named_children_())
+    def _printable_members_(self, show: Callable[[Any], str] = str) -> Iterable[tuple[str, str]]:
+        return ((name, show(child)) for name, child in self._named_children_())
+
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        return reprs.of_link(self)
 
     def __str__(self) -> str:
         members = "".join(f"\n({name}): {text}," for name, text in self._printable_members_())

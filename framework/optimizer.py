@@ -11,7 +11,7 @@ import numpy
 import chainerx
 from chainer import backend, optimizer_hooks
 from chainer._graph import effects
-from chainer._support import profiling
+from chainer._support import profiling, reprs
 from chainer._support.patterns import matching
 from chainer._support.scaled_backward import scaled_backward, undo_loss_scale
 from chainer._support.step_plan import StepPlan
@@ -482,6 +482,9 @@ class Optimizer:
     _loss_scaling_isnan_ever = False
 
     __setstate__ = restore_state
+
+    def __repr__(self) -> str:
+        return reprs.of_optimizer(self)
 
     def setup(self, link: Link) -> Self:
         """Starts afresh on a link, with no hooks."""

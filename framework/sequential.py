@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
 from typing import Any, Self, SupportsIndex
 
 from chainer.link import ChainList, Link, twin_of
@@ -24,14 +25,14 @@ def _type_name(layer: Layer) -> str:
     return getattr(layer, "__name__", type(layer).__name__)
 
 
-def _describe(layer: Layer) -> str:
+def _describe(layer: Layer, show: Callable[[Any], str]) -> str:
     if _type_name(layer) == "<lambda>":
         import contextlib
         import inspect
 
         with contextlib.suppress(OSError):
             return inspect.getsource(layer).strip().rstrip(",")
-    return str(layer)
+    return _type_name(layer) if show is repr and isinstance(layer, FunctionType) else show(layer)
 
 
 @dataclasses.dataclass
@@ -207,8 +208,8 @@ class Sequential(ChainList):
         self._layers = [twin_of(layer) if isinstance(layer, Link) else copy.copy(layer) for layer in self._layers]
         self._renumber_()
 
-    def _printable_members_(self) -> Iterable[tuple[str, str]]:
-        return ((str(index), _describe(layer)) for index, layer in enumerate(self))
+    def _printable_members_(self, show: Callable[[Any], str] = str) -> Iterable[tuple[str, str]]:
+        return ((str(index), _describe(layer, show)) for index, layer in enumerate(self))
 
     # Pickling refuses lambdas with a helpful error. Copying has no trouble with them, so it takes another way.
 

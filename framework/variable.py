@@ -3,8 +3,8 @@
 import sys
 import warnings
 import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Never, NoReturn, Self, cast
 
 import numpy
 
@@ -18,6 +18,7 @@ from chainer._support import variable_text
 from chainer.backend import ChainerxDevice, CpuDevice, Device, GpuDevice
 from chainer.configuration import get_dtype
 from chainer.initializers.generation import undrawn_array
+from chainer.types import DTypeSpec, ShapeSpec, VariableLike
 from chainer.utils import argument
 from chainerx import _core
 from chainerx._dlpack import to_capsule
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 __all__ = ["Parameter", "Variable", "VariableNode", "array_watchers", "as_array", "as_variable"]
 
 _Core = chainerx.ndarray
+_Axes = int | tuple[int, ...] | None
+_Operand = VariableLike | float | numpy.number | numpy.bool_
 _ARRAY_TYPES = backend.get_array_types()
 
 # States of a Parameter's gradient before anything has set or cleared it. Backward treats both as no gradient.
@@ -192,14 +195,20 @@ class Variable:
     _may_leave_core_graph = False
 
     def __init__(
-        self, data: Any = None, *, name: str | None = None, grad: Any = None, requires_grad: bool = True, **kwargs: Any
+        self,
+        data: Any = None,
+        *,
+        name: str | None = None,
+        grad: Any = None,
+        requires_grad: bool = True,
+        layout: Any = None,
+        **kwargs: Never,
     ) -> None:
         valid = True
         if kwargs:
             valid, _ = argument.parse_kwargs(
                 kwargs,
                 ("_grad_valid", True),
-                ("layout", None),
                 volatile="volatile argument is not supported anymore. Use chainer.no_backprop_mode",
             )
         self._requires_grad = bool(requires_grad)
@@ -246,7 +255,7 @@ class Variable:
         return self.array
 
     @property
-    def chx_array(self) -> chainerx.ndarray | None:
+    def chx_array(self) -> chainerx.ndarray | Any:
         """A view of the core array that is connected to its graph."""
         if not self._has_chainerx_array:
             raise ValueError("chx_array needs a Variable that holds a chainerx array")
@@ -350,9 +359,9 @@ class Variable:
         if self.array is None and var.array is None:
             return
         if self.array is None:
-            self.initialize(var.shape)
+            cast(Parameter, self).initialize(var.shape)
         elif var.array is None:
-            var.initialize(self.shape)
+            cast(Parameter, var).initialize(self.shape)
         backend.copyto(self.array, var.array)
 
     # The graph
@@ -538,7 +547,7 @@ class Variable:
         if self._has_chainerx_array != var._has_chainerx_array:
             raise RuntimeError(f"addgrad cannot add a gradient on {var.device} to one on {self.device}")
         if self.array is None:
-            self.initialize(var.shape)
+            cast(Parameter, self).initialize(var.shape)
         # A gradient that is in a graph stays connected to it.
         stored = var._stored_grad_()
         addend = as_variable(stored)
@@ -710,14 +719,52 @@ class Variable:
 
     if TYPE_CHECKING:
         # chainer.functions attaches the operators, and methods such as reshape and sum.
-        def __getattr__(self, name: str) -> Any: ...
-        def __getitem__(self, key: Any) -> "Variable": ...
-        def __neg__(self) -> "Variable": ...
-        def __abs__(self) -> "Variable": ...
-        def _operator(self, other: Any) -> "Variable": ...
+        @property
+        def T(self) -> "Variable":
+            """The Variable with its axes reversed."""
 
-        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __pow__ = __matmul__ = _operator
-        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rpow__ = __rmatmul__ = _operator
+        def astype(self, dtype: DTypeSpec) -> "Variable":
+            """See ``functions.cast``."""
+
+        def reshape(self, *shape: ShapeSpec) -> "Variable":
+            """See ``functions.reshape``. The sizes may be given one by one."""
+
+        def transpose(self, *axes: ShapeSpec | None) -> "Variable":
+            """See ``functions.transpose``. The axes may be given one by one."""
+
+        def sum(self, axis: _Axes = None, *, keepdims: bool = False, dtype: Any = None, out: None = None) -> "Variable":
+            """See ``functions.sum``."""
+
+        def mean(
+            self,
+            axis: _Axes = None,
+            *,
+            weights: Any = None,
+            keepdims: bool = False,
+            dtype: Any = None,
+            out: None = None,
+        ) -> "Variable":
+            """See ``functions.average``."""
+
+        def __getitem__(self, key: Any) -> "Variable": ...
+        def __iter__(self) -> Iterator["Variable"]: ...
+        def __neg__(self) -> "Variable": ...
+        def __pos__(self) -> "Variable": ...
+        def __abs__(self) -> "Variable": ...
+        def __matmul__(self, other: VariableLike) -> "Variable": ...
+        def __rmatmul__(self, other: VariableLike) -> "Variable": ...
+        def __add__(self, other: _Operand) -> "Variable": ...
+        def __sub__(self, other: _Operand) -> "Variable": ...
+        def __mul__(self, other: _Operand) -> "Variable": ...
+        def __truediv__(self, other: _Operand) -> "Variable": ...
+        def __floordiv__(self, other: _Operand) -> "Variable": ...
+        def __pow__(self, other: _Operand) -> "Variable": ...
+        def __radd__(self, other: _Operand) -> "Variable": ...
+        def __rsub__(self, other: _Operand) -> "Variable": ...
+        def __rmul__(self, other: _Operand) -> "Variable": ...
+        def __rtruediv__(self, other: _Operand) -> "Variable": ...
+        def __rfloordiv__(self, other: _Operand) -> "Variable": ...
+        def __rpow__(self, other: _Operand) -> "Variable": ...
 
 
 class Parameter(Variable):

@@ -1,7 +1,6 @@
 """Differentiable functions of Variables, grouped by topic.
 
-Most signatures show the core arrays that a function's body sees. Its caller passes Variables, or arrays of any device,
-and gets Variables back.
+Each takes Variables, or arrays of any device, and returns Variables. In the source, most are a body on core arrays.
 """
 
 from chainer._compat import old_paths

@@ -10,6 +10,7 @@ from chainer.builtin import constant, function
 from chainer.configuration import config, get_dtype
 from chainer.functions._axes import INTEGERS, distinct_axes, one_axis
 from chainer.functions._checks import fail, require_int, require_ndim, require_same_dtype
+from chainer.types import VariableLike
 from chainer.variable import Variable, as_variable
 from chainerx import _core, is_float
 from chainerx import ndarray as Array
@@ -154,7 +155,9 @@ def _as_strided(x: Array, owner: Any, shape: Sequence[int], strides: Sequence[in
     return _core.define("as_strided", [x], [y], gradient, (), ())[0] if is_float(x.dtype) else y
 
 
-def as_strided(x: Any, shape: Sequence[int], strides: Sequence[int], storage_offset: int | None = None) -> Variable:
+def as_strided(
+    x: VariableLike, shape: Sequence[int], strides: Sequence[int], storage_offset: int | None = None
+) -> Variable:
     """A view of the given shape into the buffer that holds x. One that leaves the buffer raises ValueError.
 
     ``strides`` and ``storage_offset`` count elements, not bytes. By default the view starts where x does.

@@ -38,7 +38,7 @@ def _square(a: Array, ndim: int | None = None) -> Array:
     return a
 
 
-def _narrowed(results: Array | tuple[Array, ...], a: Array) -> Array | tuple[Array, ...]:
+def _narrowed(results: Array | tuple[Array, ...], a: Array) -> Any:
     return tuple(narrow(y, a) for y in results) if isinstance(results, tuple) else narrow(results, a)
 
 
@@ -105,7 +105,7 @@ def solve(a: Array, b: Array) -> Array:
 
 
 @function("Slogdet", "a")
-def slogdet(a: Array) -> Array | tuple[Array, ...]:
+def slogdet(a: Array) -> tuple[Array, Array]:
     """The pair ``sign, log(abs(det))`` for matrices of shape (..., M, M), where the determinant itself may overflow.
 
     A singular matrix gives 0 and minus infinity, and backpropagating through it raises LinAlgError.
@@ -117,7 +117,7 @@ def slogdet(a: Array) -> Array | tuple[Array, ...]:
 
 
 @function("Eigh", "a")
-def eigh(a: Array, UPLO: str = "L") -> Array | tuple[Array, ...]:
+def eigh(a: Array, UPLO: str = "L") -> tuple[Array, Array]:
     """The ascending eigenvalues (..., M) of symmetric matrices (..., M, M), and their eigenvectors as columns.
 
     Only the lower (``UPLO="L"``) or upper (``"U"``) triangle is read, and the gradient is symmetric. The sign of a

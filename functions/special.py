@@ -1,7 +1,7 @@
 """Special functions and Fourier transforms. Those that the core lacks are computed on the host."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -11,6 +11,8 @@ from chainer._support.extras import require
 from chainer.builtin import constant, function
 from chainer.functions._checks import require_float, require_int, require_min_ndim, require_same_shape_and_float_dtype
 from chainer.functions._precision import narrow, widen
+from chainer.types import VariableLike
+from chainer.variable import Variable
 from chainerx import _core
 from chainerx import ndarray as Array
 from chainerx._host import on_host
@@ -207,13 +209,13 @@ def _fft(real: Array, imag: Array, transform: Callable[..., Any]) -> tuple[Array
     return tuple(_fourier(transform, real, imag))
 
 
-def fft(x: Any) -> Any:
+def fft(x: Sequence[VariableLike]) -> tuple[Variable, Variable]:
     """The discrete Fourier transform along the last axis. Input and result are pairs ``(real, imaginary)``."""
     real, imag = x
     return _fft(real, imag, numpy.fft.fft)
 
 
-def ifft(x: Any) -> Any:
+def ifft(x: Sequence[VariableLike]) -> tuple[Variable, Variable]:
     """The inverse of ``fft``."""
     real, imag = x
     return _fft(real, imag, numpy.fft.ifft)

@@ -1,7 +1,7 @@
 """Attention, and the cache that spares a decoder from computing earlier tokens again."""
 
 import dataclasses
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import chainerx
 from chainer import functions as F
@@ -188,7 +188,7 @@ class MultiHeadAttention(Chain):
         """
         q = self._heads_(self.query, x)
         if cache is not None and memory is not None and len(cache):
-            k, v = cache.keys, cache.values
+            k, v = cast(Variable, cache.keys), cast(Variable, cache.values)
         else:
             source = x if memory is None else memory
             k, v = self._heads_(self.key, source), self._heads_(self.value, source)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Never
 
 from chainer import functions as F
+from chainer.functions._windows import Pad
 from chainer.link import Chain, ChainList
 from chainer.links._parameters import with_dtype
 from chainer.links.batch_norms import BatchNormalization
@@ -33,7 +34,7 @@ class MLPConvolution2D(ChainList):
         out_channels: Any,
         ksize: ShapeSpec | None = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         activation: Callable[..., Any] = F.relu,
         *args: Any,
         conv_init: InitializerSpec = None,

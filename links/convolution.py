@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any, Never, Self
 
 from chainer import functions as F
+from chainer.functions._windows import Pad
 from chainer.link import Link
 from chainer.links._parameters import bias, check_bias, weights
 from chainer.links._removed import refuse_removed
 from chainer.types import InitializerSpec, Shape, ShapeSpec, VariableLike
 from chainer.utils.conv_nd import as_tuple
 from chainer.utils.type_check import InvalidType
-from chainer.variable import Variable, as_array
+from chainer.variable import Parameter, Variable, as_array
 
 __all__ = [
     "Convolution1D", "Convolution2D", "Convolution3D", "ConvolutionND", "Deconvolution1D", "Deconvolution2D",
@@ -50,7 +51,7 @@ class _Convolution(Link):
             self.W = weights(initialW)
             if in_channels is not None:
                 self._initialize_params(in_channels)
-            self.b = None if nobias else bias(initial_bias, out_channels)
+            self.b: Parameter | Any = None if nobias else bias(initial_bias, out_channels)
 
     def _weight_shape_(self, in_channels: int) -> Shape:
         for side, count in ("output", self.out_channels), ("input", in_channels):
@@ -108,7 +109,7 @@ class Convolution2D(_Convolution):
         out_channels: Any,
         ksize: ShapeSpec | None = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         initialW: InitializerSpec = None,
         initial_bias: InitializerSpec = None,
@@ -127,7 +128,7 @@ class Convolution2D(_Convolution):
         W: Any,
         b: Any = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         *,
         dilate: ShapeSpec = 1,
@@ -161,7 +162,7 @@ class DilatedConvolution2D(_Convolution):
         out_channels: Any,
         ksize: ShapeSpec | None = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         dilate: ShapeSpec = 1,
         nobias: bool = False,
         initialW: InitializerSpec = None,
@@ -208,7 +209,7 @@ class Deconvolution2D(_Convolution):
         out_channels: Any,
         ksize: ShapeSpec | None = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         outsize: Any = None,
         initialW: InitializerSpec = None,
@@ -256,7 +257,7 @@ class ConvolutionND(_Convolution):
         out_channels: Any,
         ksize: ShapeSpec | None = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         initialW: InitializerSpec = None,
         initial_bias: InitializerSpec = None,
@@ -274,7 +275,7 @@ class ConvolutionND(_Convolution):
         W: Any,
         b: Any = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         *,
         cover_all: bool = False,
@@ -322,7 +323,7 @@ class DeconvolutionND(_Convolution):
         out_channels: Any,
         ksize: ShapeSpec | None = None,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         outsize: Any = None,
         initialW: InitializerSpec = None,
@@ -349,7 +350,7 @@ class _FixedConvolution(ConvolutionND):
         out_channels: int,
         ksize: ShapeSpec,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         initialW: InitializerSpec = None,
         initial_bias: InitializerSpec = None,
@@ -370,7 +371,7 @@ class _FixedDeconvolution(DeconvolutionND):
         out_channels: int,
         ksize: ShapeSpec,
         stride: ShapeSpec = 1,
-        pad: ShapeSpec | str = 0,
+        pad: Pad = 0,
         nobias: bool = False,
         outsize: Any = None,
         initialW: InitializerSpec = None,

@@ -9,7 +9,7 @@ from chainer.link import Chain, Link
 from chainer.links._parameters import bias, weights
 from chainer.links.convolution import Convolution2D, _Convolution, pair
 from chainer.types import InitializerSpec, ShapeSpec, VariableLike
-from chainer.variable import Variable
+from chainer.variable import Parameter, Variable
 
 __all__ = ["DeformableConvolution2D", "DeformableConvolution2DSampler", "DepthwiseConvolution2D", "LocalConvolution2D"]
 
@@ -43,7 +43,7 @@ class DepthwiseConvolution2D(Link):
         self.ksize, self.stride, self.pad = ksize, pair(stride), pair(pad)
         with self.init_scope():
             self.W = weights(initialW, default=initializers.HeNormal(1 / math.sqrt(2)))
-            self.b = None if nobias else bias(initial_bias)
+            self.b: Parameter | Any = None if nobias else bias(initial_bias)
         if in_channels is not None:
             self._initialize_params(in_channels)
 
@@ -92,7 +92,7 @@ class LocalConvolution2D(Link):
         self.out_channels, self.ksize, self.stride, self.nobias = out_channels, ksize, pair(stride), nobias
         with self.init_scope():
             self.W = weights(initialW)
-            self.b = None if nobias else bias(initial_bias)
+            self.b: Parameter | Any = None if nobias else bias(initial_bias)
         if in_channels is not None and in_size is not None:
             self._initialize_params(in_channels, in_size)
 

@@ -57,7 +57,7 @@ class Linear(Link):
             self.W = weights(initialW)
             if in_size is not None:
                 self._initialize_params(in_size)
-            self.b = None if nobias else bias(initial_bias, out_size)
+            self.b: Parameter | Any = None if nobias else bias(initial_bias, out_size)
 
     @classmethod
     def from_params(cls, W: Any, b: Any = None, nobias: bool = False) -> Self:
@@ -273,7 +273,7 @@ class SimplifiedDropconnect(Link):
             self.W = weights(initialW, default=initializers.HeNormal(1 / math.sqrt(2)))
             if in_size is not None:
                 self._initialize_params(in_size)
-            self.b = None if nobias else bias(initial_bias, out_size)
+            self.b: Parameter | Any = None if nobias else bias(initial_bias, out_size)
 
     def _initialize_params(self, in_size: int) -> None:
         self.W.initialize((self.out_size, in_size))

@@ -214,6 +214,9 @@ class Ensemble(Link):
     def __str__(self) -> str:
         return f"{type(self).__name__}({self._link_}, n={self.n})"
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(n={self.n}) of {self._link_!r}"
+
 
 def _of_first_member(args: Sequence[Any], in_axes: Any) -> Sequence[Any]:
     axes = iter(axes_of("Ensemble: in_axes", in_axes, args))

@@ -11,7 +11,7 @@ from pydoc_data.topics import topics
 
 import numpy as np
 import torch
-import transformers
+import transformers  # pyright: ignore[reportMissingImports]
 from finetune import finetune
 from model import DEFAULT_MODEL, find, load, save
 

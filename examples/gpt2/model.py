@@ -3,6 +3,7 @@
 import json
 import pathlib
 import shutil
+from typing import Any
 
 import huggingface_hub
 import numpy as np
@@ -132,7 +133,7 @@ def load(folder, device):
     with chainer.no_init():
         model = GPT2(json.loads((folder / "config.json").read_bytes()))
     chainer.serializers.load_pretrained(folder, model, rename=lambda key: key.removeprefix("transformer."))
-    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on, only a compiled one encodes.
         tokenizer = tokenizer.compile()
     return model.to_device(device), tokenizer

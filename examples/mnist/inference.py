@@ -31,7 +31,7 @@ def make_predictor(model: chainer.Link, args: argparse.Namespace) -> Callable[[n
         except ImportError:
             sys.exit(f"wrote {args.onnx}, but running it needs ONNX Runtime: pip install onnxruntime")
         session = onnxruntime.InferenceSession(args.onnx)
-        return lambda images: session.run(None, {"images": images})[0]
+        return lambda images: numpy.asarray(session.run(None, {"images": images})[0])
 
     def predict(images: numpy.ndarray) -> numpy.ndarray:
         with chainer.using_config("train", False), chainer.no_backprop_mode():

@@ -52,7 +52,7 @@ def main():
         draw_shapes(shapes, 20)
         images = np.stack([read_image(path, config) for path in sorted(shapes.glob("*/[01].png"))])
         passed = logits_agree(model.to_device(args.device), source, images)
-        names, before, after = finetune(model, config, shapes, unfreeze=True, device=args.device, out=tuned)
+        names, before, after = finetune(model, config, shapes, unfreeze=True, device=args.device, out=str(tuned))
         chainer.serializers.save_pretrained(tuned, model)
         (tuned / "config.json").write_text(json.dumps(config | {"num_classes": len(names)}))
         passed &= logits_agree(model, tuned, images)

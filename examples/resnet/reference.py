@@ -34,7 +34,9 @@ class ResNet(nn.Module):
 
     def forward(self, x):
         h = torch.max_pool2d(self.bn1(self.conv1(x)).relu_(), 3, 2, 1)
-        return self.fc(self.layer4(self.layer3(self.layer2(self.layer1(h)))).mean((2, 3)))
+        for i in 1, 2, 3, 4:
+            h = self.get_submodule(f"layer{i}")(h)
+        return self.fc(h.mean((2, 3)))
 
 
 def load(folder):

@@ -37,7 +37,7 @@ def chat(model, tokenizer, messages, length, temperature):
         unseen += tokenizer.encode(f"{text}{END}\n{START}user\n{message.strip()}{END}\n{START}assistant\n").ids
         if len(cache[0]) + len(unseen) > model.context:
             sys.exit(f"the conversation has outgrown the model's context of {model.context} tokens")
-        reply, shown = [], ""
+        reply, shown, token = [], "", stop
         for token in generate(model, cache, unseen, temperature):
             if token == stop:
                 break

@@ -10,9 +10,9 @@ import tempfile
 from pydoc_data.topics import topics
 
 import numpy as np
-import peft
+import peft  # pyright: ignore[reportMissingImports]
 import torch
-import transformers
+import transformers  # pyright: ignore[reportMissingImports]
 from finetune import finetune
 from model import DEFAULT_MODEL, add_adapters, find, load, load_tokenizer, save_adapters
 

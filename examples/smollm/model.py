@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+from typing import Any
 
 import huggingface_hub
 import tokenizers
@@ -144,7 +145,7 @@ def load(folder, device, dtype="float32"):
     return model.freeze().to_device(device)
 
 
-def load_tokenizer(folder):
+def load_tokenizer(folder) -> Any:
     tokenizer = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8-sig"))
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From 1.0 on, only that encodes.
 

@@ -2,12 +2,17 @@
 
 import functools
 import inspect
+import operator
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
+from chainer.types import VariableLike
 from chainer.utils.type_check import InvalidType
+from chainer.variable import Variable
+from chainerx import ndarray
 from chainerx._tracing import operation
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -35,6 +40,17 @@ class _TraceOptions(threading.local):
 trace_options = _TraceOptions()
 
 
+def _with_arrays_as(annotation: Any, replacement: type) -> Any:
+    """An annotation with another type wherever it has the core's array."""
+    if annotation is ndarray:
+        return replacement
+    origin, given = get_origin(annotation), get_args(annotation)
+    members = tuple(_with_arrays_as(member, replacement) for member in given)
+    if members == given:
+        return annotation
+    return functools.reduce(operator.or_, members) if origin in (Union, UnionType) else origin[members]
+
+
 @dataclass(frozen=True)
 class Spec:
     """The arguments of ``chainer.builtin.function``, which explains them, and what follows from them."""
@@ -57,6 +73,16 @@ class Spec:
     @functools.cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.body)
+
+    @property
+    def public_signature(self) -> inspect.Signature:
+        """What callers see: inputs are Variables or arrays, and results are Variables."""
+        inputs, signature = {name.strip("[*]") for name in self.inputs}, self.signature
+        parameters = [
+            p.replace(annotation=_with_arrays_as(p.annotation, VariableLike)) if p.name in inputs else p
+            for p in signature.parameters.values()
+        ]
+        return inspect.Signature(parameters, return_annotation=_with_arrays_as(signature.return_annotation, Variable))
 
     @property
     def traced(self) -> Callable[..., Any]:

@@ -66,6 +66,9 @@ class Device:
     def __str__(self) -> str:
         return self.name
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>" if type(self).name is not Device.name else super().__repr__()
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 

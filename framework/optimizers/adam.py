@@ -138,6 +138,17 @@ class Adam(_CorrectedRate, Method, rule=AdamRule):
     0.9
     """
 
+    alpha: float
+    beta1: float
+    beta2: float
+    eps: float
+    eta: float
+    weight_decay_rate: float
+    amsgrad: bool
+    adabound: bool
+    final_lr: float
+    gamma: float
+
     def __init__(
         self,
         alpha: float = 0.001,

@@ -49,6 +49,9 @@ class AdaGrad(Method, rule=AdaGradRule):
         eps: Keeps the divisor from zero.
     """
 
+    lr: float
+    eps: float
+
     def __init__(self, lr: float = 0.001, eps: float = 1e-08) -> None:
         self._configure_(lr=lr, eps=eps)
 
@@ -88,6 +91,9 @@ class AdaDelta(Method, rule=AdaDeltaRule):
         rho: The share of the running means that a step keeps. They start at zero.
         eps: Keeps the divisor from zero, and sets the size of the first steps.
     """
+
+    rho: float
+    eps: float
 
     def __init__(self, rho: float = 0.95, eps: float = 1e-06) -> None:
         self._configure_(rho=rho, eps=eps)
@@ -135,6 +141,11 @@ class RMSprop(Method, rule=RMSpropRule):
         eps: Keeps the divisor from zero.
         eps_inside_sqrt: Divides by ``sqrt(ms + eps)`` instead.
     """
+
+    lr: float
+    alpha: float
+    eps: float
+    eps_inside_sqrt: bool
 
     def __init__(
         self, lr: float = 0.01, alpha: float = 0.99, eps: float = 1e-08, eps_inside_sqrt: bool = False
@@ -187,6 +198,11 @@ class RMSpropGraves(Method, rule=RMSpropGravesRule):
         eps: Keeps the divisor from zero.
     """
 
+    lr: float
+    alpha: float
+    momentum: float
+    eps: float
+
     def __init__(self, lr: float = 0.0001, alpha: float = 0.95, momentum: float = 0.9, eps: float = 0.0001) -> None:
         self._configure_(lr=lr, alpha=alpha, momentum=momentum, eps=eps)
 
@@ -234,6 +250,9 @@ class SMORMS3(Method, rule=SMORMS3Rule):
         lr: The largest learning rate.
         eps: Keeps the divisors from zero.
     """
+
+    lr: float
+    eps: float
 
     def __init__(self, lr: float = 0.001, eps: float = 1e-16) -> None:
         self._configure_(lr=lr, eps=eps)
@@ -286,6 +305,11 @@ class MSVAG(Method, rule=MSVAGRule):
         eta: Multiplies the whole step, including the decay.
         weight_decay_rate: The share of the weights that a step takes away. It is not multiplied by ``lr``.
     """
+
+    lr: float
+    beta: float
+    eta: float
+    weight_decay_rate: float
 
     def __init__(self, lr: float = 0.1, beta: float = 0.9, eta: float = 1.0, weight_decay_rate: float = 0) -> None:
         self._configure_(lr=lr, beta=beta, eta=eta, weight_decay_rate=weight_decay_rate)

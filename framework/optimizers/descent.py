@@ -36,6 +36,8 @@ class SGD(Method, rule=SGDRule):
     0.5
     """
 
+    lr: float
+
     def __init__(self, lr: float = 0.01) -> None:
         self._configure_(lr=lr)
 
@@ -64,6 +66,9 @@ class MomentumSGD(Method, rule=MomentumSGDRule):
     v = momentum * v - lr * grad
     param += v
     """
+
+    lr: float
+    momentum: float
 
     def __init__(self, lr: float = 0.01, momentum: float = 0.9) -> None:
         self._configure_(lr=lr, momentum=momentum)
@@ -97,6 +102,9 @@ class CorrectedMomentumSGD(Method, rule=CorrectedMomentumSGDRule):
     param += lr * v
     """
 
+    lr: float
+    momentum: float
+
     def __init__(self, lr: float = 0.01, momentum: float = 0.9) -> None:
         self._configure_(lr=lr, momentum=momentum)
 
@@ -125,6 +133,9 @@ class NesterovAG(Method, rule=NesterovAGRule):
     v = momentum * v - lr * grad
     param += momentum**2 * v - (1 + momentum) * lr * grad
     """
+
+    lr: float
+    momentum: float
 
     def __init__(self, lr: float = 0.01, momentum: float = 0.9) -> None:
         self._configure_(lr=lr, momentum=momentum)

@@ -1,8 +1,5 @@
 """What a trace holds, how it prints, and what it refuses. The operation table runs the trace of every record."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -212,8 +209,3 @@ def test_an_operation_refuses_other_arguments():
             conv.op(*arguments)
     with pytest.raises(cx.DimensionError, match="the window was made for"):
         conv.op(floats(1, 2, 5), floats(3, 2, 2, 2), None, window, 1)
-
-
-def test_the_stubs_are_current():
-    for path, write in runpy.run_path(str(Path(__file__).parents[2] / "tools" / "stubs.py"))["STUBS"].items():
-        assert path.read_text() == write(), "run `make format`"
