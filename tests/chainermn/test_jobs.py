@@ -58,6 +58,7 @@ def namespaces():
         pytest.skip(f"this needs iproute2 and the right to make network namespaces: {result.stderr}")
 
 
+@pytest.mark.namespaces
 @pytest.mark.parametrize(("ranks", "fate"), [(2, "die"), (3, "cut")])
 def test_hosts_train_as_one_and_resume_after_losing_a_rank(ranks, fate, tmp_path, namespaces):
     status, output = launch(ranks, RANKS, "across_hosts", fate, folder=tmp_path, on_hosts=True)

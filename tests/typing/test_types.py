@@ -36,6 +36,7 @@ def test_the_stubs_are_current():
 
 
 def test_pyright_passes_the_examples_and_flags_each_mistake(tmp_path):
+    pytest.importorskip("pyright")
     # In site-packages, as a wheel leaves it, pyright takes only what a package exports.
     venv.create(tmp_path / "env")
     (packages,) = tmp_path.glob("env/lib/*/site-packages")

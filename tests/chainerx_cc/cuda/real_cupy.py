@@ -85,7 +85,7 @@ def test_the_kernels_compile(file, compute, monkeypatch):
     # The function itself needs no device, but its cache asks for the current one.
     name = "_get_arch_for_options_for_nvrtc"
     monkeypatch.setattr(compiler, name, getattr(compiler, name).__wrapped__)
-    # NVRTC and its headers are looked for only in site-packages, and `make cupy` puts them beside CuPy.
+    # NVRTC and its headers are looked for only in site-packages, and `make peers` puts them beside CuPy.
     folders = [str(Path(cupy.__file__).parents[1]), *site.getsitepackages()]
     monkeypatch.setattr(site, "getsitepackages", lambda: folders)
     options = (*cupy._core.core.assemble_cupy_compiler_options(_launch.OPTIONS), "-ftz=true")

@@ -15,7 +15,7 @@ import pytest
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 STAND_IN = HERE / "stand_in"
-REAL_CUPY = Path(sys.prefix, "cupy")  # where `make cupy` puts it
+REAL_CUPY = Path(sys.prefix, "cupy")  # where `make peers` puts it
 CHECK = runpy.run_path(str(ROOT / "tools" / "gpu_check.py"))
 SUITES = CHECK["SUITES"]
 
@@ -92,7 +92,7 @@ def test_the_error_says_what_is_missing(fault, message):
 def test_with_the_real_cupy(check, calls_of, monkeypatch):
     monkeypatch.syspath_prepend(REAL_CUPY)
     # This package of CuPy's is empty. With cupy itself imported, other tests would no longer find it missing.
-    pytest.importorskip("cupy_backends", reason="CuPy is not installed: make cupy")
+    pytest.importorskip("cupy_backends", reason="CuPy is not installed: make peers")
     notes = [] if check == "kernels_compile" else list(map(calls_of, SUITES))
     variables = {"CUPY_CALLS": str(notes[0].parent)} if notes else {}
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", check]
