@@ -1,21 +1,42 @@
 """LSTMs that advance one step in each call."""
 
+import functools
+import itertools
 import math
 from typing import Any, Never
 
 from chainer import backend, initializers
 from chainer import functions as F
+from chainer.initializer import Initializer
+from chainer.initializers.generation import is_skipped, no_init
 from chainer.link import Chain
 from chainer.links._removed import refuse_removed
 from chainer.links._state import StatefulWithCell, zeros
 from chainer.links.dense import Linear
-from chainer.types import InitializerSpec, VariableLike
-from chainer.variable import Variable, as_array
+from chainer.types import InitializerSpec, NdArray, VariableLike
+from chainer.variable import Parameter, Variable, as_array
 
 __all__ = [
     "LSTM", "ChildSumTreeLSTM", "LSTMBase", "NaryTreeLSTM", "StatefulPeepholeLSTM", "StatefulZoneoutLSTM",
     "StatelessLSTM",
 ]  # fmt: skip
+
+
+class _ByGate(Initializer):
+    """Runs an initializer on each gate's share of an LSTM's weights or biases."""
+
+    def __init__(self, *by_gate: InitializerSpec) -> None:
+        super().__init__()
+        self.by_gate = [initializers._get_initializer(init) for init in by_gate]
+
+    def __call__(self, array: NdArray) -> None:
+        for gate in range(4):
+            self.fill(array, gate)
+
+    def fill(self, array: NdArray, gate: int) -> None:
+        size = len(array) // 4
+        share = array.reshape(1, size, 4, 1)[:, :, gate] if array.ndim == 1 else array[gate * size : (gate + 1) * size]
+        self.by_gate[gate](share)
 
 
 class LSTMBase(Chain):
@@ -49,21 +70,31 @@ class LSTMBase(Chain):
         with self.init_scope():
             self.upward = Linear(in_size, 4 * self.state_size, initialW=0)
             self.lateral = Linear(out_size, 4 * self.state_size, nobias=True, initialW=0)
+        for param, initializer in self._initializers_():  # For whatever draws one of them again by itself.
+            param.initializer, param._undrawn_ = initializer, True
         if in_size is not None:
             self._initialize_params()
 
+    def _initializers_(self) -> list[tuple[Parameter, _ByGate]]:
+        return [
+            (self.lateral.W, _ByGate(*[self.lateral_init] * 4)),
+            (self.upward.W, _ByGate(*[self.upward_init] * 4)),
+            (self.upward.b, _ByGate(self.bias_init, self.bias_init, self.forget_bias_init, self.bias_init)),
+        ]
+
     def _initialize_params(self) -> None:
-        size = self.state_size
-        lateral, weights, biases = backend.from_chx(
-            [as_array(p) for p in (self.lateral.W, self.upward.W, self.upward.b)]
-        )
+        fills = []
+        for param, initializer in self._initializers_():
+            param._undrawn_ = any(map(is_skipped, initializer.by_gate))
+            array = backend.from_chx(as_array(param))
+            fills.append(None if param._undrawn_ else functools.partial(initializer.fill, array))
         with self.device.create_context():
-            for rows in (slice(quarter * size, (quarter + 1) * size) for quarter in range(4)):
-                initializers._get_initializer(self.lateral_init)(lateral[rows])
-                initializers._get_initializer(self.upward_init)(weights[rows])
-            gates = biases.reshape(1, size, 4, 1)
-            for gate, init in enumerate([self.bias_init, self.bias_init, self.forget_bias_init, self.bias_init]):
-                initializers._get_initializer(init)(gates[:, :, gate])
+            for together in (
+                fills[:2],
+                fills[2:],
+            ):  # The two matrices take turns, so that a seed gives Chainer's weights.
+                for gate, fill in itertools.product(range(4), filter(None, together)):
+                    fill(gate)
 
     def _reinitialize_(self) -> None:
         super()._reinitialize_()
@@ -72,7 +103,8 @@ class LSTMBase(Chain):
 
     def _step_(self, c: Any, h: Any, x: Any) -> tuple[Variable, Variable]:
         if self.upward.W._stored_array_ is None:
-            self.upward._initialize_params(math.prod(x.shape[1:]))
+            with no_init():
+                self.upward._initialize_params(math.prod(x.shape[1:]))
             self._initialize_params()
         gates = self.upward(x)
         if h is not None:

@@ -1,5 +1,6 @@
 #include "autograd/backward.h"
 #include "bindings/bindings.h"
+#include "bindings/transforms.h"
 #include "kernels/copy.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
@@ -58,8 +59,8 @@ PyObject* WithOperands(PyObject* left, PyObject* right, F f) {
   return Guarded([&] {
     const std::optional<Operand> a = py::detail::cx::LoadOperand(left), b = py::detail::cx::LoadOperand(right);
     if (a && b) return Wrap(f(*a, *b));
-    // A NumPy model is traced on core arrays, and may still make its constants with NumPy.
-    if (IsTracing() && (a || b) && IsNumpyArray(a ? right : left) && (a ? a : b)->array) {
+    // A NumPy model is traced or transformed on core arrays, and may still make its constants with NumPy.
+    if ((IsTracing() || Lifted()) && (a || b) && IsNumpyArray(a ? right : left) && (a ? a : b)->array) {
       const Operand other = FromNumpy(py::handle(a ? right : left).attr("copy")(), (a ? a : b)->array.device());
       return Wrap(f(a.value_or(other), b.value_or(other)));
     }

@@ -40,9 +40,14 @@ def no_init() -> Iterator[None]:
         _drawing.is_skipped = before
 
 
+def is_skipped(initializer: AbstractInitializer) -> bool:
+    """Whether ``no_init`` keeps the initializer from running."""
+    return _drawing.is_skipped and not isinstance(initializer, _Constant | Identity)
+
+
 def undrawn_array(initializer: AbstractInitializer, shape: ShapeSpec, device: backend.Device) -> NdArray | None:
     """The zeros that stand for the initializer's values under ``no_init``. None if it is to be run."""
-    if not _drawing.is_skipped or isinstance(initializer, _Constant | Identity):
+    if not is_skipped(initializer):
         return None
     workplace = _workplace(device)
     with workplace.create_context():

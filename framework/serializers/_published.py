@@ -1,8 +1,8 @@
 """The names that PyTorch would give a model's arrays."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 import numpy
 
@@ -11,6 +11,7 @@ from chainer.configuration import get_dtype
 from chainer.initializers.generation import no_init
 from chainer.link import Link
 from chainer.sequential import Sequential
+from chainer.serializers._loading import to_host
 from chainer.types import NdArray, Shape
 from chainer.variable import Parameter
 
@@ -26,6 +27,7 @@ class Member:
     name: str
     key: str
     own_key: str
+    stack: Shape = ()  # The axes that ensembles put first.
 
     @property
     def param(self) -> Parameter | None:
@@ -66,7 +68,25 @@ class Member:
         if self.value is not None:
             return () if self.is_number else self.value.shape
         fit = getattr(self.link, "_lazy_weight_shape_", None) if self.name == "W" else None
-        return offered if fit is None else fit(offered)
+        return offered if fit is None else (*self.stack, *fit(offered[len(self.stack) :]))
+
+    def set_aside(self, store: IO[bytes]) -> Callable[[], None]:
+        """Writes its array to the store, unless it is all zeros, and returns what puts it back after ``fill``."""
+        array, param = self.value, self.param
+        was_undrawn = param is not None and param._undrawn_
+        has_array, start = array is not None and not self.is_number, store.tell()
+        data = to_host(array).ravel().view(numpy.uint8) if has_array else b""
+        size = store.write(data) if numpy.count_nonzero(data) else 0
+
+        def put_back() -> None:
+            if has_array:
+                store.seek(start)
+                old = numpy.frombuffer(store.read(size), array.dtype) if size else numpy.zeros(array.size, array.dtype)
+                backend.copyto(array, old.reshape(array.shape))
+            if param is not None and was_undrawn:
+                param._undrawn_ = True
+
+        return put_back
 
     def fill(self, values: numpy.ndarray) -> None:
         if self.is_number:
@@ -98,14 +118,17 @@ def _children(link: Link) -> list[tuple[str, Link]]:
     return list(link._named_children_())
 
 
-def members(link: Link, prefix: str = "") -> Iterator[Member]:
+def members(link: Link, prefix: str = "", stack: Shape = ()) -> Iterator[Member]:
     """Every parameter, persistent array and persistent number. A tied one comes once for each of its names."""
+    if (stacked := vars(link).get("_link_")) is not None:  # An Ensemble's arrays are those of its link.
+        yield from members(stacked, prefix, (*stack, vars(link)["n"]))
+        return
     children = _children(link)
     special: dict[str, str] = getattr(link, "_published_names_", {})
     kinds = (*backend.get_array_types(), int, float, numpy.number, type(None))
     names = [name for name in sorted(link._params) if vars(link)[name] is not None]
     names += [name for name in sorted(link._persistent) if isinstance(getattr(link, name), kinds)]
     for name, key in _spellings(link, names, bool(children)).items():
-        yield Member(link, name, prefix + special.get(name, key), prefix + name)
+        yield Member(link, name, prefix + special.get(name, key), prefix + name, stack)
     for name, child in children:
-        yield from members(child, prefix + special.get(name, f"{name}."))
+        yield from members(child, prefix + special.get(name, f"{name}."), stack)

@@ -6,6 +6,7 @@ import difflib
 import errno
 import math
 import os
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,7 +16,7 @@ import numpy
 from chainer import backend
 from chainer._support.atomic import FilePath
 from chainer.link import Link
-from chainer.serializers._loading import naming, to_host
+from chainer.serializers._loading import all_or_nothing, to_host
 from chainer.serializers._published import Member, members
 from chainer.serializers.safetensors import Entries, write_tensors
 from chainerx import is_float
@@ -25,6 +26,7 @@ __all__ = ["LoadReport", "load_pretrained", "save_pretrained"]
 Rename = Callable[[str], str | None] | Mapping[str, str | None] | None
 
 _FILE_NAME = "model.safetensors"
+_KEPT_IN_MEMORY = 2**20  # Bytes of old weights. More go to a temporary file.
 _FLOAT_LIMITS = {"F16": 65504.0, "BF16": 3.39e38, "F32": 3.4e38, "F64": 1.79e308}
 
 
@@ -99,6 +101,33 @@ def _is_writable(member: Member) -> bool:
     return not isinstance(array, numpy.ndarray) or array.flags.writeable
 
 
+def _match(
+    wanted: list[Member], unused: dict[str, str], entries: Entries
+) -> tuple[list[tuple[Member, str]], list[Member]]:
+    """The members that the file has, with their keys, which leave ``unused``; and those that it lacks."""
+    tied: dict[object, list[Member]] = {}
+    for member in wanted:
+        tied.setdefault(member.identity, []).append(member)
+    found, absent = [], []
+    for group in tied.values():
+        names = [member.key if member.key in unused else member.own_key for member in group]
+        if keys := [unused.pop(name) for name in names if name in unused]:
+            _check_fit(group[0], keys, entries)
+            found.append((group[0], keys[0]))
+        elif not group[0].is_number:  # Many files leave the counters out.
+            absent.append(group[0])
+    return found, absent
+
+
+def _made_by_hooks(model: Link, known: list[Member], unused: dict[str, str]) -> list[Member]:
+    """The members that hooks add, now that lazy weights have their shapes, if the file has values for them."""
+    for member in known:
+        prefix = member.own_key.removesuffix(member.name)
+        member.link._prepare_hooks_(lambda name, prefix=prefix: prefix + name in unused)  # type: ignore[misc]
+    before = {member.own_key for member in known}
+    return [member for member in _members(model) if member.own_key not in before]
+
+
 def _missing_error(missing: list[str], unused: dict[str, str]) -> KeyError:
     message = f"{missing[0]!r} is missing"
     if len(missing) > 1:
@@ -120,7 +149,7 @@ def _draw_if_skipped(member: Member) -> None:
 def load_pretrained(
     path: FilePath, model: Link, rename: Rename = None, strict: bool = True, *, only_trainable: bool = False
 ) -> LoadReport:
-    """Loads weights that have PyTorch's names, a tensor at a time. Everything is checked before anything is changed.
+    """Loads weights that have PyTorch's names, a tensor at a time. After any failure, the model is as it was.
 
     A key joins the names of links with dots, and numbers a Sequential's layers by position. ``W`` and ``gamma`` are
     ``weight``, ``b`` and ``beta`` are ``bias``, and ``avg_mean`` and ``avg_var`` are ``running_mean`` and
@@ -145,29 +174,33 @@ def load_pretrained(
     ['head.weight', 'head.bias']
     """
     path = Path(os.fsdecode(path))
-    tied: dict[object, list[Member]] = {}
-    for member in _members(model):
-        if not (only_trainable and member.is_frozen):
-            tied.setdefault(member.identity, []).append(member)
-    with contextlib.ExitStack() as opened:
-        with naming(path):
-            entries = Entries(_checkpoint(path), opened)
-            unused = _renamed(sorted(entries.path_of), rename)
-            found, absent = [], []
-            for group in tied.values():
-                names = [member.key if member.key in unused else member.own_key for member in group]
-                if keys := [unused.pop(name) for name in names if name in unused]:
-                    _check_fit(group[0], keys, entries)
-                    found.append((group[0], keys[0]))
-                elif not group[0].is_number:  # Many files leave the counters out.
-                    absent.append(group[0])
-            missing = [member.key for member in absent]
-            if missing and strict:
-                raise _missing_error(missing, unused)
-        if missing and not found:
-            warnings.warn(f"nothing was loaded from {path}: {_missing_error(missing, unused).args[0]}", stacklevel=2)
-        for member, key in found:
-            member.fill(entries[key])
+    known = _members(model)
+    absent: list[Member] = []
+    with (
+        tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY) as old_weights,
+        all_or_nothing(path, model) as undo,
+        contextlib.ExitStack() as opened,
+    ):
+        entries = Entries(_checkpoint(path), opened)
+        unused = _renamed(sorted(entries.path_of), rename)
+
+        def load(wanted: list[Member]) -> int:
+            found, lacking = _match(
+                [each for each in wanted if not (only_trainable and each.is_frozen)], unused, entries
+            )
+            if lacking and strict:
+                raise _missing_error([member.key for member in lacking], unused)
+            absent.extend(lacking)
+            for member, key in found:
+                undo.append(member.set_aside(old_weights))
+                member.fill(entries[key])
+            return len(found)
+
+        count = load(known)
+        load(_made_by_hooks(model, known, unused))
+    missing = [member.key for member in absent]
+    if missing and not count:
+        warnings.warn(f"nothing was loaded from {path}: {_missing_error(missing, unused).args[0]}", stacklevel=2)
     for member in absent:
         _draw_if_skipped(member)
     return LoadReport(missing, list(unused.values()))

@@ -127,6 +127,13 @@ def _softplus(x: Tensor, beta: Tensor) -> Tensor:
     return each("Softplus", x) if is_plain else each("Softplus", x * beta) / beta
 
 
+def _gated_grad(gy: Tensor, x: Tensor, gate: Callable[[Tensor], Tensor], slope: Callable[..., Tensor]) -> Tensor:
+    """The gradient of ``x * gate(x)``. ``slope`` gives the gate's derivative from x and the gate's value."""
+    x = each("Clip", x, -800, 800)
+    value = gate(x)
+    return gy * (value + x * slope(x, value))
+
+
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
     **{name: functools.partial(each, operator) for name, operator in _OPERATORS.items()},
     **{f"bitwise_{name.lower()}": functools.partial(_bitwise, name) for name in ("And", "Or", "Xor")},
@@ -156,6 +163,22 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "gelu": lambda x: each("Gelu", x) if settings.opset >= 20 else x * _normal_cdf(x),
     "gelu_gate": _gelu_gate,
     "gelu_tanh": lambda x: each("Gelu", x, approximate="tanh") if settings.opset >= 20 else x * _gelu_gate(x),
+    # A model may differentiate itself, as one that gives forces from an energy does.
+    "tanh_grad": lambda gy, y: gy * (1 - y * y),
+    "sigmoid_grad": lambda gy, y: gy * y * (1 - y),
+    "relu_grad": lambda gy, x: where(x < 0, 0, gy),
+    "leaky_relu_grad": lambda gy, x, slope: where(x < 0, gy * slope, gy),
+    "strict_relu_grad": lambda gy, x: where(x > 0, gy, 0),
+    "strict_leaky_relu_grad": lambda gy, x, slope: where(x > 0, gy, gy * slope),
+    "strict_clipped_relu_grad": lambda gy, x, top: where((x > 0) & (x < top), gy, 0),
+    "elu_grad": lambda gy, x, alpha: where(x > 0, gy, gy * alpha * each("Exp", x)),
+    "silu_grad": lambda gy, x: _gated_grad(gy, x, _FORMULAS["sigmoid"], lambda x, s: s * (1 - s)),
+    "gelu_grad": lambda gy, x: _gated_grad(
+        gy, x, _normal_cdf, lambda x, _: each("Exp", x * x * -0.5) / math.sqrt(2 * math.pi)
+    ),
+    "gelu_tanh_grad": lambda gy, x: _gated_grad(
+        gy, x, _gelu_gate, lambda x, s: s * (1 - s) * (x * x * 0.21406444881780075 + 1.5957691216057308)
+    ),
 }
 _PREDICATES: dict[str, Callable[..., Tensor]] = {
     **{name: functools.partial(test, operator) for name, operator in _COMPARISONS.items()},

@@ -703,3 +703,13 @@ def test_a_gradient_through_what_was_computed_outside_is_right_or_refused(device
     model.cleargrads()
     F.sum(jacobian(lambda x: F.linear(x, doubled))(x)).backward()
     close(model.W.grad, np.full((1, 3), 8.0))
+
+
+def test_a_variables_array_meets_numpy_constants(device):
+    def f(x):
+        return F.where(x.array > np.array([0.0, 5.0]), x * x, -x) + np.ones(2) * x.array
+
+    x = device.send(np.array([3.0, 2.0]))
+    assert np.array(jacobian(f)(x)).tolist() == [[6, 0], [0, -1]]
+    with pytest.raises(TypeError, match="cannot be combined"):
+        cx.ones(2) * np.ones(2)

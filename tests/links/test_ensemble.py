@@ -161,3 +161,12 @@ def test_errors_leave_it_whole(device):
         ensemble(x)
     with pytest.raises(IndexError, match="no member 2"):
         ensemble.member(2)
+
+
+@pytest.mark.parametrize("inputs", [3, None])
+def test_each_lstm_is_drawn(device, inputs):
+    ensemble = L.Ensemble(L.StatelessLSTM(inputs, 50), 2).to_device(device)
+    _, h = ensemble(None, None, device.send(np.ones((1, 3))))
+    assert len(np.unique(host(h))) == 100
+    assert abs(host(ensemble.lateral.W).std((1, 2)) * 50**0.5 - 1).max() < 0.05
+    close(ensemble.upward.b, np.tile([0.0, 0, 1, 0], (2, 50)))

@@ -212,3 +212,20 @@ def test_axes_of_one_size_and_two_names():
 def test_shapes_that_do_not_match(shapes):
     with pytest.raises((ValueError, TypeError), match="input_shapes"):
         export(F.relu, floats(2, 3), input_shapes=shapes)
+
+
+def test_an_ensemble():
+    follows(L.Ensemble(chainer.Sequential(L.Linear(4), F.tanh, L.Linear(2)), 3), ("N", 5), (2, 5), (1, 5), (40, 5))
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        *(F.tanh, F.sigmoid, F.relu, F.leaky_relu, F.elu, F.silu, F.gelu, F.softplus, F.softmax, F.layer_normalization),
+        lambda x: F.clipped_relu(x, 0.5),
+        lambda x: F.gelu(x, "tanh"),
+    ],
+)
+def test_a_model_that_differentiates_itself(activation):
+    energy = chainer.Sequential(L.Linear(3, 6), activation, L.Linear(6, 1))
+    follows(chainer.transforms.jacobian(lambda x: F.sum(energy(x))), ("N", 3), (2, 3), (30, 3))

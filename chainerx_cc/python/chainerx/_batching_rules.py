@@ -58,6 +58,11 @@ def _rule(names: str) -> Callable[[_R], _R]:
     return register
 
 
+def _is_few(size: int, limit: int) -> bool:
+    """Chooses the faster of two ways. A program gets the same one at every size, as a dynamic axis in ONNX needs."""
+    return size < limit or _core.is_listening()
+
+
 def _shape(a: Operand) -> Shape:
     """That of one example."""
     return a.array.shape[1:] if isinstance(a, Batch) else a.shape
@@ -269,13 +274,13 @@ def _matmul(op: Op, n: int, a: Operand, b: Operand) -> ndarray:
         return _matmul(op, n, a, _indexed(b, (..., None)))[..., 0]
     if len(left) == 1:
         return _matmul(op, n, _indexed(a, (..., None, slice(None))), b)[..., 0, :]
-    if isinstance(b, Batch) and not isinstance(a, Batch) and len(left) == 2 and right[-1] < 16:
+    if isinstance(b, Batch) and not isinstance(a, Batch) and len(left) == 2 and _is_few(right[-1], 16):
         # One large product, where there would be many that are too narrow to be fast.
         return (b.array.swapaxes(-1, -2) @ a.T).swapaxes(-1, -2)
     ndim = max(len(left), len(right))
     x, y = _aligned(a, ndim), _aligned(b, ndim)
     # An outer product, as of each example's gradient, only writes memory, which long rows do twice as fast this way.
-    return x * y if left[-1] == 1 and right[-1] >= 128 else x @ y
+    return x * y if left[-1] == 1 and not _is_few(right[-1], 128) else x @ y
 
 
 @_rule("transposed_matmul")
@@ -289,7 +294,7 @@ def _linear(op: Op, n: int, x: Operand, w: Operand, b: Operand | None, n_batch_a
     if not isinstance(w, Batch) and not isinstance(b, Batch):
         return _core.linear(_spread(x, n), w, b, n_batch_axes + 1)
     rows = math.prod(leading)
-    if not isinstance(x, Batch) and rows < 16:
+    if not isinstance(x, Batch) and _is_few(rows, 16):
         y = _core.linear(x, _folded(w, n), None if b is None else _folded(b, n), n_batch_axes)
         return _unfolded(y, n, outputs, n_batch_axes)
     y = _matmul(op, n, Batch(_spread(x, n).reshape((n, rows, inputs))), _transposed(w))

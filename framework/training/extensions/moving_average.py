@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from chainer.training.trainer import Trainer
 
 
+def _fits(average: NdArray, param: Parameter | None) -> bool:
+    return param is not None and (not param.is_initialized or param.shape == average.shape)
+
+
 class ExponentialMovingAverage(Extension):
     """After each update, sets ``average = decay * average + (1 - decay) * weights`` for the parameters of ``target``.
 
@@ -43,7 +47,11 @@ class ExponentialMovingAverage(Extension):
         self._is_applied_ = False
 
     def _params_(self) -> dict[str, Parameter]:
-        """Those that have or should have an average, with one path for a tied one."""
+        """Those that have or should have an average, with one path for a tied one. It drops averages that fit none."""
+        current = dict(self.target.namedparams())
+        self._averages_ = {
+            path: average for path, average in self._averages_.items() if _fits(average, current.get(path))
+        }
         distinct = {id(param): (path, param) for path, param in self.target.namedparams(False)}
         return {path: param for path, param in distinct.values() if param.requires_grad or path in self._averages_}
 
@@ -93,6 +101,6 @@ class ExponentialMovingAverage(Extension):
         params = dict(self.target.namedparams())
         averages = {path: serializer(path[1:], None) for path in paths}
         for path, average in averages.items():
-            if path not in params or (params[path].is_initialized and params[path].shape != average.shape):
+            if not _fits(average, params.get(path)):
                 raise ValueError(f"the model has no parameter {path} of the average's shape, {average.shape}")
         self._averages_ = averages

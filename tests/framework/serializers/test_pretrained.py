@@ -1,5 +1,6 @@
 """Files with PyTorch's names."""
 
+import contextlib
 import json
 import tracemalloc
 
@@ -11,8 +12,9 @@ from safetensors.numpy import load_file, save_file
 import chainer
 import chainer.functions as F
 import chainer.links as L
-from chainer.serializers import DamagedFileError, load_pretrained, save_pretrained
+from chainer.serializers import DamagedFileError, load_pretrained, pretrained, save_pretrained
 from chainer.serializers.npz import serialize
+from chainer.serializers.safetensors import Entries
 
 
 def network(lazy=False):
@@ -207,3 +209,73 @@ def test_it_holds_one_tensor_at_a_time(tmp_path):
     tracemalloc.stop()
     assert peak < 3 * model[0].W.array.nbytes
     assert model[7].W.array.min() == 7
+
+
+@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
+@pytest.mark.parametrize("kind", ["drawn", "lazy", "undrawn", "bfloat16"])
+def test_a_read_that_fails_part_way_changes_nothing(device, tmp_path, arrays, monkeypatch, kind, failure):
+    with chainer.no_init() if kind == "undrawn" else contextlib.nullcontext():
+        model = network(kind == "lazy").astype("bfloat16" if kind == "bfloat16" else "float32").to_device(device)
+    before, read = state(model), Entries.__getitem__
+
+    def failing(entries, key):
+        if key == "7.bias":
+            raise failure
+        return read(entries, key)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Entries, "__getitem__", failing)
+        patch.setattr(pretrained, "_KEPT_IN_MEMORY", 100)
+        with pytest.raises(failure):
+            load_pretrained(tmp_path / "source.safetensors", model)
+    assert state(model) == before
+    load_pretrained(tmp_path / "source.safetensors", model, {"0.weight": None}, strict=False)
+    assert kind == "lazy" or np.array(model[0].W).any()
+
+
+@pytest.mark.parametrize("use_gamma", [False, True])
+def test_what_a_hook_adds_to_a_lazy_link(device, tmp_path, use_gamma):
+    def make():
+        link = L.Linear(4).add_hook(chainer.link_hooks.SpectralNormalization(use_gamma=use_gamma))
+        return chainer.Sequential(link).to_device(device)
+
+    source, model = make(), make()
+    source(device.send(np.ones((2, 3), "f")))
+    save_pretrained(tmp_path / "good", source)
+    arrays = load_file(tmp_path / "good/model.safetensors")
+    save_file(arrays | {"0.W_u": np.ones(5, "f")}, tmp_path / "bad.safetensors")
+    with pytest.raises(ValueError, match=r"'0.W_u' has shape \(5,\).*nothing was loaded"):
+        load_pretrained(tmp_path / "bad.safetensors", model)
+    assert state(model) == state(make())
+    assert load_pretrained(tmp_path / "good", model).unused == []
+    assert state(model) == state(source)
+
+
+@pytest.mark.parametrize("inputs", [3, None])
+def test_an_lstm_under_no_init(device, tmp_path, inputs):
+    source = L.LSTM(3, 50)
+    save_pretrained(tmp_path, source)
+    position = np.random.get_state()[2]
+    with chainer.no_init():
+        model = L.LSTM(inputs, 50).to_device(device)
+    assert np.random.get_state()[2] == position and not np.array(model.lateral.W).any()
+    load_pretrained(tmp_path, model, {"lateral.weight": None, "upward.bias": None}, strict=False)
+    assert state(model.upward) == state(source.upward)
+    assert abs(np.array(model.lateral.W).std() * 50**0.5 - 1) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("make", "keys"),
+    [
+        (lambda: L.Linear(2), ["bias", "weight"]),
+        (lambda: chainer.Sequential(F.relu, L.Linear(2, nobias=True)), ["1.weight"]),
+        (lambda: L.LoRA(L.Linear(2, nobias=True), 1), ["lora_A.weight", "lora_B.weight", "weight"]),
+    ],
+)
+def test_an_ensemble_has_the_keys_of_its_link(device, tmp_path, make, keys):
+    source, model = (L.Ensemble(make(), 4).to_device(device) for _ in range(2))
+    source(device.send(np.ones((5, 3), "f")))
+    save_pretrained(tmp_path, source)
+    assert sorted(load_file(tmp_path / "model.safetensors")) == keys
+    load_pretrained(tmp_path, model)
+    assert state(model) == state(source)

@@ -58,3 +58,18 @@ def test_small_changes_to_narrow_weights_add_up(device):
         average()
     average.apply()
     assert link.W.item() == pytest.approx(1.01, abs=1e-3)
+
+
+def test_a_replaced_link_starts_a_new_average(device, tmp_path):
+    model = chainer.Chain(body=L.Linear(2, 2), head=L.Linear(2, 3)).to_device(device)
+    average = extensions.ExponentialMovingAverage(model, 0.5)
+    average()
+    model.head = L.Linear(2, 1, initialW=7).to_device(device)
+    model.replace_links("/body", lambda link: L.LoRA(link, 1))
+    average()
+    serializers.save_npz(tmp_path / "average.npz", average)
+    resumed = extensions.ExponentialMovingAverage(model, 0.5)
+    serializers.load_npz(tmp_path / "average.npz", resumed)
+    model.head.W.array.fill(0)
+    resumed.apply()
+    assert np.array(model.head.W).tolist() == [[7, 7]]
