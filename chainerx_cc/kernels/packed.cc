@@ -84,7 +84,7 @@ void Multiply(const PackedLayer& layer, const Block& block, float* to) {
   Loops<PackedLoops>().multiply[static_cast<int>(precision)](product);
 }
 
-// Calls body(first, count) on nearly equal parts of some rows. Twelve rows are whole tiles in every precision.
+// Calls body(first, count) on nearly equal parts of some rows. Twelve rows are whole tiles in float32 and int8.
 void InParts(int64_t first, int64_t count, int64_t most, FunctionRef<void(int64_t, int64_t)> body) {
   const int64_t step = std::min(CeilDiv(CeilDiv(count, CeilDiv(count, most)), 12) * 12, most);
   for (int64_t row = 0; row < count; row += step) body(first + row, std::min(step, count - row));

@@ -43,7 +43,8 @@ struct Terms {
 template <int kTermsInWord>
 struct FloatFormat {
   using Sum = Floats;
-  static constexpr int kMostRows = 6, kWordBytes = 4 * kTermsInWord;  // The bytes of a that a word multiplies.
+  static constexpr int kMostRows = kTermsInWord == 1 ? 6 : 5;  // Widening takes registers.
+  static constexpr int kWordBytes = 4 * kTermsInWord;          // The bytes of a that a word multiplies.
 
   template <int kRows, int kVectors>
   [[gnu::always_inline]] static void Step(const Terms& terms, Sum (&sums)[kRows][kVectors]) {
@@ -62,8 +63,6 @@ struct FloatFormat {
         for (int j = 0; j < kVectors; ++j) sums[i][j] += factor * w[j];
       }
     }
-    // Keeps the compiler from loading the next step's operands early, for which there are no registers.
-    asm volatile("" ::: "memory");
   }
 };
 
