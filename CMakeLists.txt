@@ -67,6 +67,8 @@ target_link_libraries(chainerx INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(train_mlp EXCLUDE_FROM_ALL examples/cpp/train_mlp.cc)
 target_link_libraries(train_mlp PRIVATE chainerx)
+add_executable(compare_kernels EXCLUDE_FROM_ALL tests/chainerx_cc/compare_kernels.cc)
+target_link_libraries(compare_kernels PRIVATE chainerx)
 
 if(CHAINERX_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -74,6 +76,8 @@ if(CHAINERX_PYTHON)
   file(GLOB BINDING_SOURCES CONFIGURE_DEPENDS ${SOURCE}/bindings/*.cc ${SOURCE}/front/*.cc)
   pybind11_add_module(_core NO_EXTRAS ${BINDING_SOURCES})
   target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/numpy.h> <pybind11/stl.h> ${STANDARD_HEADERS})
+  # pybind11 emits the same large helpers in every file that includes it.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
   target_link_libraries(_core PRIVATE chainerx)
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0)  # See bindings/shutdown.cc.

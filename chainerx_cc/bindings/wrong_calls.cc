@@ -11,7 +11,7 @@ namespace {
 PyCFunction dispatcher = nullptr;
 
 // Each function and its name in the module, such as "ndarray.sum", by what the dispatcher gets as `self`.
-std::unordered_map<PyObject*, std::pair<py::handle, std::string>> functions;
+std::unordered_map<PyObject*, std::pair<py::handle, std::string>> described;
 
 template <class To, class From>
 To Recast(From function) {
@@ -25,7 +25,7 @@ PyObject* Explain(PyObject* self, Given given) {
   py::error_already_set error;
   return Guarded([&]() -> py::object {
     if (error.trace()) throw error;  // It comes from Python code that the function called.
-    const auto& [function, name] = functions.at(self);
+    const auto& [function, name] = described.at(self);
     const auto [args, kwargs] = given();
     const py::object text =
         py::module_::import("chainerx._wrong_calls").attr("explain")(name, function, error.value(), args, kwargs);
@@ -61,7 +61,7 @@ void Intercept(py::handle member, const std::string& name) {
   if (!PyCFunction_Check(member.ptr())) return;
   PyMethodDef& definition = *reinterpret_cast<PyCFunctionObject*>(member.ptr())->m_ml;
   if (definition.ml_meth != dispatcher) return;
-  functions[PyCFunction_GET_SELF(member.ptr())] = {member.inc_ref(), name};
+  described[PyCFunction_GET_SELF(member.ptr())] = {member.inc_ref(), name};
   definition.ml_meth = (definition.ml_flags & METH_FASTCALL) != 0 ? Recast<PyCFunction>(CallWithVector)
                                                                   : Recast<PyCFunction>(CallWithTuple);
 }

@@ -105,7 +105,7 @@ Run Start(Replayer& self, const State& state, const py::list& extras, replay::Nu
 // The next two are whole replays in one call, for the commonest programs.
 
 // One that only stores gradients and returns an output in no graph. It adds the Variables to `stored`.
-py::object Step(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
+py::object ReplayStep(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
                 const py::tuple& pairs, py::list stored, int output, bool on_core, std::optional<bool> requires_grad) {
   // Written over the last step's gradients, the new ones need no more memory and no new arrays.
   SmallVector<Array, 32> spare(self.output_count());
@@ -191,7 +191,7 @@ void BindReplay(py::module_& m) {
               std::shared_ptr<replay::Timeline> timeline) {
              return Start(self, state, extras, std::move(numbers), timeline);
            })
-      .def("step", Step)
+      .def("step", ReplayStep)
       .def("apply", Apply)
       .def("run", RunForward)
       .def("sizes",
