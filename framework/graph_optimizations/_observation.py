@@ -72,7 +72,7 @@ class Observation:
         self.segments: list[Segment] = []
         self.gradients = GradientLog(state.arrays, self.fail)
         self._problem = ""
-        self._calls: list[tuple[Any, Any, Any]] = []
+        self.calls: list[tuple[Any, Any, Any]] = []
         self._refs = {id(x): Ref(name, i) for name in ("arrays", "objects") for i, x in enumerate(getattr(state, name))}
         self._fixed = {id(MISSING), *map(id, state.held)}
         self._built: dict[int, tuple[Any, Build | None]] = {}
@@ -88,10 +88,10 @@ class Observation:
         """The user's code has been given a Variable's array."""
 
     def report(self, values: dict[str, Any], observer: object, outer: reporter.Reporter | None) -> None:
-        self._calls.append((reporter.report, (values, observer), {}))
+        self.calls.append((reporter.report, (values, observer), {}))
 
     def run_static_code(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        self._calls.append((function, args, kwargs))
+        self.calls.append((function, args, kwargs))
 
     @contextlib.contextmanager
     def _listening(self, draw_key: Callable[[Any], Any]) -> Iterator[None]:
@@ -124,7 +124,7 @@ class Observation:
                 effects.calls.append((add_gradient if adds else set_gradient, arguments, {}))
             else:
                 effects.gradients.append((index, self.pattern(gradient), adds))
-        calls = [(callee, self.pattern(args), self.pattern(kwargs)) for callee, args, kwargs in self._calls]
+        calls = [(callee, self.pattern(args), self.pattern(kwargs)) for callee, args, kwargs in self.calls]
         for output in self.outputs:
             if isinstance(output, Variable):
                 effects.calls.extend((setattr, self.pattern((output, *pair)), {}) for pair in self._attributes(output))
@@ -176,7 +176,7 @@ class Observation:
             self._built[id(container)] = container, build
         return build
 
-    def _divide(self) -> Subgraph:
+    def divide(self) -> Subgraph:
         vertices = [vertex for y in self.outputs if (vertex := vertex_of(y)) is not None]
         edge = self.gradients.edge
         if len(set(vertices)) < len(vertices) or not edge.keys().isdisjoint(vertices):

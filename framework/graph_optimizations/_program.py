@@ -44,8 +44,9 @@ class Program:
         self.recording, self.function, self.on_rerun = recording, function, on_rerun
         self.replayer = recording.recorder.compile()
         self.replays = 0
+        passes = self._passes = recording.passes
         self.settings = {**vars(global_config), **vars(config)}
-        arrays, facts, wiring = recording.state.arrays, self.replayer.facts(), recording.wiring
+        arrays, facts, wiring = recording.state.arrays, self.replayer.facts(), passes.wiring
         self.guards = Guards(recording, earlier, facts["used"][: len(arrays)], facts["has_constants"])
         self.written = [i for i in range(len(arrays)) if facts["written"][i]]
         self.has_linked_outputs = any(x.source == "outputs" for inputs, _ in wiring for x in inputs)
@@ -60,8 +61,8 @@ class Program:
         self._adds = [(i, gradient) for i, gradient, adds in gradients if adds]
         made = {y.index for _, outputs in wiring for y in outputs if y.source == "outputs"}
         made |= set(self._stores[1::2]) - _places.outputs_in([result, writes, calls])
-        self._forms = [(i, *form) for i, form in enumerate(recording.forms) if i not in made]
-        hidden = [self._stand_in(shape, dtype) for shape, dtype in recording.hidden]
+        self._forms = [(i, *form) for i, form in enumerate(passes.forms) if i not in made]
+        hidden = [self._stand_in(shape, dtype) for shape, dtype in passes.hidden]
         self._segments = [
             (inputs, outputs, tuple(hidden[y.index] if y.source == "hidden" else y.index for y in outputs))
             for inputs, outputs in wiring
@@ -70,14 +71,14 @@ class Program:
         # Most programs return one Variable and do nothing else, except perhaps store gradients.
         is_plain = result == Ref("outputs", 0) and not (writes or calls or self._adds)
         self._is_step = is_plain and not wiring and len(self._forms) == 1
-        is_node = is_plain and len(wiring) == len(recording.forms) == 1 and self.settings["enable_backprop"]
-        self._node_inputs = tuple(x.index for x in wiring[0][0]) if is_node and recording.forms[0][1] else None
-        self._is_on_core = bool(recording.forms) and recording.forms[0][0]
+        is_node = is_plain and len(wiring) == len(passes.forms) == 1 and self.settings["enable_backprop"]
+        self._node_inputs = tuple(x.index for x in wiring[0][0]) if is_node and passes.forms[0][1] else None
+        self._is_on_core = bool(passes.forms) and passes.forms[0][0]
 
     def _stand_in(self, shape: tuple[int, ...], dtype: Any) -> chainerx.ndarray:
         """For a value that links two segments, of which only the gradient is needed."""
-        with self.recording.device.create_context():
-            return chainerx.broadcast_to(backend.to_chx(self.recording.device.xp.zeros((), dtype)), shape)
+        with self._passes.device.create_context():
+            return chainerx.broadcast_to(backend.to_chx(self._passes.device.xp.zeros((), dtype)), shape)
 
     def replay(self, state: _core.State, numbers: list[Any], stored: list[Any], profile: Profile | None = None) -> Any:
         """It may add to ``stored`` the Variables whose gradients it has set."""
@@ -100,7 +101,7 @@ class Program:
         run = self.replayer.start(state, extras, doubles, profile and profile._timeline_(labels))  # type: ignore[arg-type]
         if self._stores:
             run.store_gradients(state, self._stores)
-        outputs: list[Any] = [None] * len(recording.forms)
+        outputs: list[Any] = [None] * len(self._passes.forms)
         for form in self._forms:
             outputs[form[0]] = run.output(*form)
         values = Values(arrays=arrays, objects=objects, numbers=numbers, outputs=outputs)
@@ -119,7 +120,7 @@ class Program:
         return fill(result)
 
     def _attach(self, runs: list[_core.Run], values: Values, rerun: Rerun) -> None:
-        values["hidden"], forms = [None] * len(self.recording.hidden), self.recording.forms
+        values["hidden"], forms = [None] * len(self._passes.hidden), self._passes.forms
         for index, (inputs, outputs, sources) in enumerate(self._segments):
             made = _attach([values[x.source][x.index] for x in inputs], runs, index, sources, rerun)
             for y, variable in zip(outputs, made):

@@ -1,65 +1,30 @@
 """Runs a static function as written, while noting its kernels too, and judges whether that can be replayed."""
 
-import contextlib
-import gc
-import pickle
-import random
-import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-import chainerx
 from chainer import backend, reporter
-from chainer.builtin import BuiltinNode
-from chainer.function_hook import FunctionHook, hook_state
 from chainer.graph_optimizations import _places
 from chainer.graph_optimizations._disguise import Disguise
 from chainer.graph_optimizations._gradients import GradientLog, heard_by
 from chainer.graph_optimizations._labels import Labels
+from chainer.graph_optimizations._noise import Noise, is_generator
 from chainer.graph_optimizations._numbers import Arithmetic, Number, as_doubles, unwrapped
 from chainer.graph_optimizations._observation import HOLDERS, Call, Observation
-from chainer.graph_optimizations._places import Ref
+from chainer.graph_optimizations._passes import FOREIGN_VARIABLE, Passes
 from chainer.graph_optimizations._scope import Scope
-from chainer.graph_optimizations._segments import Subgraph, is_core, raw, vertex_of
-from chainer.graph_optimizations._watch import plain, random_state, recordings
+from chainer.graph_optimizations._segments import raw
+from chainer.graph_optimizations._spies import spy_on_nodes
+from chainer.graph_optimizations._watch import plain, recordings
 from chainer.link import Link
 from chainer.variable import Variable, as_array
 from chainerx import _core
-from chainerx._host import fresh_key
 from chainerx._nesting import leaves, map_leaves
 
-RANDOM = "it draws random numbers outside chainer.functions"
 _MOST_COMPARED = 1 << 18  # Bytes of an array, before each replay.
-_GENERATORS = (numpy.random.Generator, numpy.random.RandomState, numpy.random.BitGenerator, random.Random)
-
-
-class _NodeSpy(FunctionHook):
-    name = "static_graph"
-
-    def __init__(self, recording: "Recording") -> None:
-        self.recording = recording
-
-    def forward_preprocess(self, function: Any, in_data: Any) -> None:
-        if recordings.current is not self.recording:
-            return
-        is_usual = isinstance(function, BuiltinNode) and type(function).backward is BuiltinNode.backward
-        if not is_usual or function._local_function_hooks or "backward" in vars(function):
-            self.recording.fail(f"it applies {function.label}, a function written in Python")
-        if backend.cuda.available and any(map(self._is_made_by_cupy, in_data)):
-            self.recording.fail("it uses a CuPy array that was made outside chainer.functions")
-
-    def _is_made_by_cupy(self, array: Any) -> bool:
-        """CuPy's work cannot be watched as NumPy's is, so any array that may be its result is suspect."""
-        if not isinstance(array, backend.cuda.ndarray) or array.size == 0:
-            return False
-        from chainerx.cuda._memory import CoreMemory
-
-        memory = array.data.mem
-        given = (x.data.mem for x in map(raw, self.recording.state.arrays) if isinstance(x, backend.cuda.ndarray))
-        return not isinstance(memory, CoreMemory) and all(memory is not other for other in given)
 
 
 class _Touches:
@@ -77,13 +42,6 @@ def on_host(value: Any) -> numpy.ndarray:
     return plain(backend.CpuDevice().send(plain(as_array(value))))
 
 
-def _generator_states(objects: list[object]) -> list[bytes]:
-    """NumPy's global generator is left out, as chainer.functions draws from it too."""
-    shared = numpy.random.rand.__self__  # type: ignore[attr-defined]
-    own = [x for x in objects if isinstance(x, _GENERATORS) and x is not shared and type(x) is not random.SystemRandom]
-    return [pickle.dumps(generator) for generator in own]
-
-
 class Recording(Observation):
     """``problem`` says why the call cannot be replayed, if it cannot. ``doubt`` does too, but is a last resort."""
 
@@ -91,18 +49,18 @@ class Recording(Observation):
         self.recorder = _core.Recorder()
         super().__init__(scope, state)
         self.inputs = scope.inputs.get(state.outline, ())
-        self.arithmetic = Arithmetic(state.floats, self._add_computed)
+        self.arithmetic = Arithmetic(state.floats, self._add_extra)
         self.extras: list[Any] = []  # Further externals: the device of a key, or the index of a computed array.
         self.contents: dict[int, bytes] = {}  # Of the small NumPy arrays, before the call.
         self.assumed: set[int] = set()
         self.exposed = {i for i, x in enumerate(state.arrays) if type(x) is numpy.ndarray}
         self.written_outside: set[int] = set()  # By static code.
-        self.nodes: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.passes = Passes()
         self.is_stale = False  # Whether the state must be described anew.
         self.values: dict[str, list[Any]] | None = {"extras": [], "passes": []} if keeps_values else None
         self._touches = _Touches()
         self._indices = {id(raw(x)): i for i, x in enumerate(state.arrays)}
-        undescribed = (x for x in state.opaque if not isinstance(x, _GENERATORS) or type(x) is random.SystemRandom)
+        undescribed = (x for x in state.opaque if not is_generator(x))
         self.doubt = next((f"it can reach a {type(x).__name__}, whose state cannot be seen" for x in undescribed), "")
 
     @property
@@ -125,8 +83,7 @@ class Recording(Observation):
         for index, array in enumerate(map(raw, state.arrays)):
             if isinstance(array, numpy.ndarray) and array.nbytes <= _MOST_COMPARED:
                 self.contents[index] = array.tobytes()
-        first_serial = vertex_of(chainerx.empty((), "float32", "native:0").require_grad()).serial  # type: ignore[union-attr]
-        generators, self._random_state = _generator_states(state.opaque), random_state()
+        self._noise = Noise(state.opaque, self.fail, self._add_extra)
 
         numbers = {id(state.floats[i]): Number(self.arithmetic, i) for i in reversed(self.inputs)}
         labels = Labels(state.objects)
@@ -138,7 +95,7 @@ class Recording(Observation):
                 self._follow_floats(numbers, disguise)
                 before = self._contents()
                 self.start = self.pattern(args), [self._start_of(contents) for contents in before[: len(state.objects)]]
-                with self._listening(self._draw_key), self._spied_on(), self.gradients.level_ranks():
+                with self._listening(self._noise.draw_key), spy_on_nodes(self), self.gradients.level_ranks():
                     result = _core.observe(self.recorder, lambda: call.function(*args, **call.kwargs))
                 self.effects = self._collect(result, before)
                 self.counter = self._counter(before)
@@ -147,15 +104,13 @@ class Recording(Observation):
         result = disguise.off(result)
         self.outputs = [disguise.off(y) for y in self.outputs]
 
-        self._check_randomness()
-        if _generator_states(state.opaque) != generators:
-            self.fail(RANDOM)
+        self._noise.finish()
         if any(raw(x) is not array or x.requires_grad != flag for x, (array, flag) in zip(variables, settings)):
             self.fail("it gives a Variable another array")
         if self._touches.happened and self.gradients.has_changes:
             self.fail("both it and its static code use gradients")
         if not self.problem:
-            self._record_backward(first_serial)
+            self.passes.record(self, self.recorder, self.values["passes"] if self.values else None)
         self.labels = list(labels.numbers)
         if self.inputs:
             self.arithmetic.add_exponents(self.inputs, self.recorder.has_attribute)
@@ -166,8 +121,8 @@ class Recording(Observation):
         self.recorder.forget_arrays()
         self._problem = self.problem
         self.values, self.gradients = None, GradientLog((), self.fail)
-        self.outputs, self.segments, self._calls, self._refs, self._built = [], [], [], {}, {}
-        del self.state
+        self.outputs, self.segments, self.calls, self._refs, self._built = [], [], [], {}, {}
+        del self.state, self._noise
 
     def _start_of(self, contents: _places.Contents) -> _places.Contents:
         problem = self._problem
@@ -198,17 +153,6 @@ class Recording(Observation):
             elif numbers[id(value)].index != index:
                 self.arithmetic.tie(index, numbers[id(value)].index)
 
-    @contextlib.contextmanager
-    def _spied_on(self) -> Iterator[None]:
-        spy = _NodeSpy(self)
-        on_cupy = any(isinstance(raw(x), backend.cuda.ndarray) for x in self.state.arrays)
-        hook_state.python_only.append(spy)
-        try:
-            with spy if on_cupy else contextlib.nullcontext():
-                yield
-        finally:
-            hook_state.python_only.pop()
-
     def assume(self, array: object) -> bool:
         index = self._indices.get(id(array), -1)
         if index not in self.contents or self.state.arrays[index] is not array or id(array) in self._arguments:
@@ -220,24 +164,11 @@ class Recording(Observation):
         # A result may have come from any of them.
         self.exposed.update([self._indices[id(array)]] if id(array) in self._indices else range(len(self.state.arrays)))
 
-    def _check_randomness(self) -> None:
-        if random_state() != self._random_state:
-            self.fail(RANDOM)
-
     def _add_extra(self, source: object, array: Any) -> None:
         self.extras.append(source)
         self.recorder.add_externals([array])
         if self.values is not None:
             self.values["extras"].append(array)
-
-    _add_computed = _add_extra
-
-    def _draw_key(self, device: chainerx.Device) -> chainerx.ndarray:
-        self._check_randomness()
-        key = fresh_key(device)
-        self._random_state = random_state()
-        self._add_extra(device, key)
-        return key
 
     def _outside(self, function: Callable[[], Any]) -> Any:
         recordings.current = None
@@ -276,9 +207,8 @@ class Recording(Observation):
                 self.fail(f"its static code {name} returns a value or writes to an argument")
             return result
 
-        self._check_randomness()
-        result = self._outside(run)
-        self._random_state = random_state()
+        with self._noise.allowed():
+            result = self._outside(run)
         self._ignore_changes(name, before)
         return result
 
@@ -294,68 +224,6 @@ class Recording(Observation):
                     self.scope.ignored.update(names)
                     self.is_stale = True
 
-    def _record_backward(self, first_serial: int) -> None:
-        outputs = self.outputs
-        if any(raw(y).dtype not in (*chainerx.all_dtypes, chainerx.bfloat16) for y in outputs):
-            return self.fail("it returns an array of a dtype that the core lacks")
-        graph = self._divide()
-        places = {vertex: Ref("outputs", i) for i, y in enumerate(outputs) if (vertex := vertex_of(y)) is not None}
-        places |= {vertex: Ref("arrays", i) for vertex, i in self.gradients.edge.items()}
-        if any(self._reaches_outside(each, places, first_serial) for each in (graph, *self.gradients.graphs)):
-            self.fail("it uses a Variable that is neither an argument nor an attribute of its links")
-        nodes = (node for each in (graph, *self.gradients.graphs) for node in each.inputs)
-        if not all(getattr(node, "_direct_", type(node) is _core.GraphNode) for node in nodes):
-            self.fail("it changes a function's node")
-        devices = {
-            backend.get_device_from_array(raw(outputs[places[y].index]))
-            for s in self.segments
-            for y in s.outputs
-            if y in places
-        }
-        if len(devices) > 1:
-            self.fail("its results are not arrays of one kind")
-        if self.segments and any(v in self.gradients.freed for inputs in graph.inputs.values() for v in inputs):
-            self.fail("it goes on from results whose graph it has freed")
-        self.recorder.end_forward([raw(y) for y in outputs])
-        if self.problem:
-            return None
-
-        self.forms = [
-            (type(raw(y)) is chainerx.ndarray, y.requires_grad if isinstance(y, Variable) else None) for y in outputs
-        ]
-        self.device = devices.pop() if devices else None
-        self.wiring = []
-        self.hidden: list[tuple[Any, Any]] = []
-        for segment in self.segments:
-            for vertex in segment.outputs:
-                if vertex not in places:
-                    places[vertex] = Ref("hidden", len(self.hidden))
-                    self.hidden.append((vertex.shape, vertex.dtype))
-            self.wiring.append(([places[x] for x in segment.inputs], [places[y] for y in segment.outputs]))
-            seeds = segment.seeds(self.device)
-            for seed in seeds:
-                self.recorder.add_seed(seed)
-            gradients = _core.observe(self.recorder, lambda s=segment, seeds=seeds: s.gradients(seeds, False))
-            self.recorder.end_backward([raw(gx) for gx in gradients])
-            if self.values is not None:
-                self.values["passes"].append((seeds, gradients))
-        return None
-
-    def _reaches_outside(self, graph: Subgraph, places: dict[Any, Ref], first_serial: int) -> bool:
-        inner = [vertex for vertex in graph.creators if vertex not in places]
-        if any(is_core(vertex) and vertex.serial < first_serial for vertex in inner):
-            return True
-        # The Python graph has no ages. A node from outside is in the next recording too, and a leaf outlives the call.
-        self.nodes.update(node for node in graph.inputs if not isinstance(node, _core.GraphNode))
-        ends = [vertex for vertex in graph.ends if vertex not in places and not is_core(vertex)]
-        kept = [item for _, *arguments in self._calls for item in leaves(arguments)]
-
-        def any_alive() -> bool:
-            alive = (vertex.get_variable_or_none() for vertex in ends)
-            return any(x is not None and all(x is not item for item in kept) for x in alive)
-
-        return any_alive() and (gc.collect(), any_alive())[1]
-
     @property
     def doubles(self) -> list[float]:
         return as_doubles(self.arithmetic.values) if self.inputs else []
@@ -366,8 +234,9 @@ class Recording(Observation):
             return "it branches on a float that changes, or reads it outside chainer.functions"
         if problem := self.recorder.reconcile(other.recorder, self.doubles, other.doubles):
             return problem
-        if any(getattr(self, name) != getattr(other, name) for name in ("effects", "extras", "forms", "wiring")):
+        ours, theirs = ((x.effects, x.extras, x.passes.forms, x.passes.wiring) for x in (self, other))
+        if ours != theirs:
             return "what it returns, reports or keeps differs from call to call"
-        if not self.nodes.isdisjoint(other.nodes):
-            return "it uses a Variable that is neither an argument nor an attribute of its links"
+        if not self.passes.nodes.isdisjoint(other.passes.nodes):
+            return FOREIGN_VARIABLE
         return ""

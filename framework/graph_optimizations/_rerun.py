@@ -25,7 +25,7 @@ class _Repetition(Observation):
         with self._listening(lambda device: next(drawn)):
             result = function(*args, **kwargs)
         self._collect(result, before)
-        self._divide()
+        self.divide()
         return self.segments
 
 

@@ -1,7 +1,5 @@
-"""Notices NumPy work on a chain's arrays, and random draws, which the core's recorder cannot see."""
+"""Notices NumPy work on a chain's arrays, which the core's recorder cannot see."""
 
-import ctypes
-import random
 import sys
 import threading
 from collections.abc import Callable
@@ -115,13 +113,3 @@ def on_array_access(array: Any) -> Any:
     if not is_called_by_us():
         recordings.current.note_access(array)
     return watched(array)
-
-
-def random_state() -> tuple[Any, Any]:
-    """Something that changes when NumPy's global generator runs, or Python's."""
-    pythons = random.getstate()
-    generator = numpy.random.get_bit_generator()  # type: ignore[attr-defined]
-    if type(generator) is not numpy.random.MT19937:
-        return str(generator.state), pythons
-    # Its 624 words and their index. Copying them out through `state` takes as long as a small model's whole step.
-    return ctypes.string_at(generator.ctypes.state_address, 4 * 625), pythons

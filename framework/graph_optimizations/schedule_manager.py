@@ -15,9 +15,10 @@ from chainer.configuration import config, global_config
 from chainer.function_hook import hook_state
 from chainer.graph_optimizations import _check
 from chainer.graph_optimizations._guards import HIDDEN_SOURCE
+from chainer.graph_optimizations._noise import RANDOM
 from chainer.graph_optimizations._observation import Call
 from chainer.graph_optimizations._program import Program
-from chainer.graph_optimizations._recording import RANDOM, Recording
+from chainer.graph_optimizations._recording import Recording
 from chainer.graph_optimizations._scope import Scope, Unseen
 from chainer.graph_optimizations._segments import raw
 from chainer.graph_optimizations._watch import recordings
@@ -165,13 +166,15 @@ class ScheduleManager(Unseen):
             if program.guards.obstacle(state):
                 return None
             if program.guards.varied(state) & program.recording.assumed:
-                return self._give_up(kind, call, HIDDEN_SOURCE)
+                self._give_up(kind, call, HIDDEN_SOURCE)
+                return None
             if numbers is not None:
                 return lambda: self._audit(kind, program, call, owner, state, numbers)
             kind.program = None
             kind.restarts += 1
             if kind.restarts > _RESTART_LIMIT:
-                return self._give_up(kind, call, "it branches on a float that keeps changing")
+                self._give_up(kind, call, "it branches on a float that keeps changing")
+                return None
         return lambda: self._record(kind, call, owner, state, options.verbosity)
 
     def _find_inputs(self, state: _core.State) -> bool:
