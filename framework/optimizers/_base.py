@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy
 
@@ -185,10 +185,12 @@ class Method(GradientMethod):
     def _is_built_in_(self) -> bool:
         return type(self).__module__.startswith("chainer.optimizers.")
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "t" and not hasattr(type(self), name) and self._is_built_in_():
-            warn_if_unread(name, vars(getattr(self, "hyperparam", self)))
-        super().__setattr__(name, value)
+    if not TYPE_CHECKING:  # A checker that saw it would accept any name.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name != "t" and not hasattr(type(self), name) and self._is_built_in_():
+                warn_if_unread(name, vars(getattr(self, "hyperparam", self)))
+            super().__setattr__(name, value)
 
     def create_update_rule(self) -> UpdateRule:
         return self._rule_(self.hyperparam)

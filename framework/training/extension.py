@@ -1,7 +1,7 @@
 """The interface of extensions."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 from chainer.serializer import AbstractSerializer
 
@@ -18,6 +18,14 @@ class Extension:
     """Something that a Trainer calls between updates. Any function of the trainer serves too.
 
     ``trigger``, ``priority`` and ``name`` are the defaults for ``Trainer.extend``.
+
+    >>> class Decay(chainer.training.Extension):
+    ...     trigger = 1, "epoch"
+    ...
+    ...     def __call__(self, trainer):
+    ...         trainer.updater.get_optimizer("main").lr *= 0.9
+    >>> Decay().default_name
+    'Decay'
     """
 
     trigger: Any = (1, "iteration")
@@ -60,15 +68,21 @@ def make_extension(
     finalizer: Callable[[], object] | None = None,
     initializer: Callable[["Trainer"], object] | None = None,
     on_error: Callable[..., object] | None = None,
-    **kwargs: Any,
+    **removed: Never,
 ) -> Callable[[Any], Any]:
     """A decorator that gives a function of the trainer the attributes of an Extension.
+
+    Args:
+        trigger: When it is called; by default after each iteration.
+        default_name: Its name in the trainer; by default the function's.
+        priority: Higher ones run first; by default ``PRIORITY_READER``.
+        finalizer, initializer, on_error: Functions that serve as ``finalize``, ``initialize`` and ``on_error``.
 
     >>> @chainer.training.make_extension(trigger=(1, "epoch"))
     ... def halve_rate(trainer):
     ...     trainer.updater.get_optimizer("main").lr /= 2
     """
-    refuse_keywords("make_extension", kwargs)
+    refuse_keywords("make_extension", removed)
 
     def decorate(function: Any) -> Any:
         function.trigger = Extension.trigger if trigger is None else trigger

@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy
 
@@ -64,6 +64,7 @@ class Trainer:
     """Calls ``updater.update()`` until ``stop_trigger`` fires, and the extensions after each update.
 
     What is reported during an iteration is in ``observation``. Extensions write their files under ``out``.
+    ``extensions`` is a list to pass to ``extend``, one by one.
 
     >>> data = [(np.ones(3, np.float32), 0)] * 8
     >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
@@ -123,13 +124,18 @@ class Trainer:
         priority: int | None = None,
         *,
         call_before_training: bool = False,
-        **kwargs: Any,
+        **removed: Never,
     ) -> None:
         """Adds an extension. Its own attributes stand in for the arguments that are None.
 
-        Higher priorities run first, and equal ones in the order of adding. A name in use gets ``_1``, ``_2``, ...
+        Args:
+            extension: A function of the trainer.
+            name: The key for ``get_extension``. One in use gets ``_1``, ``_2``, ...
+            trigger: When it is called: a pair such as ``(1, "epoch")``, or a function of the trainer.
+            priority: Higher ones run first, and equal ones in the order of adding.
+            call_before_training: Also calls it once before the first update.
         """
-        refuse_keywords("extend", kwargs)
+        refuse_keywords("extend", removed)
         for attribute in ("name", "default_name", "__name__"):
             if name is None:
                 name = getattr(extension, attribute, None)

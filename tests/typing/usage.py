@@ -59,10 +59,12 @@ assert_type(cx.sum(cx.exp(cx.array(x))), cx.ndarray)
 optimizer = optimizers.MomentumSGD().setup(model)
 optimizer.lr *= 0.1
 model.layer.b.array[...] = 0
+trainer = training.Trainer(training.StandardUpdater(chainer.iterators.SerialIterator([x], 1), optimizer))
+trainer.extend(extensions.snapshot_object(model, "model.npz", n_retains=2), trigger=(1, "epoch"))
 serializers.save_npz("model.npz", model)
 cuda.to_cpu(x)
 print(chainer.datasets.TupleDataset, chainer.Distribution, L.ResNet50Layers, F.math.basic_math, extensions.LogReport)
-print(chainermn.create_communicator, onnx_chainer.export, training.Trainer)
+print(chainermn.create_communicator, onnx_chainer.export)
 
 F.softmax(y, axes=1)  # wrong: keyword
 F.dropout(y, ration=0.1)  # wrong: keyword, beside the retired ones
@@ -71,6 +73,12 @@ model(x, scael=2)  # wrong: keyword
 y.sum(keepdim=True)  # wrong: keyword
 Variable(x, requires_gard=True)  # wrong: keyword
 optimizers.Adam(alfa=1)  # wrong: keyword
+trainer.extend(extensions.LogReport(), triger=(1, "epoch"))  # wrong: keyword, beside the retired ones
+training.make_extension(triger=(1, "epoch"))  # wrong: keyword, beside the retired ones
+extensions.snapshot_object(model, "model.npz", n_retain=2)  # wrong: keyword
+L.LoRA(model.layer, rank=2, alfa=1)  # wrong: keyword
+chainer.transforms.vmap(F.relu, in_axis=0)  # wrong: keyword
+chainer.compile_inference(model, x, precison="float32")  # wrong: keyword
 
 F.rleu(y)  # wrong: name
 L.Lineer(3, 2)  # wrong: name
@@ -84,6 +92,7 @@ model.cleargrad()  # wrong: method
 optimizer.updat()  # wrong: method
 print(model.layer(x).shap)  # wrong: attribute
 print(model.layer2)  # wrong: attribute
+optimizer.momentun = 0.5  # wrong: attribute
 
 F.linear(x)  # wrong: missing argument
 model()  # wrong: missing argument

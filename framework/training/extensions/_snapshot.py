@@ -6,7 +6,7 @@ import re
 import string
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from chainer import serializers
 from chainer._support.atomic import SCRATCH_PREFIX
@@ -165,7 +165,20 @@ def snapshot(
 
     ``filename`` is formatted with the trainer, or is a function of it. The file is written by ``savefun``, which
     defaults to ``save_npz``, or by a ``writer``, and only while ``condition()`` holds. If ``n_retains`` is positive,
-    older snapshots beyond that many are deleted. With ``autoload``, the run starts from the newest undamaged one.
+    older snapshots beyond that many are deleted. With ``autoload``, the run starts from the newest undamaged one. With
+    ``snapshot_on_error``, one is also saved when the run raises an exception. ``num_retain`` is the old spelling of
+    ``n_retains``.
+
+    >>> def new_trainer(epochs):
+    ...     batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)] * 8, 4)
+    ...     optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    ...     return chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (epochs, "epoch"))
+    >>> first, second = new_trainer(2), new_trainer(5)
+    >>> first.extend(chainer.training.extensions.snapshot(filename="epoch_{.updater.epoch}.npz"))
+    >>> first.run()
+    >>> chainer.serializers.load_npz("result/epoch_2.npz", second)
+    >>> second.updater.iteration
+    4
     """
     if savefun is not None and writer is not None:
         raise TypeError("pass savefun or writer, not both: a writer takes a savefun of its own")
@@ -177,8 +190,26 @@ def snapshot(
     return _Snapshot(target, condition, writer, filename, snapshot_on_error, n_retains, autoload)
 
 
+class _Options(TypedDict, total=False):
+    condition: Callable[[], object] | None
+    writer: Any
+    snapshot_on_error: bool
+    n_retains: int
+    autoload: bool
+    num_retain: int | None
+
+
 def snapshot_object(
-    target: Any, filename: Any, savefun: Callable[..., object] | None = None, **kwargs: Any
+    target: Any, filename: Any, savefun: Callable[..., object] | None = None, **kwargs: Unpack[_Options]
 ) -> _Snapshot:
-    """An extension that saves one object, such as the model. The keywords are those of ``snapshot``."""
+    """An extension that saves one object, such as the model. ``savefun`` and the keywords are those of ``snapshot``.
+
+    >>> model = L.Linear(3, 2)
+    >>> batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)] * 8, 4)
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(model))
+    >>> trainer = chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (2, "epoch"))
+    >>> trainer.extend(chainer.training.extensions.snapshot_object(model, "model_{.updater.epoch}.npz"))
+    >>> trainer.run()
+    >>> chainer.serializers.load_npz("result/model_2.npz", model)
+    """
     return snapshot(savefun, filename, target=target, **kwargs)
