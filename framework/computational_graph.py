@@ -33,7 +33,10 @@ def _escape(text: str, special: str) -> str:
 
 
 class DotNode:
-    """A variable or a function, with the attributes that it is drawn with."""
+    """A variable or a function, with the attributes that it is drawn with.
+
+    ``attribute`` adds DOT attributes, and ``show_name`` puts a variable's name in its label.
+    """
 
     def __init__(self, node: Any, attribute: dict[str, str] | None = None, show_name: bool = True) -> None:
         self.node = node
@@ -62,7 +65,11 @@ def _bypass_variables(edges: list[_Edge]) -> list[_Edge]:
 
 
 class ComputationalGraph:
-    """Variables and functions, and the edges between them as pairs. See ``build_computational_graph``."""
+    """Variables and functions, and the edges between them as pairs.
+
+    ``variable_style``, ``function_style``, ``rankdir``, ``remove_variable`` and ``show_name`` are as in
+    ``build_computational_graph``.
+    """
 
     def __init__(
         self,
@@ -85,7 +92,7 @@ class ComputationalGraph:
         self.show_name = show_name
 
     def dump(self, format: str = "dot") -> str:
-        """The graph as text. The only format is "dot"."""
+        """The graph as text. The only ``format`` is "dot"."""
         if format != "dot":
             raise NotImplementedError(f"the only format is 'dot', not {format!r}")
         nodes, edges = self.nodes, self.edges
@@ -134,8 +141,15 @@ def build_computational_graph(
 ) -> ComputationalGraph:
     """Everything that the outputs were computed from. Call ``dump`` on the result.
 
-    The styles are dicts of DOT attributes, and ``rankdir`` is the direction of the drawing. ``remove_variable`` draws
-    only the functions. For Variables that hold core arrays, the functions are the core's operations.
+    For Variables that hold core arrays, the functions are the core's operations.
+
+    Args:
+        outputs: Variables or nodes.
+        remove_split: Must be True.
+        variable_style, function_style: Dicts of DOT attributes.
+        rankdir: The direction of the drawing: "TB" (top to bottom), "BT", "LR" or "RL".
+        remove_variable: Draws only the functions.
+        show_name: Puts each variable's name in its label.
     """
     if not remove_split:
         raise ValueError("remove_split must be True")

@@ -69,7 +69,7 @@ class GlobalConfig:
     warn_nondeterministic: Any = None
 
     def show(self, file: IO[str] | None = None) -> None:
-        """Prints each setting on a line."""
+        """Prints each setting on a line, to ``file`` or standard output."""
         _show(self, set(vars(self)), file)
 
 
@@ -88,7 +88,7 @@ class LocalConfig(threading.local):
         return sorted({*vars(self), *dir(self._global)})
 
     def show(self, file: IO[str] | None = None) -> None:
-        """Prints each setting on a line, as this thread sees it."""
+        """Prints each setting on a line, as this thread sees it, to ``file`` or standard output."""
         _show(self, {*vars(self), *vars(self._global)}, file)
 
 
@@ -158,6 +158,8 @@ class _Override(contextlib.ContextDecorator):
 def using_config(name: str, value: Any, config: Any = config) -> _Override:
     """Changes a setting for this thread inside a ``with`` block or a decorated function.
 
+    ``config`` is the object that holds the setting, by default ``chainer.config``.
+
     >>> with chainer.using_config("train", False):
     ...     chainer.config.train
     False
@@ -171,7 +173,7 @@ def autocast(dtype: Any = "bfloat16", enabled: bool = True) -> _Override:
     """Lets products and convolutions round their float32 operands to bfloat16, in a block or a decorated function.
 
     Sums, results, parameters and everything else stay float32. A gradient is as precise as its forward pass was,
-    wherever ``backward`` is called. Blocks nest and belong to one thread; ``enabled=False``, or a dtype of None or
+    wherever ``backward`` is called. Blocks nest and belong to one thread; ``enabled=False``, or a ``dtype`` of None or
     float32, turns it off again. The setting is ``config.autocast``. On a processor without bfloat16 instructions
     nothing would be gained, so nothing is rounded: ``chainerx.get_bfloat16_mode()`` is then ``"off"``.
 
@@ -224,7 +226,7 @@ def _check_level(level: str) -> None:
 
 
 def should_use_cudnn(level: str, lowest_version: int = 0) -> bool:
-    """Always False: cuDNN is not used."""
+    """Always False, whatever ``level`` and ``lowest_version`` are: cuDNN is not used."""
     _check_level(level)
     return False
 

@@ -76,7 +76,7 @@ class DeviceResident(metaclass=abc.ABCMeta):  # noqa: B024 (the metaclass lets s
         return self._move_by_old_name_("to_cpu", CpuDevice())
 
     def to_gpu(self, device: Any = None) -> Self:
-        """The old spelling of ``to_device("@cupy:N")``. None means the GPU it is on, or else the current one."""
+        """The old spelling of ``to_device("@cupy:N")``. ``device`` defaults to its GPU, or else the current one."""
         if device is None and isinstance(self.device, GpuDevice):
             device = self.device
         return self._move_by_old_name_("to_gpu", GpuDevice(cuda._get_device_or_current(device)))

@@ -226,11 +226,11 @@ class Function:
         self.node.retain_inputs(indexes)
 
     def retain_outputs(self, indexes: Iterable[int], retain_after_backward: bool = False) -> None:
-        """In ``forward``, keeps these outputs for ``output_data``."""
+        """In ``forward``, keeps these outputs for ``output_data``. ``retain_after_backward`` changes nothing."""
         self.node.retain_outputs(indexes)
 
     def add_hook(self, hook: FunctionHook, name: str | None = None) -> None:
-        """Adds a hook to this function, by default under the hook's own name."""
+        """Adds a hook to this function under ``name``, by default the hook's own."""
         self.node.add_hook(hook, name)
 
     def delete_hook(self, name: str) -> None:

@@ -38,10 +38,10 @@ class FunctionHook:
         del hook_state.hooks[self.name]
 
     def added(self, function: Any) -> None:
-        """Called on being added to a function, or with None on entering a ``with`` block."""
+        """Called on being added to ``function``, or with None on entering a ``with`` block."""
 
     def deleted(self, function: Any) -> None:
-        """Called on being removed from a function, or with None on leaving a ``with`` block."""
+        """Called on being removed from ``function``, or with None on leaving a ``with`` block."""
 
     def forward_preprocess(self, function: Any, in_data: tuple[Any, ...]) -> None:
         """Called before a function's forward computation."""

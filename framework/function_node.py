@@ -28,6 +28,19 @@ class FunctionNode:
 
     A subclass writes ``forward`` on arrays and ``backward`` on Variables; because backward is made of functions, it can
     be differentiated again. Whatever backward needs from forward is kept with ``retain_inputs`` or ``retain_outputs``.
+
+    >>> class Cube(chainer.FunctionNode):
+    ...     def forward(self, inputs):
+    ...         self.retain_inputs((0,))
+    ...         return (inputs[0] ** 3,)
+    ...
+    ...     def backward(self, indexes, grad_outputs):
+    ...         (x,) = self.get_retained_inputs()
+    ...         return (3 * x**2 * grad_outputs[0],)
+    >>> x = chainer.Variable(np.array([2.0]))
+    >>> (y,) = Cube().apply((x,))
+    >>> y, chainer.grad([y], [x])
+    (variable([8.]), [variable([12.])])
     """
 
     # Private names that Chainer's class lacked end in an underscore, so that subclasses are free to use the plain ones.
@@ -163,7 +176,7 @@ class FunctionNode:
         return self._local_function_hooks
 
     def add_hook(self, hook: FunctionHook, name: str | None = None) -> None:
-        """Adds a hook to this node, by default under the hook's own name."""
+        """Adds a hook to this node under ``name``, by default the hook's own."""
         if not isinstance(hook, FunctionHook):
             raise TypeError(f"a hook must be a FunctionHook, not {type(hook)}")
         name = hook.name if name is None else name

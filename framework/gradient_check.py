@@ -24,7 +24,7 @@ class NondifferentiableError(Exception):
 
 
 def assert_allclose(x: Any, y: Any, atol: float = 1e-5, rtol: float = 1e-4, verbose: bool = True) -> None:
-    """The old home of ``chainer.testing.assert_allclose``."""
+    """The old home of ``chainer.testing.assert_allclose``, with the same ``atol``, ``rtol`` and ``verbose``."""
     message = "gradient_check.assert_allclose is deprecated: use chainer.testing.assert_allclose"
     warnings.warn(message, DeprecationWarning, stacklevel=2)
     allclose.assert_allclose(x, y, atol, rtol, verbose)
@@ -113,9 +113,10 @@ def numerical_grad(
 ) -> list[Any]:
     """The gradient of ``sum(f() * grad_outputs)`` for each input, by central differences.
 
-    f takes no arguments: it reads the input arrays, whose elements are changed in turn and put back.
-    With ``detect_nondifferentiable``, NondifferentiableError is raised where an output strays from a parabola by
-    more than ``diff_atol + diff_rtol * (its range)``; ``center_outputs``, the value of ``f()``, saves one call.
+    f takes no arguments: it reads the input arrays, whose elements are changed in turn and put back. With
+    ``detect_nondifferentiable``, NondifferentiableError is raised where an output strays from a parabola by more than
+    ``diff_atol + diff_rtol * (its range)``; ``center_outputs``, the value of ``f()``, saves one call. The step is
+    ``eps``.
     """
     _check_eps(eps)
     arrays = [a for a in (*inputs, *grad_outputs) if not numpy.isscalar(a)]
@@ -281,8 +282,9 @@ def check_backward(
 
     ``x_data`` and ``y_grad`` are arrays or tuples of them; ``y_grad`` may be None for a scalar loss. ``params`` are
     Variables that func reads by itself, and are checked too. ``no_grads`` marks the inputs that must get no gradient.
-    ``dtype`` is the precision of the differences, by default that of the inputs. With ``detect_nondifferentiable``,
-    a kink within ``eps`` raises NondifferentiableError.
+    ``dtype`` is the precision of the differences, by default that of the inputs. With ``detect_nondifferentiable``, a
+    kink within ``eps`` raises NondifferentiableError. The two agree if they are within ``atol`` plus ``rtol`` times the
+    expected size.
     """
     _check_eps(eps)
     if dtype is not None:
@@ -326,7 +328,8 @@ def check_double_backward(
     """``check_backward`` for the backward pass of func, seen as a function of the inputs and ``y_grad``.
 
     ``x_grad_grad`` has an array for each input that holds floats, and ``params_grad_grad`` one for each parameter.
-    ``no_grads`` covers the inputs and then, optionally, the output gradients.
+    ``no_grads`` covers the inputs and then, optionally, the output gradients. ``params``, ``eps``, ``atol``, ``rtol``,
+    ``dtype`` and ``detect_nondifferentiable`` are as there.
     """
     xs, params = _as_tuple(x_data), _as_tuple(params)
     gys = () if y_grad is None else _as_tuple(y_grad)

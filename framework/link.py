@@ -114,6 +114,17 @@ class Link(DeviceResident):
 
     A link owns *parameters*, which optimizers train, and *persistent values*, which are only saved and moved with it.
     ``name`` is its name in the chain that holds it.
+
+    >>> class Gain(chainer.Link):
+    ...     def __init__(self, size):
+    ...         super().__init__()
+    ...         with self.init_scope():
+    ...             self.g = chainer.Parameter(2.0, (size,))
+    ...
+    ...     def forward(self, x):
+    ...         return self.g * x
+    >>> Gain(3)(np.ones((1, 3), np.float32))
+    variable([[2., 2., 2.]])
     """
 
     forward: Callable[..., Any]
@@ -199,7 +210,7 @@ class Link(DeviceResident):
         return self._local_link_hooks
 
     def add_hook(self, hook: LinkHook, name: str | None = None) -> Self:
-        """Calls the hook around every call of this link. The name defaults to the hook's."""
+        """Calls the hook around every call of this link. ``name`` defaults to the hook's."""
         if not isinstance(hook, LinkHook):
             raise TypeError(f"a hook must be a LinkHook, not {type(hook)}")
         name = hook.name if name is None else name
@@ -271,7 +282,7 @@ class Link(DeviceResident):
         dtype: DTypeSpec = numpy.float32,
         initializer: InitializerSpec = None,
     ) -> None:
-        """Registers a new Parameter. Without an initializer it holds NaN of the dtype."""
+        """Registers ``Parameter(initializer, shape)``. Without an initializer it holds NaN of the ``dtype``."""
         self._check_unused_(name)
         param = Parameter(initializers.NaN(dtype) if initializer is None else initializer, shape)
         with self.init_scope():
@@ -307,14 +318,14 @@ class Link(DeviceResident):
         yield from self._child_links_()
 
     def links(self, skipself: bool = False) -> Iterator["Link"]:
-        """This link and all inside it."""
+        """This link, unless ``skipself``, and all inside it."""
         if not skipself:
             yield self
         for child in self._child_links_():
             yield from child.links()
 
     def namedlinks(self, skipself: bool = False) -> Iterator[tuple[str, "Link"]]:
-        """Like ``links``, with paths such as ``"/"`` and ``"/block/conv"``."""
+        """Like ``links(skipself)``, with paths such as ``"/"`` and ``"/block/conv"``."""
         if not skipself:
             yield "/", self
         for name, child in self._named_children_():
@@ -352,12 +363,15 @@ class Link(DeviceResident):
         raise NotImplementedError(f"the children of {type(self).__name__} cannot be replaced")
 
     def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
-        """All parameters: this link's in order of name, then each child's."""
+        """All parameters: this link's in order of name, then each child's.
+
+        Without ``include_uninit``, those that have no array yet are left out.
+        """
         found = _core.gather_params(self, Link.params)
         return iter(found if include_uninit else [param for param in found if param.is_initialized])
 
     def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
-        """Like ``params``, with paths such as ``"/block/conv/W"``."""
+        """Like ``params(include_uninit)``, with paths such as ``"/block/conv/W"``."""
         for name in sorted(self._params):
             param = vars(self)[name]
             if include_uninit or param.is_initialized:
@@ -446,7 +460,7 @@ class Link(DeviceResident):
     def copy(self, mode: str = "share") -> Self:
         """A link of the same structure.
 
-        With "share" its parameters use the same arrays but have gradients of their own. With "copy" nothing is
+        With ``mode="share"`` its parameters use the same arrays but have gradients of their own. With "copy" nothing is
         shared. "init" is like "copy", with the parameters drawn again from their initializers. In every mode, a
         parameter or a link that is tied to several places is tied in the copy too.
         """
@@ -487,7 +501,10 @@ class Link(DeviceResident):
         return Sequential(*(self.copy(mode) for _ in range(n_repeat)))
 
     def copyparams(self, link: "Link", copy_persistent: bool = True) -> None:
-        """Takes the values of a link with the same structure, on any device."""
+        """Takes the values of a link with the same structure, on any device.
+
+        Persistent values, such as running averages, are taken too unless ``copy_persistent`` is False.
+        """
         mine, theirs = vars(self), vars(link)
         for name in sorted(self._params):
             mine[name].copydata(theirs[name])
@@ -622,7 +639,23 @@ def _replacements(links: dict[str, Link], make: Callable[[Any], Link]) -> dict[i
 
 
 class Chain(Link):
-    """A link that holds other links by name. Assign them to attributes inside ``init_scope``."""
+    """A link that holds other links by name. Assign them to attributes inside ``init_scope``.
+
+    >>> class MLP(chainer.Chain):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         with self.init_scope():
+    ...             self.hidden = L.Linear(3, 8)
+    ...             self.out = L.Linear(8, 2)
+    ...
+    ...     def forward(self, x):
+    ...         return self.out(F.relu(self.hidden(x)))
+    >>> model = MLP()
+    >>> model(np.ones((5, 3), np.float32)).shape
+    (5, 2)
+    >>> [path for path, _ in model.namedparams()]
+    ['/hidden/W', '/hidden/b', '/out/W', '/out/b']
+    """
 
     def __init__(self, **links: Link) -> None:
         super().__init__()
@@ -674,7 +707,15 @@ class Chain(Link):
 
 
 class ChainList(Link, MutableSequence[Any]):
-    """A link that is a list of other links. Each is named after its index."""
+    """A link that is a list of other links. Each is named after its index.
+
+    >>> layers = chainer.ChainList(L.Linear(3, 8), L.Linear(8, 2))
+    >>> h = np.ones((5, 3), np.float32)
+    >>> for layer in layers:
+    ...     h = F.tanh(layer(h))
+    >>> h.shape, layers[1].name
+    ((5, 2), '1')
+    """
 
     def __init__(self, *links: Link) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ def get_raw_shape(arr_or_var: Any) -> tuple[int, ...]:
 
 
 def get_semantic_shape(arr_or_var: Any, *, assumed_layout: str | None = None) -> tuple[int, ...]:
-    """The channels-first shape of an array that lies in memory in the assumed layout."""
+    """The channels-first shape of an array that lies in memory in ``assumed_layout``, by default the standard one."""
     shape = get_raw_shape(arr_or_var)
     if assumed_layout is None:
         return shape

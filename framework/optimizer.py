@@ -41,7 +41,7 @@ def warn_if_unread(name: str, known: Collection[str]) -> None:
 
 
 class Hyperparameter:
-    """Named values. One that is not set here follows the parent's, now and whenever that changes."""
+    """Named values. One that is not set here follows that of ``parent``, now and whenever it changes."""
 
     # Update rules read these for every parameter in every step, and changes are rare. So __dict__ holds the inherited
     # values too, and a change is pushed down to the heirs.
@@ -201,8 +201,8 @@ class UpdateRule:
     """Updates one parameter from its gradient. Each parameter has a rule of its own, as ``param.update_rule``.
 
     A subclass fills ``state`` in ``init_state``, and defines either ``update_core`` or ``update_core_cpu`` and
-    ``update_core_gpu``. ``t`` counts the updates, and ``enabled = False`` stops them. Setting a value on
-    ``hyperparam`` overrides the optimizer's for this parameter alone.
+    ``update_core_gpu``. ``t`` counts the updates, and ``enabled = False`` stops them. Setting a value on ``hyperparam``
+    overrides the optimizer's for this parameter alone. The rest follow ``parent_hyperparam``.
     """
 
     is_elementwise = False
@@ -234,7 +234,10 @@ class UpdateRule:
         """Fills ``state`` before the first update."""
 
     def add_hook(self, hook: Hook, name: str | None = None, timing: str = "auto") -> None:
-        """Calls ``hook(rule, param)`` before ("pre") or after ("post") each update. "auto" asks ``hook.timing``."""
+        """Calls ``hook(rule, param)`` before ("pre") or after ("post") each update. "auto" asks ``hook.timing``.
+
+        ``name`` defaults to the hook's.
+        """
         hooks = self._hooks_ or Hooks()
         hooks.add(hook, name, timing)
         self._hooks_ = hooks
@@ -244,7 +247,10 @@ class UpdateRule:
         (self._hooks_ or Hooks()).remove(name)
 
     def use_fp32_update(self, flag: bool = True) -> None:
-        """Updates a float16 or bfloat16 parameter through a float32 copy, in which small steps are not rounded away."""
+        """Updates a float16 or bfloat16 parameter through a float32 copy, in which small steps are not rounded away.
+
+        ``flag=False`` turns this off.
+        """
         self._use_fp32_update = flag
 
     def update(self, param: Variable) -> None:
@@ -521,6 +527,7 @@ class Optimizer:
         """Runs a hook before ("pre") or after ("post") each update. "auto" asks ``hook.timing``.
 
         It is called as ``hook(optimizer)``, or as ``hook(rule, param)`` if ``hook.call_for_each_param`` is true.
+        ``name`` defaults to the hook's.
         """
         self._check_set_up()
         hooks = self._hooks_ or Hooks()
@@ -535,7 +542,7 @@ class Optimizer:
         (self._hooks_ or Hooks()).remove(name)
 
     def call_hooks(self, timing: str = "pre") -> None:
-        """Runs the hooks of one timing, in the order they were added."""
+        """Runs the hooks of one ``timing``, "pre" or "post", in the order they were added."""
         self._check_set_up()
         for hook in (self._hooks_ or Hooks()).at(timing):
             self.call_hook(hook)
@@ -697,12 +704,15 @@ class GradientMethod(Optimizer):
         return self
 
     def use_cleargrads(self, use: bool = True) -> None:
-        """Deprecated. With False, ``update`` resets gradients by ``zerograds``."""
+        """Deprecated. With ``use=False``, ``update`` resets gradients by ``zerograds``."""
         warnings.warn("use_cleargrads is deprecated", DeprecationWarning, stacklevel=2)
         self._use_cleargrads = use
 
     def use_fp32_update(self, flag: bool = True) -> None:
-        """Updates float16 and bfloat16 parameters through float32 copies, in which small steps are not rounded away."""
+        """Updates float16 and bfloat16 parameters through float32 copies, in which small steps are not rounded away.
+
+        ``flag=False`` turns this off.
+        """
         self._use_fp32_update = flag
         if self.target is not None:
             for rule in self.target._update_rules_():

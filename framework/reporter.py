@@ -69,7 +69,10 @@ class Reporter:
             self._observer_names[id(observer)] = prefix + name
 
     def report(self, values: Mapping[str, Any], observer: object = None) -> None:
-        """Stores values. Variables lose their graph, unless ``config.keep_graph_on_report`` is set."""
+        """Stores values. Variables lose their graph, unless ``config.keep_graph_on_report`` is set.
+
+        With an ``observer``, its name goes before each key.
+        """
         if not config.keep_graph_on_report:
             values = {key: _without_graph(value) for key, value in values.items()}
         if observer is None:
@@ -174,7 +177,7 @@ class Summary:
         self._n: Any = 0
 
     def add(self, value: Any, weight: Any = 1) -> None:
-        """Adds a number, or an array or a Variable of no axes."""
+        """Adds a number, or an array or a Variable of no axes, which counts ``weight`` times."""
         if isinstance(value, Variable) or isinstance(weight, Variable):
             self._of_variables_ = True
         value = _widened(value)

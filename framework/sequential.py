@@ -48,6 +48,10 @@ class Sequential(ChainList):
 
     Indices count all layers. In paths and saved files only the links are numbered, and as in Chainer not in the order
     they run: three links in a row are named "0", "2" and "1". A link's ``name`` gives its number.
+
+    >>> model = chainer.Sequential(L.Linear(3, 8), F.relu, L.Linear(8, 2))
+    >>> model(np.ones((5, 3), np.float32)).shape
+    (5, 2)
     """
 
     _tail_: _Tail | None = None
@@ -169,7 +173,7 @@ class Sequential(ChainList):
                 del self[i]
 
     def pop(self, i: int = -1) -> Layer:
-        """Removes the layer at index i and returns it."""
+        """Removes the layer at index ``i``, by default the last, and returns it."""
         return super().pop(i)
 
     def clear(self) -> None:

@@ -180,6 +180,19 @@ class Variable:
 
     The array may be NumPy's, CuPy's or the core's. With a core array the graph is the core's own, and the attributes
     that expose the Python graph, such as ``creator``, raise RuntimeError.
+
+    Args:
+        data: The array, which is not copied. With None the Variable is empty until ``array`` is set.
+        name: For printing and for graphs.
+        grad: The first gradient, an array like ``data``.
+        requires_grad: Whether ``backward`` computes a gradient for it.
+        layout: Changes nothing: arrays have the standard layout.
+
+    >>> x = chainer.Variable(np.array([1.0, 3.0]))
+    >>> y = F.sum(x * x)
+    >>> y.backward()
+    >>> y.item(), x.grad
+    (10.0, array([2., 6.]))
     """
 
     # The extension fills in these slots directly. `_data` is a list of one array, which shallow copies share. `_grad`
@@ -610,7 +623,7 @@ class Variable:
         self.to_device(CpuDevice())
 
     def to_gpu(self, device: Any = None) -> None:
-        """Moves to CuPy, on the given GPU or else the current one."""
+        """Moves to CuPy, on the GPU ``device`` or else the current one."""
         backend.cuda.check_cuda_available()
         self.to_device(GpuDevice(backend.cuda.Device()) if device is None else device)
 
@@ -768,10 +781,21 @@ class Variable:
 
 
 class Parameter(Variable):
-    """A Variable that an optimizer updates.
+    """A Variable that an optimizer updates. Setting ``requires_grad = False`` freezes it.
 
-    ``initializer`` is an initializer, a number or an array. Without a shape or an array, the Parameter stays empty
-    until ``initialize`` is called, as links do on their first input. Setting ``requires_grad = False`` freezes it.
+    Args:
+        initializer: An initializer, a number or an array. With None the values are NaN.
+        shape: Without it or an array, the Parameter stays empty until ``initialize`` is called, as links do on their
+            first input.
+        name: For printing and for graphs. A link sets it to that of the attribute.
+        layout: Changes nothing: arrays have the standard layout.
+
+    >>> W = chainer.Parameter(0.5)
+    >>> W.is_initialized
+    False
+    >>> W.initialize((1, 2))
+    >>> W.array
+    array([[0.5, 0.5]], dtype=float32)
     """
 
     initializer: Any = None

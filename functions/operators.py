@@ -223,12 +223,18 @@ def _mean(
     dtype: Any = None,
     out: None = None,
 ) -> Variable:
-    """The mean, weighted if there are weights: see ``functions.average``."""
+    """The mean: ``axis``, ``weights`` and ``keepdims`` are as in ``functions.average``.
+
+    For NumPy's callers, ``dtype`` casts the Variable first, and ``out`` must be None.
+    """
     return average(_for_reduction(self, dtype, out), axis, weights, keepdims)
 
 
 def _sum(self: Variable, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None) -> Variable:
-    """The sum over the given axes, or over all."""
+    """The sum over ``axis``, by default all. With ``keepdims`` those axes remain, with size 1.
+
+    For NumPy's callers, ``dtype`` casts the Variable first, and ``out`` must be None.
+    """
     return sum(_for_reduction(self, dtype, out), axis, keepdims)
 
 

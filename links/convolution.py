@@ -134,7 +134,10 @@ class Convolution2D(_Convolution):
         dilate: ShapeSpec = 1,
         groups: int = 1,
     ) -> Self:
-        """A layer with copies of the given arrays or Variables."""
+        """A layer with copies of the arrays or Variables ``W`` and ``b``. Without ``b`` the bias is zero.
+
+        ``stride``, ``pad``, ``nobias``, ``dilate`` and ``groups`` are the constructor's.
+        """
         check_bias(b, W.shape[0])
         sizes = W.shape[1] * groups, W.shape[0], W.shape[2:]
         return cls(*sizes, stride, pad, nobias, as_array(W), as_array(b), dilate=dilate, groups=groups)
@@ -282,7 +285,10 @@ class ConvolutionND(_Convolution):
         dilate: ShapeSpec = 1,
         groups: int = 1,
     ) -> Self:
-        """A layer with copies of the given arrays or Variables."""
+        """A layer with copies of the arrays or Variables ``W`` and ``b``. Without ``b`` the bias is zero.
+
+        ``stride``, ``pad``, ``nobias``, ``cover_all``, ``dilate`` and ``groups`` are the constructor's.
+        """
         check_bias(b, W.shape[0])
         ndim = () if hasattr(cls, "_fixed_ndim_") else (W.ndim - 2,)
         sizes: Any = *ndim, W.shape[1] * groups, W.shape[0], W.shape[2:]

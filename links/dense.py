@@ -61,7 +61,10 @@ class Linear(Link):
 
     @classmethod
     def from_params(cls, W: Any, b: Any = None, nobias: bool = False) -> Self:
-        """A layer with copies of the given arrays or Variables."""
+        """A layer with copies of the arrays or Variables ``W`` and ``b``.
+
+        Without ``b`` the bias is zero, and with ``nobias`` there is none.
+        """
         out_size, in_size = W.shape
         check_bias(b, out_size)
         return cls(in_size, out_size, nobias, as_array(W), as_array(b))
@@ -121,7 +124,7 @@ class EmbedID(Link):
 
     @classmethod
     def from_params(cls, W: Any, ignore_label: int | None = None) -> Self:
-        """A layer with a copy of the given table."""
+        """A layer with a copy of the table ``W``. ``ignore_label`` is the constructor's."""
         in_size, out_size = W.shape
         return cls(in_size, out_size, as_array(W), ignore_label)
 

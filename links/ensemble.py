@@ -185,20 +185,20 @@ class Ensemble(Link):
         self._link_._reinitialize_()
 
     def links(self, skipself: bool = False) -> Iterator[Link]:
-        """The ensemble, its copy of the link, and all inside that."""
+        """The ensemble, unless ``skipself``, its copy of the link, and all inside that."""
         yield from () if skipself else (self,)
         yield from self._link_.links()
 
     def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
-        """The link's parameters, each with a first axis of n."""
+        """The link's parameters, each with a first axis of n. ``include_uninit`` is as in ``Link.params``."""
         return self._link_.params(include_uninit)
 
     def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
-        """Like ``params``, with the paths that they have in the link."""
+        """Like ``params(include_uninit)``, with the paths that they have in the link."""
         return self._link_.namedparams(include_uninit)
 
     def copyparams(self, link: Link, copy_persistent: bool = True) -> None:
-        """Takes the values of another ensemble with the same structure."""
+        """Takes the parameters of another ensemble of this structure, and with ``copy_persistent`` its other values."""
         if not isinstance(link, Ensemble):
             raise TypeError(f"Ensemble: copyparams needs another Ensemble, not a {type(link).__name__}")
         self._link_.copyparams(link._link_, copy_persistent)

@@ -15,9 +15,11 @@ __all__ = ["GRU", "GRUBase", "MGUBase", "StatefulGRU", "StatefulMGU", "Stateless
 class GRUBase(Chain):
     """A GRU's layers: those named W act on the input, and those named U on the state. Each has a bias.
 
-    r = sigmoid(W_r x + U_r h)
-    z = sigmoid(W_z x + U_z h)
-    h = z * tanh(W x + U (r * h)) + (1 - z) * h
+    A step is:
+
+        r = sigmoid(W_r x + U_r h)
+        z = sigmoid(W_z x + U_z h)
+        h = z * tanh(W x + U (r * h)) + (1 - z) * h
     """
 
     def __init__(

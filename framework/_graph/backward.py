@@ -42,7 +42,10 @@ def _graph_of(variables: Sequence[Variable | None]) -> PythonGraph:
 def backward(
     outputs: Sequence[Variable], grad_outputs: _Gradients = None, *, enable_double_backprop: bool = False
 ) -> None:
-    """Adds to the gradient of every leaf behind the outputs, starting from ``grad_outputs`` or else their own."""
+    """Adds to the gradient of every leaf behind the outputs, starting from ``grad_outputs`` or else their own.
+
+    ``enable_double_backprop`` records the pass, so that the gradients can be differentiated.
+    """
     _check_list("outputs", outputs)
     for y in outputs:
         if not isinstance(y, Variable):

@@ -9,7 +9,10 @@ from chainerx import bfloat16
 
 
 def assert_allclose(x: Any, y: Any, atol: float = 1e-5, rtol: float = 1e-4, verbose: bool = True) -> None:
-    """Raises AssertionError unless ``abs(x - y) <= atol + rtol * abs(y)`` everywhere. NaN equals NaN."""
+    """Raises AssertionError unless ``abs(x - y) <= atol + rtol * abs(y)`` everywhere. NaN equals NaN.
+
+    With ``verbose`` the message shows the arrays.
+    """
     x, y = numpy.asarray(_to_cpu(x)), numpy.asarray(_to_cpu(y))
     # NumPy would round the differences and the tolerances to bfloat16.
     actual, desired = (a.astype(numpy.float32) if a.dtype == bfloat16 else a for a in (x, y))

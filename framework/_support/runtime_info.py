@@ -34,7 +34,7 @@ def _get_runtime_info() -> str:
 
 
 def print_runtime_info(out: IO[str] | None = None) -> None:
-    """Prints the platform, the versions, and the kernels and threads in use."""
+    """Prints the platform, the versions, and the kernels and threads in use, to ``out`` or standard output."""
     out = out or sys.stdout
     out.write(_get_runtime_info())
     if hasattr(out, "flush"):

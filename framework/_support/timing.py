@@ -53,7 +53,10 @@ class CallTimer:
         return next((unit for unit, factor in self.table.items() if seconds * factor >= 1), "ns")
 
     def print_report(self, unit: str = "auto", file: IO[str] | None = None) -> None:
-        """Prints the summary in "sec", "ms", "us" or "ns". "auto" picks one unit, and "auto_foreach" one a row."""
+        """Prints the summary to ``file`` or standard output.
+
+        ``unit`` is "sec", "ms", "us" or "ns". "auto" picks one for the table, and "auto_foreach" one for each row.
+        """
         if unit not in (*self.table, "auto", "auto_foreach"):
             raise ValueError(f"unit must be 'sec', 'ms', 'us', 'ns', 'auto' or 'auto_foreach', not {unit!r}")
         records = self.summary()

@@ -61,12 +61,21 @@ def _is_index(value: Any) -> bool:
 
 
 def get_device_from_id(device_id: int | None) -> Any:
-    """CuPy's device with this number, or ``DummyDevice`` for None or a negative number."""
+    """CuPy's device with this number, or ``DummyDevice`` for None or a negative number.
+
+    >>> with chainer.cuda.get_device_from_id(-1) as device:  # With 0, CuPy would use that GPU inside the block.
+    ...     device.id
+    -1
+    """
     return DummyDevice if device_id is None or device_id < 0 else cupy_device(device_id)
 
 
 def get_device_from_array(*arrays: Any) -> Any:
-    """The device of the first CuPy array, or ``DummyDevice`` if there is none."""
+    """The device of the first CuPy array, or ``DummyDevice`` if there is none.
+
+    >>> chainer.cuda.get_device_from_array(np.ones(2)).id
+    -1
+    """
     for array in arrays:
         if isinstance(array, ndarray):
             return array.device
@@ -74,7 +83,11 @@ def get_device_from_array(*arrays: Any) -> Any:
 
 
 def get_device(*args: Any) -> Any:
-    """Deprecated. The device of the first argument that is an id, a CuPy array or a CuPy device."""
+    """Deprecated. The device of the first argument that is an id, a CuPy array or a CuPy device.
+
+    >>> chainer.cuda.get_device_from_id(-1).id, chainer.cuda.get_device_from_array(np.ones(2)).id  # to write instead
+    (-1, -1)
+    """
     warnings.warn(
         "get_device is deprecated: use get_device_from_id or get_device_from_array", DeprecationWarning, stacklevel=2
     )
@@ -102,7 +115,16 @@ def _get_device_or_current(device: Any) -> Any:
 
 
 def to_gpu(array: Any, device: Any = None, stream: Any = None) -> Any:
-    """Returns an array, or a list or tuple of them, on a GPU: by default the current one."""
+    """Returns an array, or a list or tuple of them, on the GPU ``device``: by default the current one.
+
+    ``stream`` is deprecated: make the call inside ``with stream:``.
+
+    >>> x = np.ones(2, np.float32)
+    >>> if chainer.cuda.available:
+    ...     x = chainer.cuda.to_gpu(x, device=0)
+    >>> float(F.sum(x).array)
+    2.0
+    """
     if stream is not None:
         warnings.warn("stream is deprecated: call to_gpu inside `with stream:`", DeprecationWarning, stacklevel=2)
     # A negative id has always meant the current GPU here.
@@ -113,13 +135,21 @@ def to_gpu(array: Any, device: Any = None, stream: Any = None) -> Any:
 
 
 def to_cpu(array: Any, stream: Any = None) -> Any:
-    """Returns an array, or a list or tuple of them, as NumPy arrays."""
+    """Returns an array, or a list or tuple of them, as NumPy arrays. ``stream`` is a CuPy stream on which to copy.
+
+    >>> y = F.relu(np.array([-1.0, 2.0]))
+    >>> chainer.cuda.to_cpu(y.array)  # A NumPy array is returned as it is.
+    array([0., 2.])
+    """
     with stream or DummyDevice:
         return convert_each(array, array_to_cpu)
 
 
 def copy(array: Any, out: Any = None, out_device: Any = None, stream: Any = None) -> Any:
-    """Copies a CuPy array into ``out``, or into a new array on ``out_device`` (by default its own)."""
+    """Copies a CuPy array into ``out``, or into a new array on ``out_device`` (by default its own).
+
+    ``stream`` is a CuPy stream on which to copy.
+    """
     check_cuda_available()
     if out is None:
         with array.device if out_device is None else _get_device_or_current(out_device):
@@ -130,14 +160,21 @@ def copy(array: Any, out: Any = None, out_device: Any = None, stream: Any = None
 
 
 def get_array_module(*args: Any) -> Any:
-    """The same as ``chainer.backend.get_array_module``."""
+    """The same as ``chainer.backend.get_array_module``.
+
+    >>> chainer.cuda.get_array_module(np.ones(2)) is np
+    True
+    """
     from chainer import backend
 
     return backend.get_array_module(*args)
 
 
 def memoize(for_each_device: bool = False) -> _Decorator:
-    """A decorator that caches results by argument, and optionally by the current GPU. Without CuPy it does nothing."""
+    """A decorator that caches results by argument, and with ``for_each_device`` also by the current GPU.
+
+    Without CuPy it does nothing.
+    """
     return cupy.memoize(for_each_device) if available else lambda function: function
 
 

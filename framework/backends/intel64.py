@@ -22,7 +22,7 @@ def should_use_ideep(level: str) -> bool:
 
 
 def inputs_all_ready(inputs: Sequence[Any], supported_ndim: Any = (2, 4)) -> bool:
-    """Always False."""
+    """Always False, whatever ``supported_ndim`` is: iDeep is retired."""
     return False
 
 

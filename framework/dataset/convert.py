@@ -114,6 +114,7 @@ def concat_examples(batch: Sequence[Any], device: Any = None, padding: Any = Non
     """Stacks a list of arrays into one array, and a list of tuples or dicts into a tuple or dict of arrays.
 
     Arrays of different shapes are filled out with ``padding``: one value, or a tuple or dict with one for each field.
+    The result is sent to ``device``, if one is given.
 
     >>> x, t = chainer.dataset.concat_examples([(np.array([1, 2]), 0), (np.array([3]), 1)], padding=-1)
     >>> x.tolist(), t.tolist()
@@ -137,7 +138,10 @@ def concat_examples(batch: Sequence[Any], device: Any = None, padding: Any = Non
 
 
 class ConcatWithAsyncTransfer(Converter):
-    """``concat_examples`` as an object. The streams are accepted, but the copy to a GPU does not overlap other work."""
+    """``concat_examples`` as an object.
+
+    ``stream`` and ``compute_stream`` are accepted, but the copy to a GPU does not overlap other work.
+    """
 
     def __init__(self, stream: Any = None, compute_stream: Any = None) -> None:
         self._stream = stream

@@ -23,7 +23,7 @@ def set_dataset_root(path: FilePath) -> None:
 
 
 def get_dataset_directory(dataset_name: str, create_directory: bool = True) -> str:
-    """The folder for one dataset, under the root."""
+    """The folder for one dataset, under the root. It is made unless ``create_directory`` is False."""
     path = os.path.join(_dataset_root, dataset_name)
     if create_directory:
         os.makedirs(path, exist_ok=True)

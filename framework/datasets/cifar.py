@@ -49,12 +49,15 @@ def _get_cifar(name: str, withlabel: bool, ndim: int, scale: float, dtype: Any) 
 def get_cifar10(withlabel: bool = True, ndim: int = 3, scale: float = 1.0, dtype: Any = None) -> tuple[Any, Any]:
     """CIFAR-10's 50,000 training and 10,000 test images, downloaded the first time.
 
-    Examples are (image, label), or only images without ``withlabel``. Pixels run from 0 to ``scale``. An image has
-    shape (3, 32, 32), or (3072,) if ``ndim`` is 1.
+    Examples are (image, label), or only images without ``withlabel``. Pixels run from 0 to ``scale``, in ``dtype``, by
+    default ``config.dtype``. An image has shape (3, 32, 32), or (3072,) if ``ndim`` is 1.
     """
     return _get_cifar("cifar-10", withlabel, ndim, scale, dtype)
 
 
 def get_cifar100(withlabel: bool = True, ndim: int = 3, scale: float = 1.0, dtype: Any = None) -> tuple[Any, Any]:
-    """CIFAR-100, with its hundred fine classes. The options are those of ``get_cifar10``."""
+    """CIFAR-100, with its hundred fine classes.
+
+    ``withlabel``, ``ndim``, ``scale`` and ``dtype`` are as in ``get_cifar10``.
+    """
     return _get_cifar("cifar-100", withlabel, ndim, scale, dtype)

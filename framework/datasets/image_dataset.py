@@ -126,6 +126,8 @@ class LabeledImageDataset(DatasetMixin):
     """Pairs of an image, read as by ImageDataset, and its label.
 
     ``pairs`` is a list of (path, label), or the name of a text file with a path, a space and a label on each line.
+    Paths are relative to ``root``. Images have the ``dtype``, by default ``config.dtype``, and labels the
+    ``label_dtype``.
     """
 
     def __init__(self, pairs: Any, root: FilePath = ".", dtype: Any = None, label_dtype: Any = numpy.int32) -> None:
@@ -154,7 +156,10 @@ def _is_content(name: str) -> bool:
 
 
 class ZippedImageDataset(DatasetMixin):
-    """The images in a zip archive, read as by ImageDataset. They can be indexed by name too."""
+    """The images in a zip archive, read as by ImageDataset. They can be indexed by name too.
+
+    Their ``dtype`` is by default ``config.dtype``.
+    """
 
     def __init__(self, zipfilename: FilePath, dtype: Any = None) -> None:
         import zipfile
@@ -178,14 +183,17 @@ class ZippedImageDataset(DatasetMixin):
 
 
 class MultiZippedImageDataset(ConcatenatedDataset):
-    """The images in several zip archives, one after another."""
+    """The images in several zip archives, one after another. Their ``dtype`` is by default ``config.dtype``."""
 
     def __init__(self, zipfilenames: Sequence[FilePath], dtype: Any = None) -> None:
         super().__init__(*(ZippedImageDataset(name, dtype) for name in zipfilenames))
 
 
 class LabeledZippedImageDataset(DatasetMixin):
-    """Pairs of an image in a zip archive and its label. Each line of the text file has a name, a space and a label."""
+    """Pairs of an image in a zip archive and its label. Each line of the text file has a name, a space and a label.
+
+    Images have the ``dtype``, by default ``config.dtype``, and labels the ``label_dtype``.
+    """
 
     def __init__(
         self, zipfilename: FilePath, labelfilename: FilePath, dtype: Any = None, label_dtype: Any = numpy.int32

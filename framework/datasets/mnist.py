@@ -103,7 +103,8 @@ def get_mnist(
     """MNIST's 60,000 training and 10,000 test digits, downloaded the first time.
 
     Examples are (image, label), or only images without ``withlabel``. Pixels run from 0 to ``scale``. For ``ndim`` 1, 2
-    and 3, an image has shape (784,), (28, 28) and (1, 28, 28); with ``rgb_format``, the last is (3, 28, 28).
+    and 3, an image has shape (784,), (28, 28) and (1, 28, 28); with ``rgb_format``, the last is (3, 28, 28). Images
+    have the ``dtype``, by default ``config.dtype``, and labels the ``label_dtype``.
     """
     return _downloaded("mnist", withlabel, ndim, scale, dtype, label_dtype, rgb_format)
 
@@ -116,7 +117,10 @@ def get_fashion_mnist(
     label_dtype: Any = numpy.int32,
     rgb_format: bool = False,
 ) -> tuple[Any, Any]:
-    """Fashion-MNIST's pictures of clothing, downloaded the first time. The options are those of ``get_mnist``."""
+    """Fashion-MNIST's pictures of clothing, downloaded the first time.
+
+    ``withlabel``, ``ndim``, ``scale``, ``dtype``, ``label_dtype`` and ``rgb_format`` are as in ``get_mnist``.
+    """
     return _downloaded("fashion-mnist", withlabel, ndim, scale, dtype, label_dtype, rgb_format)
 
 
@@ -128,7 +132,10 @@ def get_kuzushiji_mnist(
     label_dtype: Any = numpy.int32,
     rgb_format: bool = False,
 ) -> tuple[Any, Any]:
-    """Kuzushiji-MNIST's cursive hiragana, downloaded the first time. The options are those of ``get_mnist``."""
+    """Kuzushiji-MNIST's cursive hiragana, downloaded the first time.
+
+    ``withlabel``, ``ndim``, ``scale``, ``dtype``, ``label_dtype`` and ``rgb_format`` are as in ``get_mnist``.
+    """
     return _downloaded("kuzushiji_mnist", withlabel, ndim, scale, dtype, label_dtype, rgb_format)
 
 
@@ -140,7 +147,9 @@ def get_mnist_sample(
     label_dtype: Any = numpy.int32,
     rgb_format: bool = False,
 ) -> tuple[Any, Any]:
-    """4,000 training and 1,000 test digits from MNIST that ship in the package. The options are those of ``get_mnist``.
+    """4,000 training and 1,000 test digits from MNIST that ship in the package.
+
+    ``withlabel``, ``ndim``, ``scale``, ``dtype``, ``label_dtype`` and ``rgb_format`` are as in ``get_mnist``.
 
     MNIST is the work of Yann LeCun, Corinna Cortes and Christopher Burges, under the CC BY-SA 3.0 licence.
     """
@@ -168,7 +177,10 @@ def read_mnist(
     label_dtype: Any = numpy.int32,
     rgb_format: bool = False,
 ) -> tuple[Any, Any]:
-    """The training and test sets in a folder of four IDX files, gzipped or not. The options are ``get_mnist``'s."""
+    """The training and test sets in a folder of four IDX files, gzipped or not.
+
+    ``withlabel``, ``ndim``, ``scale``, ``dtype``, ``label_dtype`` and ``rgb_format`` are as in ``get_mnist``.
+    """
     options = withlabel, ndim, scale, dtype, label_dtype, rgb_format
     paths = [[_find(directory, name) for name in names] for names in _FILES.values()]
     train, test = (_examples(_read_pair(*pair), *options) for pair in paths)

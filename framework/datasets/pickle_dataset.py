@@ -15,7 +15,7 @@ from chainer.datasets._files import SharedFile
 
 
 class PickleDatasetWriter:
-    """Writes examples to an open binary file, and closes it after a ``with`` block."""
+    """Pickles examples, by ``protocol``, into an open binary file, and closes it after a ``with`` block."""
 
     def __init__(self, writer: Any, protocol: int = pickle.HIGHEST_PROTOCOL) -> None:
         self._writer = writer
@@ -113,5 +113,5 @@ def open_pickle_dataset(path: FilePath) -> PickleDataset:
 
 
 def open_pickle_dataset_writer(path: FilePath, protocol: int = pickle.HIGHEST_PROTOCOL) -> PickleDatasetWriter:
-    """A writer of examples to a new file."""
+    """A writer that pickles examples, by ``protocol``, into a new file."""
     return PickleDatasetWriter(open(path, "wb"), protocol)

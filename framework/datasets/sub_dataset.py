@@ -54,7 +54,10 @@ def split_dataset_random(dataset: Any, first_size: int, seed: int | None = None)
 
 
 def split_dataset_n(dataset: Any, n: int, order: Any = None) -> list[SubDataset]:
-    """``n`` parts of equal size. The examples that remain are in none of them."""
+    """``n`` parts of equal size. The examples that remain are in none of them.
+
+    ``order``, a permutation of the indices, rearranges the examples first.
+    """
     size = len(dataset) // n
     return [SubDataset(dataset, size * i, size * (i + 1), order) for i in range(n)]
 
@@ -67,7 +70,11 @@ def split_dataset_n_random(dataset: Any, n: int, seed: int | None = None) -> lis
 def get_cross_validation_datasets(
     dataset: Any, n_folds: int | None = None, order: Any = None, *, n_fold: int | None = None
 ) -> list[Split]:
-    """A (training, validation) pair for each fold, with the last examples held out first."""
+    """A (training, validation) pair for each fold, with the last examples held out first.
+
+    ``n_folds`` is required, and ``n_fold`` is its old spelling. ``order``, a permutation of the indices, rearranges the
+    examples first.
+    """
     if n_fold is not None:
         warnings.warn("n_fold is the old spelling of n_folds", DeprecationWarning, stacklevel=2)
         n_folds = n_fold
@@ -85,5 +92,8 @@ def get_cross_validation_datasets(
 def get_cross_validation_datasets_random(
     dataset: Any, n_folds: int | None = None, seed: int | None = None, *, n_fold: int | None = None
 ) -> list[Split]:
-    """A (training, validation) pair for each random fold. Without ``seed``, they differ from run to run."""
+    """A (training, validation) pair for each random fold. Without ``seed``, they differ from run to run.
+
+    ``n_folds`` is required, and ``n_fold`` is its old spelling.
+    """
     return get_cross_validation_datasets(dataset, n_folds, _permutation(dataset, seed), n_fold=n_fold)

@@ -26,7 +26,8 @@ def get_svhn(
     """SVHN's training and test sets and, with ``add_extra``, its extra set, downloaded the first time.
 
     Examples are (image, label), or only images without ``withlabel``. An image has shape (3, 32, 32), and its pixels
-    run from 0 to ``scale``. A label is the digit shown.
+    run from 0 to ``scale``. A label is the digit shown. Images have the ``dtype``, by default ``config.dtype``, and
+    labels the ``label_dtype``.
     """
 
     def part(split: str) -> Any:

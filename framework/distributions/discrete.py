@@ -16,7 +16,7 @@ from chainerx import ndarray as Array
 
 
 class Bernoulli(Family):
-    """1 with probability p, otherwise 0. Give p or its ``logit``.
+    """1 with probability ``p``, otherwise 0. Give that or its ``logit``.
 
     With ``binary_check``, other values have probability 0; without it, they weigh the two outcomes.
     """

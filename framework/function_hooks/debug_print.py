@@ -12,7 +12,7 @@ from chainer.variable import Variable
 class PrintHook(FunctionHook):
     """Prints the shape and statistics of each function's inputs and, in backward, of its output gradients.
 
-    ``end``, ``file`` and ``flush`` are as for ``print``.
+    ``end``, ``file`` and ``flush`` are as for ``print``. ``sep`` is deprecated and changes nothing.
     """
 
     name = "PrintHook"

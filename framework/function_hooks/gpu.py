@@ -93,7 +93,10 @@ class CupyMemoryProfileHook(SpanHook):
         return records
 
     def print_report(self, unit: str = "auto", file: IO[str] | None = None) -> None:
-        """Prints the summary in "B", "KB", "MB" and so on. "auto" picks a unit a column, "auto_foreach" a cell."""
+        """Prints the summary to ``file`` or standard output.
+
+        ``unit`` is "B", "KB", "MB" and so on. "auto" picks one for each column, and "auto_foreach" for each cell.
+        """
         if unit not in (*_UNITS, "auto", "auto_foreach"):
             raise ValueError(f"unit must be one of {', '.join(_UNITS)}, 'auto' or 'auto_foreach', not {unit!r}")
         records = self.summary()

@@ -41,7 +41,7 @@ def static_graph(  # type: ignore[misc]
 
     ``force_test_define_by_run`` leaves test mode unrecorded. ``minimize_cache_size`` keeps 16 programs and not 256.
     A ``verbosity_level`` above 0 prints a line for each new program. Double backprop works whatever
-    ``enable_double_backprop`` says.
+    ``enable_double_backprop`` says. With no ``method``, the result is a decorator that has these options.
 
     >>> layer = L.Linear(3, 2)
     >>> predict = chainer.static_graph(lambda x: F.relu(layer(x)))

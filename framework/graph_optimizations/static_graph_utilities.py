@@ -14,6 +14,7 @@ def static_code(function: Callable[..., Any] | None = None, /, *, func_name: str
 
     A replay calls it after its kernels, with that call's arrays and Variables as arguments. If it returns a value or
     writes to an argument, the chain depends on it and runs eagerly. ``func_name`` is its name in that warning.
+    With no ``function``, the result is a decorator that gives that name.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,10 @@ from chainer.serializer import AbstractSerializer, optional
 
 
 class DaliIterator(Iterator):
-    """Yields the results of ``pipeline.run()`` and counts epochs. The pipeline's own position is not saved."""
+    """Yields the results of ``pipeline.run()`` and counts epochs: without ``repeat``, only one.
+
+    The pipeline's own position is not saved.
+    """
 
     def __init__(self, pipeline: Any, repeat: bool = True) -> None:
         warnings.warn("DaliIterator is experimental, and its interface may change", FutureWarning, stacklevel=2)

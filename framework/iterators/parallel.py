@@ -102,7 +102,10 @@ class _PrefetchingIterator(OrderedIterator):
 
 
 class MultithreadIterator(_PrefetchingIterator):
-    """A SerialIterator whose next batch is read by ``n_threads`` threads. It suits datasets that wait for files."""
+    """A SerialIterator whose next batch is read by ``n_threads`` threads. It suits datasets that wait for files.
+
+    ``repeat``, ``shuffle`` and ``order_sampler`` are as there.
+    """
 
     def __init__(
         self,
@@ -161,6 +164,8 @@ class MultiprocessIterator(_PrefetchingIterator):
     workers and between iterators, yet follows the main process's seed. A batch that takes over ``dataset_timeout``
     seconds causes a warning. A worker is replaced after ``maxtasksperchild`` tasks. ``shared_mem`` is accepted, and
     examples may have any size.
+
+    ``repeat``, ``shuffle`` and ``order_sampler`` are as in ``SerialIterator``.
     """
 
     class TimeoutWarning(RuntimeWarning):

@@ -37,10 +37,17 @@ def calculate_max_singular_value(weight_matrix: Variable, u: NdArray, v: NdArray
 
 
 class SpectralNormalization(WeightHook):
-    """Makes a link compute with its weights divided by their largest singular value, then times ``factor``.
+    """Makes a link compute with its weights divided by their largest singular value.
 
-    The link gains a persistent vector ``W_u``, which each call in training refines by power iteration. With
-    ``use_gamma`` it also gains a learned scale ``gamma``, which starts at the singular value.
+    The link gains a persistent vector ``W_u``, which each call in training refines by power iteration.
+
+    Args:
+        n_power_iteration: The number of iterations in each call.
+        eps: Keeps the vectors' norms from zero.
+        use_gamma: Gives the link a learned scale ``gamma``, which starts at the singular value.
+        factor: Multiplies the normalized weights.
+        weight_name: The parameter to normalize.
+        name: The hook's name, which must differ between two on one link.
     """
 
     name = "SpectralNormalization"

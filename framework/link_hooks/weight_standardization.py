@@ -8,7 +8,11 @@ from chainer.variable import Variable
 
 
 class WeightStandardization(WeightHook):
-    """Makes a link compute with its weights shifted and scaled to mean 0 and variance 1 for each output."""
+    """Makes a link compute with its weights shifted and scaled to mean 0 and variance 1 for each output.
+
+    ``weight_name`` names the parameter, and ``eps`` keeps the divisor from zero. ``name``, the hook's own, must differ
+    between two on one link.
+    """
 
     name = "WeightStandardization"
 

@@ -17,7 +17,10 @@ __all__ = [
 
 
 class SGDRule(Rule):
-    """``SGD`` for one parameter. If None, ``lr`` comes from ``parent_hyperparam``, or else is the optimizer's default."""
+    """``SGD`` for one parameter.
+
+    ``lr`` is as there. If None, it comes from ``parent_hyperparam``, or else is the optimizer's default.
+    """
 
     def __init__(self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None) -> None:
         self._configure_(parent_hyperparam, lr=lr)
@@ -61,10 +64,21 @@ class MomentumSGDRule(Rule):
 
 
 class MomentumSGD(Method, rule=MomentumSGDRule):
-    """SGD with the learning rate ``lr``, whose velocity starts at zero and keeps the share ``momentum`` in each step.
+    """SGD that steps along a velocity, which starts at zero.
 
-    v = momentum * v - lr * grad
-    param += v
+        v = momentum * v - lr * grad
+        param += v
+
+    Args:
+        lr: The learning rate.
+        momentum: The share of the velocity that a step keeps.
+
+    >>> link = L.Linear(1, 1, nobias=True, initialW=1)
+    >>> optimizer = chainer.optimizers.MomentumSGD(lr=0.25, momentum=0.5).setup(link)
+    >>> for _ in range(2):
+    ...     optimizer.update(lambda: F.sum(link.W))
+    >>> link.W.item()  # 1 - 0.25 - 0.375
+    0.375
     """
 
     lr: float
@@ -96,10 +110,14 @@ class CorrectedMomentumSGDRule(Rule):
 
 
 class CorrectedMomentumSGD(Method, rule=CorrectedMomentumSGDRule):
-    """``MomentumSGD`` with ``lr`` outside the velocity, so that a change of it acts at once, whatever the ``momentum``.
+    """``MomentumSGD`` with the rate outside the velocity, so that a change of rate acts at once.
 
-    v = momentum * v - grad
-    param += lr * v
+        v = momentum * v - grad
+        param += lr * v
+
+    Args:
+        lr: The learning rate.
+        momentum: The share of the velocity that a step keeps.
     """
 
     lr: float
@@ -128,10 +146,14 @@ class NesterovAGRule(Rule):
 
 
 class NesterovAG(Method, rule=NesterovAGRule):
-    """Nesterov's accelerated gradient: ``MomentumSGD``, with the same ``lr`` and ``momentum``, looking one step ahead.
+    """Nesterov's accelerated gradient: ``MomentumSGD`` that looks one step ahead.
 
-    v = momentum * v - lr * grad
-    param += momentum**2 * v - (1 + momentum) * lr * grad
+        v = momentum * v - lr * grad
+        param += momentum**2 * v - (1 + momentum) * lr * grad
+
+    Args:
+        lr: The learning rate.
+        momentum: The share of the velocity that a step keeps.
     """
 
     lr: float

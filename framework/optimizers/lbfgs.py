@@ -161,7 +161,7 @@ class LBFGS(Optimizer):
                 param.update_rule.enabled = not vars(param).pop("_starts_frozen_", False)
 
     def add_hook(self, hook: Hook, name: str | None = None, timing: str = "auto") -> None:
-        """Adds ``WeightDecay``, or any hook that runs after each update ("post")."""
+        """Adds ``WeightDecay``, or any hook whose ``timing`` is "post". ``name`` defaults to the hook's."""
         when = getattr(hook, "timing", "pre") if timing == "auto" else timing
         if when != "post" and type(hook) is not WeightDecay:
             raise ValueError(
@@ -171,7 +171,7 @@ class LBFGS(Optimizer):
         super().add_hook(hook, name, timing)
 
     def loss_scaling(self, interval: int = 1000, scale: float | None = None) -> None:
-        """Refused: it serves float16, which has too few digits for a line search."""
+        """Refused for any ``interval`` and ``scale``: it serves float16, which has too few digits for a line search."""
         raise RuntimeError("LBFGS does not support loss scaling: train in float32 or float64")
 
     def update(self, lossfun: Callable[..., Any] | None = None, *args: Any, **kwds: Any) -> None:

@@ -94,7 +94,10 @@ class HDF5Deserializer(CheckedDeserializer):
 
 
 def save_hdf5(filename: FilePath | IO[bytes], obj: Any, compression: int | None = 4) -> None:
-    """Saves an object, or a dict of arrays, as HDF5. A failure leaves the old file."""
+    """Saves an object, or a dict of arrays, as HDF5. A failure leaves the old file.
+
+    ``compression`` is gzip's level, from 0 to 9, or None.
+    """
     h5py = require("h5py", "hdf5")
     # The library crashes when a write fails, so it writes to memory.
     image = io.BytesIO()

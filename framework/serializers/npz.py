@@ -19,7 +19,10 @@ IgnoredNames = _Name | Iterable[_Name] | None
 
 
 class DictionarySerializer(Serializer):
-    """Collects an object's state as NumPy arrays in the flat dict ``target``, with keys such as ``l1/W``."""
+    """Collects an object's state as NumPy arrays in the flat dict ``target``, with keys such as ``l1/W``.
+
+    ``path`` goes before each key.
+    """
 
     def __init__(self, target: dict[str, numpy.ndarray] | None = None, path: str = "") -> None:
         self.target = {} if target is None else target
@@ -45,7 +48,10 @@ def serialize(obj: Any) -> dict[str, numpy.ndarray]:
 
 
 class NpzDeserializer(CheckedDeserializer):
-    """Loads from an open NPZ file or any flat mapping of arrays. The options are those of ``load_npz``."""
+    """Loads from an open NPZ file or any flat mapping of arrays.
+
+    ``path``, ``strict`` and ``ignore_names`` are as in ``load_npz``.
+    """
 
     def __init__(
         self, npz: Mapping[str, Any], path: str = "", strict: bool = True, ignore_names: IgnoredNames = None
@@ -124,6 +130,8 @@ def _write(file: str | IO[bytes], arrays: Mapping[str, numpy.ndarray], compressi
 
 def save_npz(file: FilePath | IO[bytes], obj: Any, compression: bool = True) -> None:
     """Saves an object, or a dict of arrays, to a path or an open file. A failure leaves the old file at the path.
+
+    ``compression=False`` gives a larger file, faster.
 
     >>> chainer.serializers.save_npz("model.npz", L.Linear(3, 2))
     >>> with np.load("model.npz") as file:

@@ -113,7 +113,7 @@ def load_safetensors(
 ) -> None:
     """Loads a safetensors file, or all the shards that an ``.index.json`` lists, into an object: all or nothing.
 
-    The options are those of ``load_npz``.
+    ``path``, ``strict`` and ``ignore_names`` are as in ``load_npz``.
     """
     with all_or_nothing(file, obj) as undo, contextlib.ExitStack() as opened:
         load_entries(Entries(Path(os.fsdecode(file)), opened), obj, undo, path, strict, ignore_names)

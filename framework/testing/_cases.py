@@ -27,13 +27,13 @@ class _TestError(AssertionError):
 
     @classmethod
     def fail(cls, message: str, exc: BaseException | None = None) -> NoReturn:
-        """Raises this error, quoting its cause if there is one."""
+        """Raises this error, quoting its cause ``exc`` if there is one."""
         raise cls(message if exc is None else f"{message}\n\n(caused by)\n{type(exc).__name__}: {exc}") from exc
 
     @classmethod
     @contextlib.contextmanager
     def raise_if_fail(cls, message: str, error_types: Any = AssertionError) -> Iterator[None]:
-        """Turns the given errors, raised in the block, into this one."""
+        """Turns errors of the ``error_types``, raised in the block, into this one."""
         try:
             yield
         except error_types as error:

@@ -24,7 +24,7 @@ def _as_noncontiguous_array(array: Any) -> Any:
 
 
 def generate_matrix(shape: tuple[int, ...], dtype: Any = float, *, singular_values: Any = None) -> numpy.ndarray:
-    """Random matrices, in the last two axes of the shape, that have the given singular values."""
+    """Random matrices of the ``dtype``, in the last two axes of the shape, with the required ``singular_values``."""
     dtype = numpy.dtype(dtype)
     if len(shape) < 2:
         raise ValueError(f"a matrix needs two axes, but the shape is {shape}")

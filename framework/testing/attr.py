@@ -32,7 +32,7 @@ def check_available() -> None:
 
 
 def marking(name: str | None, skip_reason: str | None = None) -> _Decorator:
-    """A decorator that gives a test, a class or a bundle of classes a mark, a reason to be skipped, or both."""
+    """A decorator that marks a test, a class or a bundle of classes, and skips it if there is a ``skip_reason``."""
 
     def decorate(target: Any) -> Any:
         marks = require("pytest", "test").mark if is_available() else None
@@ -76,7 +76,7 @@ def _optionally_called(name: str, skip_reason: str | None = None) -> Callable[..
     def mark(f: Any = None) -> Any:
         return decorate if f is None else decorate(f)
 
-    mark.__doc__ = f"Marks a test as ``{name}``" + (f", and skips it: {skip_reason}." if skip_reason else ".")
+    mark.__doc__ = f"Marks the test ``f`` as ``{name}``" + (f", and skips it: {skip_reason}." if skip_reason else ".")
     return mark
 
 

@@ -21,10 +21,10 @@ _DRAWS = 100_000
 class distribution_unittest(unittest.TestCase):
     """Has a CPU test and a GPU test for each name in ``test_targets``.
 
-    A subclass has ``shape`` (of the batch), ``sample_shape`` and ``is_variable``, usually from ``parameterize``.
-    Its ``setUp_configure`` sets ``dist``, ``params``, ``scipy_dist`` and ``scipy_params``, and may change
-    ``test_targets``, ``support``, ``event_shape``, ``continuous`` and ``options`` (more arguments for ``dist``).
-    ``scipy_onebyone`` is for a SciPy distribution that takes no batch of parameters.
+    A subclass has ``shape`` (of the batch), ``sample_shape`` and ``is_variable``, usually from ``parameterize``. Its
+    ``setUp_configure`` sets ``dist``, ``params``, ``scipy_dist`` and ``scipy_params``, and may change ``test_targets``,
+    ``support``, ``event_shape``, ``continuous`` and ``options`` (more arguments for ``dist``). ``scipy_onebyone`` is
+    for a SciPy distribution that takes no batch of parameters. ``methodName`` is the test to run, as for any TestCase.
     """
 
     scipy_onebyone = False

@@ -16,7 +16,7 @@ _depth = 0
 
 
 def do_setup(deterministic: bool = True) -> None:
-    """Seeds Python, NumPy and CuPy, with fixed numbers or from the system."""
+    """Seeds Python, NumPy and CuPy: with fixed numbers if ``deterministic``, or else from the system."""
     _saved_states.append((random.getstate(), numpy.random.get_state()))
     random.seed(99 if deterministic else None)
     numpy.random.seed(100 if deterministic else None)
@@ -73,7 +73,8 @@ def _around(method: Callable[..., Any], *, enter: bool, leave: bool) -> Callable
 def fix_random(*, setup_method: str = "setUp", teardown_method: str = "tearDown") -> Callable[[Any], Any]:
     """Makes a test function, or a class from its setup to its teardown, see the same random numbers in every run.
 
-    ``CHAINER_TEST_RANDOM_NONDETERMINISTIC=1`` turns this off.
+    ``CHAINER_TEST_RANDOM_NONDETERMINISTIC=1`` turns this off. ``setup_method`` and ``teardown_method`` name the class's
+    two methods.
     """
 
     def decorate(target: Any) -> Any:

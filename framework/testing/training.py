@@ -11,7 +11,10 @@ from chainer.utils import tempdir
 def get_trainer_with_mock_updater(
     stop_trigger: Any = (10, "iteration"), iter_per_epoch: float = 10, extensions: Any = None
 ) -> Any:
-    """A Trainer whose updater is a mock that does nothing but count iterations and epochs."""
+    """A Trainer whose updater is a mock that does nothing but count iterations, ``iter_per_epoch`` to an epoch.
+
+    ``stop_trigger`` and ``extensions`` go to the Trainer.
+    """
     from unittest import mock
 
     updater = mock.Mock(iteration=0, epoch=0, epoch_detail=0, is_new_epoch=True, previous_epoch_detail=None)

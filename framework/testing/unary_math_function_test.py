@@ -39,9 +39,10 @@ def unary_math_function_unittest(
 ) -> Callable[[type], Any]:
     """Fills an empty TestCase with tests of func to second order, for each float dtype and two shapes.
 
-    ``func_expected(x, dtype=...)`` is by default NumPy's function of the same name. ``make_data(shape, dtype)``
-    returns x, the output's gradient, and the gradient of x's gradient. ``label_expected`` is the label of func's
-    node. The options override the tolerances.
+    ``func_expected(x, dtype=...)`` is by default NumPy's function of the same name. ``make_data(shape, dtype)`` returns
+    x, the output's gradient, and the gradient of x's gradient. ``label_expected`` is the label of func's node. The
+    dicts ``forward_options``, ``backward_options`` and ``double_backward_options`` override the tolerances.
+    ``is_linear`` is deprecated and changes nothing.
     """
     if is_linear is not None:
         warnings.warn("is_linear is deprecated and changes nothing", DeprecationWarning, stacklevel=2)

@@ -51,14 +51,20 @@ class Updater:
 
 
 class StandardUpdater(Updater):
-    """Converts a batch, and has the optimizer minimize ``loss_func`` on it: by default, the optimizer's model.
+    """Converts a batch, and has the optimizer minimize a loss on it.
 
-    ``iterator`` and ``optimizer`` may be dicts, of which the entries named ``main`` are used; override ``update_core``
-    to use the rest. Models are moved to ``device``, and batches to ``input_device``, which defaults to the same.
-
-    With ``accumulate=n``, each update takes n batches, one at a time, and steps along the mean of their gradients,
-    weighted by their lengths. It counts as one iteration, and reports the means of what the batches report.
-    With ``static=True``, steps are replayed as by ``chainer.static_update``.
+    Args:
+        iterator, optimizer: Either may be a dict, of which the entry named ``main`` is used. Override ``update_core``
+            to use the rest.
+        converter: ``converter(batch, input_device)`` gives the loss function's arguments.
+        device: Where the models are moved to. By default they stay.
+        loss_func: Gives the loss; by default the optimizer's model.
+        loss_scale: A fixed factor on the loss, lest float16 gradients underflow.
+        auto_new_epoch: Calls the optimizer's ``new_epoch`` when an epoch ends.
+        input_device: Where batches are sent; by default ``device``.
+        accumulate: Each update takes this many batches, one at a time, and steps along the mean of their gradients,
+            weighted by their lengths. It counts as one iteration, and reports the means of what the batches report.
+        static: Replays steps as ``chainer.static_update`` does.
 
     >>> data = [(np.ones(3, np.float32), 0)] * 8
     >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))

@@ -16,7 +16,7 @@ def array_module(x: Any) -> Any:
 
 
 def force_array(x: Any, dtype: Any = None) -> Any:
-    """Turns a scalar, such as NumPy returns from arithmetic on 0-d arrays, into an array; casts if asked."""
+    """Turns a scalar, such as NumPy returns from arithmetic on 0-d arrays, into an array, of any ``dtype`` given."""
     if numpy.isscalar(x):
         return numpy.array(x, dtype)
     return x if dtype is None else x.astype(dtype, copy=False)

@@ -10,7 +10,7 @@ _Ints = int | Sequence[int]
 
 
 def get_conv_outsize(size: int, k: int, s: int, p: int, cover_all: bool = False, d: int = 1) -> int:
-    """How many windows of k taps, d apart, fit along an axis with stride s and padding p.
+    """How many windows of k taps, ``d`` apart, fit along an axis with stride s and padding p.
 
     With ``cover_all``, a last window that overhangs the end is counted too.
     """
@@ -67,7 +67,10 @@ def gather_windows(
 def im2col_nd_cpu(
     img: Any, ksize: _Ints, stride: _Ints, pad: _Ints, pval: float = 0, cover_all: bool = False, dilate: _Ints = 1
 ) -> Any:
-    """The windows of (N, C, *dims), padded with pval, as (N, C, *ksize, *outs)."""
+    """The windows of (N, C, *dims), padded with ``pval``, as (N, C, *ksize, *outs).
+
+    ``cover_all`` and ``dilate`` are as in ``im2col_nd``.
+    """
     ksize, stride, pad, dilate = (as_tuple(value, img.ndim - 2) for value in (ksize, stride, pad, dilate))
     axes = zip(img.shape[2:], ksize, stride, pad, dilate)
     outs = [get_conv_outsize(size, k, s, p, cover_all, d) for size, k, s, p, d in axes]
@@ -75,12 +78,18 @@ def im2col_nd_cpu(
 
 
 def im2col_nd(img: Any, ksize: _Ints, stride: _Ints, pad: _Ints, cover_all: bool = False, dilate: _Ints = 1) -> Any:
-    """The windows of (N, C, *dims), padded with zeros, as (N, C, *ksize, *outs)."""
+    """The windows of (N, C, *dims), padded with zeros, as (N, C, *ksize, *outs).
+
+    Taps are ``dilate`` apart, and with ``cover_all`` the last window may overhang the end.
+    """
     return im2col_nd_cpu(img, ksize, stride, pad, 0, cover_all, dilate)
 
 
 def col2im_nd(col: Any, stride: _Ints, pad: _Ints, dims: Sequence[int], dilate: _Ints = 1) -> Any:
-    """The transpose of ``im2col_nd``: adds each window back into an image of (N, C, *dims)."""
+    """The transpose of ``im2col_nd``: adds each window back into an image of (N, C, *dims).
+
+    Taps are ``dilate`` apart.
+    """
     if col.ndim != 2 + 2 * len(dims):
         raise AssertionError(f"columns of shape {col.shape} do not belong to an image of size {tuple(dims)}")
     ksize, outs = col.shape[2 : 2 + len(dims)], col.shape[2 + len(dims) :]

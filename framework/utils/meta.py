@@ -41,6 +41,6 @@ def _metaclass(meta_bases: tuple[type, ...]) -> Any:
 
 
 def enable_final(base: type | tuple[type, ...] = (), meta_base: type | tuple[type, ...] = ()) -> Any:
-    """A base class under which ``final`` is enforced, with the given bases and bases of its metaclass."""
+    """A base class under which ``final`` is enforced. Its bases are ``base``, and its metaclass's ``meta_base``."""
     bases, meta_bases = (tuple(b) if isinstance(b, tuple | list) else (b,) for b in (base, meta_base))
     return _metaclass(meta_bases)("FinalEnabled", bases, {"__slots__": (), "__module__": __name__})

@@ -13,7 +13,7 @@ class CooMatrix:
     """A sparse matrix, or a batch of them: ``data[..., i]`` lies at ``(row[..., i], col[..., i])``.
 
     Entries whose row is -1 are padding. ``order`` tells how the entries are sorted (see ``get_order``),
-    and is found out if None. ``data`` is kept as a Variable.
+    and is found out if None. ``data`` is kept as a Variable, which gets a gradient with ``requires_grad``.
     """
 
     def __init__(
@@ -49,7 +49,10 @@ class CooMatrix:
 
 
 def to_coo(x: Any, ldnz: int | None = None, requires_grad: bool = False) -> CooMatrix:
-    """The non-zero entries of a matrix or a batch, each padded to at least ``ldnz`` entries."""
+    """The non-zero entries of a matrix or a batch, each padded to at least ``ldnz`` entries.
+
+    With ``requires_grad`` their values get a gradient.
+    """
     if x.ndim not in (2, 3):
         raise ValueError(f"x must have 2 or 3 dimensions, but has shape {x.shape}")
     matrices = array_to_cpu(x if x.ndim == 3 else x[None])

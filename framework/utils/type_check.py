@@ -35,7 +35,10 @@ _thread_local = _State()
 
 
 class InvalidType(ValueError):
-    """The shapes or dtypes given to a function are not those it accepts."""
+    """The shapes or dtypes given to a function are not those it accepts.
+
+    The message is ``msg``, or else is made of the texts ``expect`` and ``actual``.
+    """
 
     __module__ = "chainer.utils.type_check"  # as tracebacks should name it
 
@@ -248,7 +251,10 @@ class UnaryOperator(Expr):
 
 
 class BinaryOperator(Expr):
-    """``func(lhs, rhs)``, shown as the symbol ``exp`` between the two."""
+    """``func(lhs, rhs)``, shown as the symbol ``exp`` between the two.
+
+    ``right_associative`` decides which side needs parentheses at equal priority.
+    """
 
     def __init__(
         self,
@@ -347,7 +353,7 @@ def get_types(data: tuple[Any, ...], name: str, accept_none: bool, *, shapes: _S
 
 
 def get_light_types(data: Sequence[Any], *, shapes: _Shapes = None) -> LightTypeInfoTuple:
-    """``get_types`` for light mode, where an array stands for its own type."""
+    """``get_types`` for light mode, where an array stands for its own type. ``shapes`` override theirs."""
     return LightTypeInfoTuple(data if shapes is None else map(_type_info, data, shapes))
 
 
@@ -390,7 +396,18 @@ def _argname(in_types: Sequence[Any], names: Sequence[str]) -> None:
 
 
 def expect(*bool_exprs: Any) -> None:
-    """Raises InvalidType at the first condition that is false."""
+    """Raises InvalidType at the first condition that is false.
+
+    >>> from chainer.utils import type_check
+    >>> class Trace(chainer.FunctionNode):
+    ...     def check_type_forward(self, in_types):
+    ...         type_check.expect(in_types.size() == 1, in_types[0].ndim == 2)
+    >>> try:
+    ...     Trace().apply((np.ones(3),))
+    ... except type_check.InvalidType as error:
+    ...     print(error.expect, "but", error.actual)
+    in_types[0].ndim == 2 but 1 != 2
+    """
     for condition in bool_exprs:
         if isinstance(condition, Testable):
             condition.expect()

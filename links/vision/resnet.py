@@ -35,7 +35,10 @@ class _Bottleneck(Chain):
 
 
 class BottleneckA(_Bottleneck):
-    """A residual unit with a projection on its shortcut. ``downsample_fb`` moves the stride to the 3x3 convolution."""
+    """A residual unit with a projection on its shortcut. ``initialW`` initializes the convolutions.
+
+    The first 1x1 convolution has the ``stride``, or with ``downsample_fb`` the 3x3.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class BottleneckA(_Bottleneck):
 
 
 class BottleneckB(_Bottleneck):
-    """A residual unit that keeps the shape of its input."""
+    """A residual unit that keeps the shape of its input. ``initialW`` initializes the convolutions."""
 
     def __init__(self, in_channels: int, mid_channels: int, initialW: InitializerSpec = None) -> None:
         convolutions = [
@@ -76,7 +79,10 @@ class BottleneckB(_Bottleneck):
 
 
 class BuildingBlock(Chain):
-    """``n_layers`` residual units: a BottleneckA named ``a``, then BottleneckBs named ``b1``, ``b2`` and so on."""
+    """``n_layers`` residual units: a BottleneckA named ``a``, then BottleneckBs named ``b1``, ``b2`` and so on.
+
+    ``stride``, ``initialW`` and ``downsample_fb`` are as in ``BottleneckA``.
+    """
 
     def __init__(
         self,

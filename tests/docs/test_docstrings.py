@@ -35,14 +35,18 @@ NEED_EXAMPLES = {
 
         Ensemble KeyValueCache LoRA MultiHeadAttention
     """,
-    "chainer.optimizers": "Adam SGD AdamW LBFGS",
+    "chainer.optimizers": "Adam MomentumSGD SGD AdamW LBFGS",
     "chainer.initializers": "Constant HeNormal LeCunUniform Normal Uniform Zero",
     "chainer.serializers": "load_npz save_npz load_pretrained save_pretrained",
     "chainer.transforms": "hessian hvp jacobian jvp per_example_grads vjp vmap",
     "chainer": """
-        Function backend.get_array_module dataset.DatasetMixin
-        dataset.concat_examples grad iterators.SerialIterator no_backprop_mode report training.StandardUpdater
-        training.Trainer training.extensions.Evaluator training.make_extension using_config
+        Chain ChainList Function FunctionNode Link Parameter Sequential Variable backend.get_array_module
+        cuda.get_array_module cuda.get_device cuda.get_device_from_array cuda.get_device_from_id cuda.to_cpu cuda.to_gpu
+        dataset.DatasetMixin dataset.concat_examples grad iterators.SerialIterator no_backprop_mode report
+        training.Extension training.StandardUpdater training.Trainer training.extensions.Evaluator
+        training.extensions.LogReport training.extensions.PrintReport training.extensions.ProgressBar
+        training.extensions.snapshot training.extensions.snapshot_object training.make_extension using_config
+        utils.type_check.expect
 
         Link.astype Link.freeze Link.replace_links autocast compile_inference no_init profile static_graph static_update
     """,
@@ -94,10 +98,16 @@ def objects_of(package):
     return {name: value for module in public_modules(package) for name, value in public_objects(module)}
 
 
+def takes_arguments(value):
+    """Whether it is a function, or a class with a constructor, that is written in Python."""
+    parts = [value.__init__, value.__new__] if inspect.isclass(value) else [value]
+    return any(inspect.isfunction(inspect.unwrap(getattr(part, "__func__", part))) for part in parts)
+
+
 def unexplained(value):
     """The optional parameters that ``help`` shows neither as code nor as an entry under "Args:"."""
     texts = [value.__doc__, inspect.getdoc(value.__init__)] if inspect.isclass(value) else [inspect.getdoc(value)]
-    parts = [part for text in texts for part in doctest.DocTestParser().parse(inspect.cleandoc(text))]
+    parts = [part for text in texts for part in doctest.DocTestParser().parse(inspect.cleandoc(text or ""))]
     prose = "\n".join(part for part in parts if isinstance(part, str))
     mentions = re.findall(r"``(.+?)``", prose, re.DOTALL) + re.findall(r"^    (\w+(?:, \w+)*): ", prose, re.MULTILINE)
     named = set(re.findall(r"\w+", " ".join(mentions)))
@@ -113,15 +123,20 @@ def test_public_names_have_docstrings(package):
     assert not missing, "\n".join(missing)
 
 
-@pytest.mark.parametrize("package", ["functions", "links", "optimizers", "optimizer_hooks", "initializers"])
-def test_optional_parameters_are_explained(package):
-    module = importlib.import_module(f"chainer.{package}")
-    values = {name: getattr(module, name) for name in dir(module) if not name.startswith("_")}
-    values = {name: value for name, value in values.items() if callable(value) and is_ours(value)}
-    assert len(values) > 5
-    values |= {f"{name}.forward": value.forward for name, value in values.items() if hasattr(value, "forward")}
+def test_optional_parameters_are_explained():
+    values = objects_of("chainer") | dict(public_objects(importlib.import_module("onnx_chainer")))
+    values = {name: value for name, value in values.items() if takes_arguments(value)}
+    for module in F, L, chainer.optimizers:
+        exported = [getattr(module, name) for name in dir(module) if not name.startswith("_")]
+        assert {value for value in exported if callable(value) and is_ours(value)} <= set(values.values())
     missing = [f"{name}: {', '.join(names)}" for name, value in values.items() if (names := unexplained(value))]
     assert not missing, "\n".join(missing)
+
+
+def test_formulas_keep_their_lines():
+    """The formatter unindents a block that is all there is after the summary, and the site would join its lines."""
+    formula = re.compile(r"\n\n\w+ [-+]?= .*\n\w+ [-+]?= ")
+    assert not [name for name, value in objects_of("chainer").items() if formula.search(inspect.getdoc(value) or "")]
 
 
 def test_a_parameter_in_passing_or_in_an_example_is_not_explained():

@@ -24,7 +24,8 @@ class Evaluator(Extension):
     it reports, as ``validation/main/loss`` and so on.
 
     ``iterator``, which must not repeat, and ``target`` may be dicts, of which the entries named ``main`` are used;
-    override ``evaluate`` to use the rest. ``eval_hook(evaluator)`` is called before each evaluation.
+    override ``evaluate`` to use the rest. ``eval_hook(evaluator)`` is called before each evaluation. ``converter(batch,
+    device)`` makes the arrays, and ``progress_bar`` shows one.
 
     >>> data = [(np.ones(3, np.float32), label) for label in (0, 1)]
     >>> batches = chainer.iterators.SerialIterator(data, 2, repeat=False, shuffle=False)

@@ -22,6 +22,7 @@ class DumpGraph(Extension):
     """Writes the graph of the reported variable ``root_name`` in the DOT language, once, after the first iteration.
 
     If Graphviz is installed, a PNG image is made too. ``out_name`` is the old spelling of ``filename``.
+    ``variable_style`` and ``function_style`` are dicts of DOT attributes.
     """
 
     default_name = "dump_graph"

@@ -18,6 +18,15 @@ class LogReport(AveragingExtension):
 
     Each entry also has ``epoch``, ``iteration`` and ``elapsed_time``, and ``postprocess`` may change it. The file name
     is formatted with the entry. ``log_name`` is the old spelling of ``filename``; ``log_name=None`` writes no file.
+
+    >>> batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)] * 8, 4)
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    >>> trainer = chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (2, "epoch"))
+    >>> report = chainer.training.extensions.LogReport(["main/loss"])
+    >>> trainer.extend(report)
+    >>> trainer.run()
+    >>> len(report.log), sorted(report.log[0])
+    (2, ['elapsed_time', 'epoch', 'iteration', 'main/loss'])
     """
 
     def __init__(

@@ -56,7 +56,7 @@ class ExponentialMovingAverage(Extension):
         return {path: param for path, param in distinct.values() if param.requires_grad or path in self._averages_}
 
     def initialize(self, trainer: "Trainer | None" = None) -> None:
-        """Starts the averages, unless a snapshot has."""
+        """Starts the averages, unless a snapshot has. It needs no ``trainer``."""
         if not self._averages_:
             self()
 

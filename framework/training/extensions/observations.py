@@ -25,7 +25,10 @@ def observe_value(observation_key: str, target_func: Callable[["Trainer"], Any])
 
 
 def observe_lr(optimizer_name: str = "main", observation_key: str = "lr") -> Any:
-    """An extension that reports an optimizer's learning rate, by default at the end of each epoch."""
+    """An extension that reports the rate of the optimizer ``optimizer_name`` as ``observation_key``.
+
+    By default it does so at the end of each epoch.
+    """
     return observe_value(observation_key, lambda trainer: trainer.updater.get_optimizer(optimizer_name).lr)
 
 
@@ -65,6 +68,7 @@ class ParameterStatistics(Extension):
 
     ``statistics`` maps names to functions of a flat NumPy or CuPy array, which return a number or an array of them.
     With ``skip_nan_params``, the functions are not called for an array that holds NaN, and NaN is reported.
+    ``report_params`` and ``report_grads`` choose between values and gradients, and ``prefix`` goes before each key.
     """
 
     default_name = "parameter_statistics"

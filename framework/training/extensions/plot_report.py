@@ -17,7 +17,8 @@ class PlotReport(AveragingExtension):
     """Plots the means of ``y_keys`` against ``x_key``, which is ``iteration``, ``epoch`` or ``elapsed_time``.
 
     The image is redrawn each time ``trigger`` fires, after ``postprocess(figure, axes, summary)`` if that is given.
-    ``file_name`` is the old spelling of ``filename``. Without matplotlib it warns, and draws nothing.
+    ``file_name`` is the old spelling of ``filename``. Without matplotlib it warns, and draws nothing. ``marker`` and
+    ``grid`` are matplotlib's.
     """
 
     __setstate__ = respelling("_available")

@@ -28,6 +28,16 @@ class PrintReport(Extension):
     """Prints the ``entries`` of each new line of the log, on ``out`` or standard output.
 
     ``log_report`` is the name of the trainer's LogReport, or one that this extension is to call itself.
+
+    >>> batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)] * 8, 4)
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    >>> trainer = chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (2, "epoch"))
+    >>> trainer.extend(chainer.training.extensions.LogReport())
+    >>> trainer.extend(chainer.training.extensions.PrintReport(["epoch", "iteration"]))
+    >>> trainer.run()  # doctest: +NORMALIZE_WHITESPACE
+    epoch       iteration
+    1           2
+    2           4
     """
 
     def __init__(self, entries: Sequence[str], log_report: str | LogReport = "LogReport", out: Any = None) -> None:

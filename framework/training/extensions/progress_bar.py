@@ -13,8 +13,16 @@ if TYPE_CHECKING:
 class ProgressBar(Extension):
     """Shows progress, speed and the time left, every ``update_interval`` iterations, on ``out`` or standard output.
 
-    ``training_length`` is a pair such as ``(20, "epoch")``, and defaults to the stop trigger's. Where the output is not
-    a terminal or a notebook, a plain line is written every half minute.
+    ``training_length`` is a pair such as ``(20, "epoch")``, and defaults to the stop trigger's. The bar is
+    ``bar_length`` characters wide. Where the output is not a terminal or a notebook, a plain line is written every half
+    minute.
+
+    >>> import sys
+    >>> batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)] * 8, 4)
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    >>> trainer = chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (2, "epoch"))
+    >>> trainer.extend(chainer.training.extensions.ProgressBar(update_interval=2, out=sys.stderr))
+    >>> trainer.run()
     """
 
     def __init__(

@@ -73,7 +73,10 @@ class _Schedule(Extension):
 
 
 class StepShift(_Schedule):
-    """``init * gamma ** (t // step)``, stopping at ``target``. ``init`` defaults to the optimizer's value."""
+    """``init * gamma ** (t // step)``, stopping at ``target``. ``init`` defaults to the optimizer's value.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     def __init__(
         self,
@@ -102,7 +105,10 @@ class StepShift(_Schedule):
 
 
 class ExponentialShift(StepShift):
-    """``init * rate ** t``, stopping at ``target``. ``init`` defaults to the optimizer's value."""
+    """``init * rate ** t``, stopping at ``target``. ``init`` defaults to the optimizer's value.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     def __init__(
         self, attr: str, rate: float, init: float | None = None, target: float | None = None, optimizer: Any = None
@@ -117,7 +123,10 @@ class ExponentialShift(StepShift):
 
 
 class InverseShift(_Schedule):
-    """``init * (1 + gamma * t) ** -power``, stopping at ``target``. ``init`` defaults to the optimizer's value."""
+    """``init * (1 + gamma * t) ** -power``, stopping at ``target``. ``init`` defaults to the optimizer's value.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     def __init__(
         self,
@@ -140,7 +149,10 @@ class InverseShift(_Schedule):
 
 
 class PolynomialShift(_Schedule):
-    """``init * (1 - t / max_count) ** rate``, stopping at ``target``. ``init`` defaults to the optimizer's value."""
+    """``init * (1 - t / max_count) ** rate``, stopping at ``target``. ``init`` defaults to the optimizer's value.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     invoke_before_training = True
 
@@ -166,7 +178,10 @@ class PolynomialShift(_Schedule):
 
 
 class LinearShift(_Schedule):
-    """Moves from one end of ``value_range`` to the other while t crosses ``time_range``, and is constant outside."""
+    """Moves from one end of ``value_range`` to the other while t crosses ``time_range``, and is constant outside.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     def __init__(
         self, attr: str, value_range: Sequence[float], time_range: Sequence[int], optimizer: Any = None
@@ -182,7 +197,10 @@ class LinearShift(_Schedule):
 
 
 class MultistepShift(_Schedule):
-    """``init``, multiplied by ``gamma`` at each t in ``step_value``. With None, ``init`` is the optimizer's value."""
+    """``init``, multiplied by ``gamma`` at each t in ``step_value``. With None, ``init`` is the optimizer's value.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     def __init__(
         self, attr: str, gamma: float, step_value: Sequence[int], init: float | None, optimizer: Any = None
@@ -203,7 +221,10 @@ class MultistepShift(_Schedule):
 
 
 class WarmupShift(_Schedule):
-    """Moves linearly from ``warmup_start`` to ``init`` in ``warmup_iter`` calls, then leaves the attribute alone."""
+    """Moves linearly from ``warmup_start`` to ``init`` in ``warmup_iter`` calls, then leaves the attribute alone.
+
+    It sets the attribute ``attr`` of ``optimizer``, by default the main one.
+    """
 
     def __init__(self, attr: str, warmup_start: float, warmup_iter: int, init: float, optimizer: Any = None) -> None:
         super().__init__(attr, init, optimizer)
@@ -226,7 +247,8 @@ class WarmupShift(_Schedule):
 class WarmupCosineShift(_Schedule):
     """Rises linearly from ``warmup_start`` to ``init`` in ``warmup`` calls, then falls along half a cosine.
 
-    It reaches ``final`` at call number ``total``, and stays there. ``init`` defaults to the optimizer's value.
+    It reaches ``final`` at call number ``total``, and stays there. ``init`` defaults to the optimizer's value. It sets
+    the attribute ``attr`` of ``optimizer``, by default the main one.
     """
 
     def __init__(

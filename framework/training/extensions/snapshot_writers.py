@@ -110,7 +110,10 @@ def _run_as_worker(function: SaveFunction, args: tuple[Any, ...], kwds: dict[str
 
 
 class StandardWriter(_BackgroundWriter):
-    """Starts a worker for each snapshot, once the last one has finished. A subclass defines ``create_worker``."""
+    """Starts a worker for each snapshot, once the last one has finished. A subclass defines ``create_worker``.
+
+    The keywords are passed to ``savefun``, which writes the file.
+    """
 
     def __init__(self, savefun: SaveFunction = save_npz, **kwds: Any) -> None:
         super().__init__()
@@ -136,7 +139,7 @@ class StandardWriter(_BackgroundWriter):
 
 
 class ThreadWriter(StandardWriter):
-    """Saves each snapshot in a new thread."""
+    """Saves each snapshot by ``savefun`` in a new thread."""
 
     def create_worker(self, filename: str, outdir: FilePath, target: Any, **kwds: Any) -> threading.Thread:
         """A thread, not yet started, that saves one snapshot."""
@@ -145,7 +148,7 @@ class ThreadWriter(StandardWriter):
 
 
 class ProcessWriter(_InProcess, StandardWriter):
-    """Saves each snapshot in a new process."""
+    """Saves each snapshot by ``savefun`` in a new process."""
 
     def create_worker(self, filename: str, outdir: FilePath, target: Any, **kwds: Any) -> Any:
         """A process, not yet started, that saves one snapshot."""
@@ -154,9 +157,9 @@ class ProcessWriter(_InProcess, StandardWriter):
 
 
 class QueueWriter(_BackgroundWriter):
-    """Queues snapshots for one worker, which calls ``task(filename, outdir, target)``: by default, a SimpleWriter.
+    """Queues snapshots for one worker, which calls ``task(filename, outdir, target)``.
 
-    A subclass defines ``create_queue`` and ``create_consumer``.
+    That is by default ``SimpleWriter(savefun)``. A subclass defines ``create_queue`` and ``create_consumer``.
     """
 
     def __init__(self, savefun: SaveFunction = save_npz, task: SaveFunction | None = None) -> None:
@@ -211,7 +214,7 @@ class QueueWriter(_BackgroundWriter):
 
 
 class ThreadQueueWriter(QueueWriter):
-    """Saves snapshots in turn, in one thread."""
+    """Saves snapshots in turn, by ``savefun`` or ``task``, in one thread."""
 
     def create_queue(self) -> queue.Queue[Any]:
         """A queue between threads."""

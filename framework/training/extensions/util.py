@@ -36,7 +36,10 @@ class _Speed:
 
 
 class Meter:
-    """One line of progress. It is redrawn in a terminal or a notebook, and written now and then to anything else."""
+    """One line of progress on ``out`` or standard output, with a bar of ``bar_length`` characters.
+
+    It is redrawn in a terminal or a notebook, and written now and then to anything else.
+    """
 
     _drawn: "Meter | None" = None  # the one that occupies the cursor's line
 
@@ -115,7 +118,10 @@ def above_progress() -> Iterator[None]:
 
 
 class ProgressBar:
-    """A base for displays of several lines in a terminal. A subclass defines ``get_lines``."""
+    """A base for displays of several lines in a terminal. A subclass defines ``get_lines``.
+
+    They go to ``out`` or standard output, and a bar has ``bar_length`` characters, by default 50.
+    """
 
     def __init__(self, bar_length: int | None = None, out: Any = None) -> None:
         self._bar_length = 50 if bar_length is None else bar_length

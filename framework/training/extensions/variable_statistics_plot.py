@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Reservoir:
-    """A uniform sample of at most ``size`` of the arrays added."""
+    """A uniform sample of at most ``size`` of the arrays added, kept in the ``dtype``."""
 
     def __init__(self, size: int, data_shape: tuple[int, ...], dtype: Any = numpy.float32) -> None:
         self.size = size
@@ -31,7 +31,7 @@ class Reservoir:
         self._random = numpy.random.RandomState(0)  # Its own, so that plotting does not change the run.
 
     def add(self, x: Any, idx: int | None = None) -> None:
-        """Offers an array, with its place in time: by default, the number offered before."""
+        """Offers an array, with its place in time, ``idx``: by default, the number offered before."""
         slot = self.counter if self.counter < self.size else self._random.randint(self.counter + 1)
         if slot < self.size:
             self.data[slot] = x
@@ -88,6 +88,9 @@ class VariableStatisticsPlot(Extension):
 
     ``targets`` is a variable, a link or a list of them. A sample of ``max_sample_size`` iterations is kept, and the
     image is redrawn each time ``trigger`` fires. ``file_name`` is the old spelling of ``filename``.
+
+    ``report_data`` and ``report_grad`` choose between values and gradients, and ``plot_mean``, ``plot_std`` and the
+    percentages ``percentile_sigmas`` what is drawn of them. ``figsize``, ``marker`` and ``grid`` are matplotlib's.
     """
 
     __setstate__ = respelling("_available", "_sigmas")

@@ -69,7 +69,8 @@ class EarlyStoppingTrigger:
     """Stops a run at ``max_trigger``, or when ``monitor`` has not improved for ``patience`` checks, 3 by default.
 
     ``mode`` is ``min``, ``max`` or ``auto``, which maximizes if the name contains "accuracy". Each check takes the mean
-    since the one before. ``patients`` is an old spelling of ``patience``.
+    since the one before. ``patients`` is an old spelling of ``patience``. A check is made when ``check_trigger`` fires,
+    and ``verbose`` prints the decisions.
     """
 
     def __init__(

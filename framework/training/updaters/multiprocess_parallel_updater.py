@@ -65,7 +65,8 @@ class MultiprocessParallelUpdater(StandardUpdater):
     """Computes gradients for one batch from each iterator, on the matching device, and updates with their sum.
 
     ``devices`` is a list, or a dict with ``main``. All but the first get a process, and exchange arrays through the
-    host's memory. Only the first reports. The optimizer's ``lr`` or ``eps`` is rescaled to suit the sum.
+    host's memory. Only the first reports. The optimizer's ``lr`` or ``eps`` is rescaled to suit the sum. ``converter``
+    and ``auto_new_epoch`` are as in ``StandardUpdater``.
     """
 
     __setstate__ = respelling("_worker_iterators")

@@ -16,6 +16,7 @@ class ParallelUpdater(StandardUpdater):
     """Deals each batch out to copies of the model, and updates the main one with the sum of their gradients.
 
     ``devices`` maps names, one of them ``main``, to devices. ``models`` may map the same names to ready copies.
+    ``converter``, ``loss_func``, ``loss_scale`` and ``auto_new_epoch`` are as in ``StandardUpdater``.
     """
 
     def __init__(
