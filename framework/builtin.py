@@ -24,6 +24,7 @@ from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, VariableNode, as_array, as_variable
 from chainerx import _core, is_float
 from chainerx._core import note
+from chainerx._dtypes import COMPUTE_TYPE
 from chainerx._nesting import leaves, map_leaves
 
 __all__ = ["Builtin", "BuiltinNode", "constant", "function", "note"]
@@ -328,8 +329,11 @@ def _copy(x: chainerx.ndarray) -> chainerx.ndarray:
 
 
 def _own_gradient(gradient: Variable) -> Any:
-    copy = _copy(gradient)  # By a kernel, which static_graph can record.
-    return copy if config.enable_backprop else copy._stored_array_
+    if config.enable_backprop:
+        return _copy(gradient)
+    # By a kernel, which static_graph can record, but by no function, which hooks would see.
+    array = gradient._stored_array_
+    return _core.export_array(_core_view(array).copy()) if array.dtype in COMPUTE_TYPE else array.copy()
 
 
 def _apply_foreign(node_type: type[BuiltinNode], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
