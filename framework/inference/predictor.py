@@ -95,7 +95,7 @@ class Predictor:
             return plan
 
 
-def _signature(item: Any, arrays: list[Any]) -> Hashable:
+def _signature(item: Any, arrays: list[Any]) -> tuple[object, ...]:
     """All that a plan may depend on. The arrays that it meets are added to the list."""
     if isinstance(item, _ARRAYS) and (array := as_array(item)) is not None:
         arrays.append(array)

@@ -75,8 +75,8 @@ class Member:
         array, param = self.value, self.param
         was_undrawn = param is not None and param._undrawn_
         has_array, start = array is not None and not self.is_number, store.tell()
-        data = to_host(array).ravel().view(numpy.uint8) if has_array else b""
-        size = store.write(data) if numpy.count_nonzero(data) else 0
+        data = to_host(array).ravel().view(numpy.uint8) if has_array else numpy.empty(0, numpy.uint8)
+        size = store.write(data.data) if numpy.count_nonzero(data) else 0
 
         def put_back() -> None:
             if has_array:

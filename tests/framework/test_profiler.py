@@ -98,7 +98,7 @@ def test_debug_mode_names_the_first_infinity(device):
         with pytest.warns(RuntimeWarning) as caught:
             y = F.exp(x) + 1
             F.sum(F.sqrt(x)).backward()
-        with pytest.raises(RuntimeError, match="NaN is detected on forward .* of _ - _, which was given an inf"):
+        with pytest.raises(RuntimeError, match=r"NaN is detected on forward .* of _ - _, which was given an inf"):
             y - y
     assert [str(warning.message).split(" on ")[1] for warning in caught] == [
         "forward computation of exp",
