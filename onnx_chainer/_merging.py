@@ -150,12 +150,24 @@ class Merger:
             near = [size for operand in operands if operand for size in self._own_sizes.get(operand, ())]
             if operands and operands[0] and _changes_nothing(kind, group, operands):
                 return self._tensor(operands[0], template.origin)
+            if kind == "ReduceSum" and template.attributes.get("keepdims") and (axes := _common_axes(operands)):
+                operands[1] = (ints(axes),) * len(group)
             inputs = [
                 self._tensor(operand, template.origin, near, kind == "Reshape" and index == 1) if operand else None
                 for index, operand in enumerate(operands)
             ]
             self._nodes[key] = dataclasses.replace(template, inputs=inputs)
         return Tensor(group[0].dtype, group[0].known_shape, self._nodes[key], group[0].index)
+
+
+def _common_axes(operands: Sequence[_Group | None]) -> list[int]:
+    """The axes that a sum has in every trace, if its others are of size 1, as a dynamic axis is in some."""
+    if len(operands) != 2 or not operands[0] or not operands[1] or None in _shapes(operands[0]):
+        return []
+    given = [set() if axes.array is None else set(axes.array.tolist()) for axes in operands[1]]
+    common = set.intersection(*given)
+    is_enough = all(x.shape[axis] == 1 for x, axes in zip(operands[0], given) for axis in axes - common)
+    return sorted(common) if is_enough else []
 
 
 def _changes_nothing(kind: str | None, group: _Group, operands: Sequence[_Group | None]) -> bool:

@@ -204,7 +204,8 @@ class Transform:
             return [as_variable(array) for array in arrays]
         if scope.looped:
             self._warn_of_loops()
-        if scope.foreign is None and not scope:
+        # A model that is traced on core arrays may make its constants with NumPy.
+        if (scope.foreign is None and not scope) or _core.is_listening():
             return [as_variable(array) for array in arrays]
         if scope.has_core_argument or _core.reaches_stored_gradient(arrays):
             raise TypeError(

@@ -94,6 +94,8 @@ class CoreTwin:
         if isinstance(value, functools.partial):
             return functools.partial(self(value.func), *self(value.args), **self(value.keywords))
         if isinstance(value, types.FunctionType):
+            if value.__module__ == "chainer.transforms" and value.__closure__:
+                return self._transformed(value)
             return value if str(value.__module__).partition(".")[0] in _LIBRARIES else self._function(value)
         return self._object(value) if self._is_part_of_model(value) else value
 
@@ -136,6 +138,12 @@ class CoreTwin:
         for name in sorted(_named_globals(function.__code__) & scope.keys()):
             scope[name] = self._outside(scope[name], function)
         return twin
+
+    def _transformed(self, function: types.FunctionType) -> Callable[..., Any]:
+        """What ``jacobian`` or ``vmap`` has returned, around the twin of the function that it was given."""
+        held = (cell.cell_contents for cell in function.__closure__ or ())
+        cells = tuple(types.CellType(self(item) if callable(item) else item) for item in held)
+        return types.FunctionType(function.__code__, function.__globals__, function.__name__, None, cells)
 
     def _outside(self, value: object, function: types.FunctionType) -> Any:
         """What a function reaches is copied only if it may be a part of the model, and not a data set or a library."""

@@ -9,6 +9,7 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import chainerx as cx
+from chainer import transforms
 from chainer.inference import _packing
 from chainerx._nesting import leaves
 
@@ -215,6 +216,28 @@ def test_later_training_changes_nothing(wrap, device):
     optimizer.update(lambda: F.sum(model(device.send(noise(9, 6))) ** 2))
     for rows in 2, 5:
         assert_agrees(predict, original, device.send(noise(rows, 6)))
+
+
+@pytest.mark.parametrize("transform", [transforms.jacobian, transforms.hessian, transforms.vmap])
+def test_a_model_that_is_a_transform_has_its_weights_copied(transform, device):
+    def made_from(energy):
+        return transform(lambda x: F.sum(energy(x.reshape(-1, 3))))
+
+    energy = chainer.Sequential(L.Linear(3, 6), F.tanh, L.Linear(6, 1)).to_device(device)
+    predict, original = chainer.compile_inference(made_from(energy), device.send(noise(2, 3))), energy.copy("copy")
+    energy[0].W.array[...] = 0
+    for rows in 2, 5:
+        assert_agrees(predict, made_from(original), device.send(noise(rows, 3)))
+
+
+def test_a_transform_may_use_numpy_arrays_and_links_that_are_not_copied():
+    outside = L.Linear(3, 2)
+
+    class Model(chainer.Link):
+        def forward(self, x):
+            return transforms.jvp(lambda x: F.tanh(outside(x)), x, np.ones(x.shape, "f"))
+
+    assert_agrees(chainer.compile_inference(Model(), noise(2, 3)), Model(), noise(5, 3))
 
 
 def test_weights_that_cannot_be_copied_must_not_change(device):
