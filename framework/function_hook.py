@@ -1,9 +1,12 @@
 """Callbacks around the forward and backward computation of functions."""
 
 import collections
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
+
+from chainer.configuration import using_config
 
 
 class _HookState(threading.local):
@@ -14,6 +17,17 @@ class _HookState(threading.local):
 
 
 hook_state = _HookState()
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    """Suspends function hooks and debug mode, which would read the values of an example that is being traced."""
+    hooks, hook_state.hooks = hook_state.hooks, collections.OrderedDict()
+    try:
+        with using_config("debug", False):
+            yield
+    finally:
+        hook_state.hooks = hooks
 
 
 def get_function_hooks() -> "collections.OrderedDict[str, FunctionHook]":

@@ -1,16 +1,15 @@
 """The part of ``vmap`` that concerns Variables: their axes, their nesting, and what the function reports."""
 
-import collections
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import chainerx
 from chainer import backend, reporter
 from chainer._graph.lifting import Transform
-from chainer.configuration import config, using_config
-from chainer.function_hook import hook_state
+from chainer.configuration import config
+from chainer.function_hook import _unobserved, hook_state
 from chainer.variable import Variable, as_variable
 from chainerx import ndarray
 from chainerx._batching import Batcher
@@ -62,17 +61,6 @@ class _Reports(reporter.Reporter):
         for values, observer in self.calls:
             averaged = map_leaves(lambda item: next(remaining) if _is_array(item) else item, values)
             reporter.report(averaged, aliases.get(id(observer), observer))
-
-
-@contextlib.contextmanager
-def _unobserved() -> Iterator[None]:
-    """Function hooks and debug mode would read the values of one example."""
-    hooks, hook_state.hooks = hook_state.hooks, collections.OrderedDict()
-    try:
-        with using_config("debug", False):
-            yield
-    finally:
-        hook_state.hooks = hooks
 
 
 def mapped(

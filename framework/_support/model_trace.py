@@ -15,6 +15,7 @@ from chainer._graph import core_nodes
 from chainer._graph.spec import trace_options
 from chainer._support.core_twin import CoreTwin, is_array, on_core
 from chainer.configuration import using_config
+from chainer.function_hook import _unobserved
 from chainer.function_node import FunctionNode
 from chainer.link import Link
 from chainer.reporter import Reporter
@@ -90,7 +91,7 @@ def trace_model(
 
     Each array or Variable in the arguments, at any depth, is an input, and anything else is fixed. A twin of the model
     is run, so its statistics and state and ``numpy.random`` stay as they were, and other threads may use it meanwhile.
-    Only lazy parameters change: the model gets them, as from a first call.
+    Only lazy parameters change: the model gets them, as from a first call. Function hooks and debug mode see nothing.
 
     A FunctionNode that computes outside the core raises TraceError, unless its class is named in ``whole_nodes``. Then
     it is a primitive of that name, with the tag "node" and the arguments ``node`` and ``inputs``. Likewise a built-in
@@ -104,7 +105,7 @@ def trace_model(
             raise TypeError(f"input {index} cannot be traced: it has {getattr(array, 'dtype', 'no array')}")
     twin = CoreTwin()
     function = twin(model)
-    with _Silence(), using_config("enable_backprop", False):
+    with _Silence(), _unobserved(), using_config("enable_backprop", False):
         if _initialize(model, arguments, [link for link, _ in twin.links]):
             twin = CoreTwin()
             function = twin(model)
@@ -132,7 +133,14 @@ def _output(item: object) -> object:
     array = item._stored_array_ if isinstance(item, Variable) else item
     if isinstance(array, numpy.generic):
         array = numpy.asarray(array)
-    return on_core(array) if is_array(array) and not isinstance(array, chainerx.ndarray) else array
+    if is_array(array):
+        return array if isinstance(array, chainerx.ndarray) else on_core(array)
+    if array is None or isinstance(array, int | float | str):
+        return array
+    raise TraceError(
+        f"trace: the model must return Variables or arrays, alone or in lists, tuples and dicts, "
+        f"not {type(array).__name__}"
+    )
 
 
 def _count_lazy(link: Link) -> int:

@@ -103,8 +103,7 @@ class Snapshot:
 
 
 def _trace(function: Callable[..., object], arguments: Arguments) -> ModelTrace:
-    # The checks of debug mode read values.
-    with using_config("debug", False), using_config("use_static_graph", False):
+    with using_config("use_static_graph", False):
         return trace_model(function, *arguments)
 
 

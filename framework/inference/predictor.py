@@ -3,11 +3,12 @@
 import collections
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy
 
 from chainer import backend
+from chainer._support import profiling
 from chainer._support.model_trace import arrays_in
 from chainer.configuration import autocast
 from chainer.inference._packing import PRECISIONS
@@ -64,8 +65,14 @@ class Predictor:
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
         """The model's result for these arguments, with an array in place of each Variable."""
+        if (profile := profiling.thread.profile) is not None:
+            with profile._whole_("compiled model", "forward"):
+                return Predictor.__call__(self, *args, **kwargs)
         arrays: list[Any] = []
         return self._plan_for(args, kwargs, arrays).run(arrays)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a compiled model cannot be pickled or copied: save the model, and compile it where it is used")
 
     def explain(self, *args: object, **kwargs: object) -> str:
         """The operations that a call with these arguments runs, one on each line."""

@@ -267,3 +267,9 @@ def test_refusals_leave_the_old_file(model, options, error, message, tmp_path):
     with pytest.raises(error, match=message):
         export(model, X, path, **options)
     assert path.read_text() == "old"
+
+
+def test_debug_mode_and_function_hooks_do_not_disturb_an_export():
+    with chainer.using_config("debug", True), chainer.function_hooks.TimerHook() as hook:
+        proto = export(L.Linear(3, 2), floats(1, 3))
+    assert [node.op_type for node in proto.graph.node] == ["Gemm"] and not hook.call_history

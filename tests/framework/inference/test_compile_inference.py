@@ -1,6 +1,8 @@
 """compile_inference on whole models, against the models themselves."""
 
 import concurrent.futures
+import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -432,6 +434,25 @@ def decoder():
 def test_refusals_name_the_cause(make, name):
     with pytest.raises(cx.TraceError, match=name):
         chainer.compile_inference(make(), np.zeros((2, 3), "f"))
+
+
+def test_function_hooks_see_nothing_and_a_profile_sees_one_row(capsys):
+    model = mlp()
+    with chainer.function_hooks.PrintHook(file=sys.stdout):
+        predict = chainer.compile_inference(model, noise(2, 6))
+        predict(noise(3, 6))
+    assert not capsys.readouterr().out
+    with chainer.profile() as profile:
+        predict(noise(3, 6))
+        predict(noise(4, 6))
+    assert [(row.operation, row.calls) for row in profile.rows()] == [("compiled model", 2)]
+
+
+def test_it_says_what_cannot_be_returned_or_pickled():
+    with pytest.raises(cx.TraceError, match=r"must return Variables or arrays.*not Normal"):
+        chainer.compile_inference(lambda x: chainer.distributions.Normal(x, x), noise(2))
+    with pytest.raises(TypeError, match="save the model"):
+        pickle.dumps(chainer.compile_inference(mlp(), noise(2, 6)))
 
 
 def test_bad_arguments_leave_it_working():
