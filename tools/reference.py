@@ -291,9 +291,8 @@ def site() -> dict[str, bytes]:
     pdoc.render.configure(show_source=False, template_directory=Path(__file__).with_name("reference_templates"))
     env = pdoc.render.env
     contents = (ROOT / "README.md").read_text("utf-8-sig").partition("\n## Manual")[2]  # It gives the order.
-    chapters = [
-        manual.add(path) for path in sorted(ROOT.glob("docs/*.md"), key=lambda path: contents.find(f"/{path.name}"))
-    ]
+    paths = sorted(ROOT.glob("docs/*.md"), key=lambda path: (len(contents.partition(f"/{path.name}")[0]), path))
+    chapters = [manual.add(path) for path in paths]
     env.globals.update(api=api, main_modules=MAIN_MODULES + PACKAGES[1:])
     env.globals.update(chapters={page: manual.pages[page]["title"] for page in chapters})
 
@@ -302,6 +301,8 @@ def site() -> dict[str, bytes]:
         page: env.get_template("page.html.jinja2").render(page=page, **args) for page, args in manual.pages.items()
     }
     files |= {api.page_of(name): pdoc.render.html_module(module, api.modules) for name, module in api.modules.items()}
+    # pdoc has no setting for the number of results that it shows.
+    files = {page: text.replace("results.slice(0, 10)", "results.slice(0, 50)") for page, text in files.items()}
     index = json.dumps([*manual.entries, *api.entries()])
     files["search.js"] = env.get_template("ranked_search.js.jinja2").render(search_index=index, short_names=SHORT_NAMES)
     pictures = {name: path.read_bytes() for name, path in manual.pictures.items()}
