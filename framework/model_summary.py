@@ -75,6 +75,14 @@ def summarize(model: Link, *inputs: Any, **kwargs: Any) -> Summary:
 
     The call sizes lazy layers, but changes no running average or recurrent state. With no inputs the model is not
     called. Shared parameters count once. A child that defines ``__call__`` instead of ``forward`` shows no shape.
+
+    >>> model = chainer.Sequential(L.Linear(3, 4), F.relu, L.Linear(4, 2))
+    >>> print(chainer.summarize(model, np.ones((5, 3), np.float32)))
+    Link  Type        Output  Parameters
+    /     Sequential  (5, 2)          26
+    /0    Linear      (5, 4)          16
+    /1    Linear      (5, 2)          10
+    Total: 26 parameters, 0.00 MB
     """
     recorder = _ShapeRecorder()
     recorder.shapes[id(model)] = []

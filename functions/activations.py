@@ -147,7 +147,11 @@ def rrelu(
 
 @function("ELU", "x")
 def elu(x: Array, alpha: float = 1.0) -> Array:
-    """x where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere."""
+    """x where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere.
+
+    >>> F.elu(np.array([-1.0, 2.0])).array.round(2)
+    array([-0.63,  2.  ])
+    """
     require_float(x=x)
     return cx.elu(x, alpha)
 
@@ -204,7 +208,11 @@ def hard_sigmoid(x: Array) -> Array:
 
 @function("SiLU", "x")
 def silu(x: Array) -> Array:
-    """``x * sigmoid(x)``."""
+    """``x * sigmoid(x)``.
+
+    >>> F.silu(np.array([-1.0, 0.0, 2.0])).array.round(2)
+    array([-0.27,  0.  ,  1.76])
+    """
     require_float(x=x)
     return _core.silu(x)
 

@@ -61,6 +61,11 @@ def batch_normalization(
         decay: The share of the running statistics that is kept.
         axis: The axes to average over, in ascending order. By default gamma lines up with the axes after the first, and
             all the others are averaged.
+
+    >>> x = np.array([[1.0, 10.0], [3.0, 50.0]])
+    >>> F.batch_normalization(x, np.ones(2), np.zeros(2)).array.round(3)
+    array([[-1., -1.],
+           [ 1.,  1.]])
     """
     if retired:
         parse_kwargs(retired, train="train is no longer an argument; use fixed_batch_normalization for inference")

@@ -58,7 +58,11 @@ def accuracy(y: Array, t: Array, ignore_label: int | None = None) -> Array:
 
 @function("BinaryAccuracy", "y", "t")
 def binary_accuracy(y: Array, t: Array) -> Array:
-    """The share of the labels t that are 1 where ``y >= 0`` and 0 elsewhere. Labels of -1 are ignored."""
+    """The share of the labels t that are 1 where ``y >= 0`` and 0 elsewhere. Labels of -1 are ignored.
+
+    >>> F.binary_accuracy(np.array([2.0, -1.0, 3.0]), np.array([1, 1, -1]))
+    variable(0.5)
+    """
     require_float(y=y)
     require_int(t=t)
     require_same_shape(y=y, t=t)

@@ -235,6 +235,9 @@ def adaptive_average_pooling_2d(x: Array, outsize: int | Sequence[int | None]) -
     """Averages images of any size down, or up, to ``outsize``. None keeps an axis as it is.
 
     Along an axis of n pixels, bin i of m runs from ``floor(i * n / m)`` up to ``ceil((i + 1) * n / m)``.
+
+    >>> F.adaptive_average_pooling_2d(np.ones((2, 8, 13, 17)), 1).shape
+    (2, 8, 1, 1)
     """
     require_float(x=x)
     require_ndim(4, x=x)

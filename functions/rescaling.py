@@ -48,7 +48,11 @@ def euclidean_norm(x: Array, axis: int | Sequence[int] | None) -> Array:
 
 @function("NormalizeL2", "x")
 def normalize(x: Array, eps: float = 1e-5, axis: int | Sequence[int] | None = 1) -> Array:
-    """``x / (norm + eps)``, with the Euclidean norm along ``axis``: one axis, several, or None for all."""
+    """``x / (norm + eps)``, with the Euclidean norm along ``axis``: one axis, several, or None for all.
+
+    >>> F.normalize(np.array([[3.0, 4.0]])).array.round(3)
+    array([[0.6, 0.8]])
+    """
     require_float(x=x)
     wide = widen(x)
     return narrow(wide / (euclidean_norm(wide, axis) + eps), x)

@@ -57,7 +57,11 @@ def reshape(x: VariableLike, shape: Sequence[int]) -> Variable:
 
 
 def flatten(x: VariableLike) -> Variable:
-    """The elements in one dimension."""
+    """The elements in one dimension.
+
+    >>> F.flatten(np.ones((2, 3))).shape
+    (6,)
+    """
     return reshape(x, (x.size,))
 
 
@@ -193,7 +197,11 @@ def _broadcast(*xs: Array) -> tuple[Array, ...]:
 
 
 def broadcast(*args: VariableLike) -> Variable | tuple[Variable, ...]:
-    """A tuple of the arguments stretched to their common shape. A single one is returned alone."""
+    """A tuple of the arguments stretched to their common shape. A single one is returned alone.
+
+    >>> [each.shape for each in F.broadcast(np.ones((2, 1)), np.ones((1, 3)))]
+    [(2, 3), (2, 3)]
+    """
     if not args:
         fail("broadcast needs at least one array")
     return as_variable(args[0]) if len(args) == 1 else _broadcast(*args)
@@ -262,7 +270,11 @@ def _cast(x: Array, typ: numpy.dtype[Any]) -> Array:
 
 
 def cast(x: VariableLike, typ: Any) -> Variable:
-    """Converts x to the dtype ``typ``. Gradients pass only between float dtypes."""
+    """Converts x to the dtype ``typ``. Gradients pass only between float dtypes.
+
+    >>> F.cast(np.ones(2), np.float32).dtype
+    dtype('float32')
+    """
     typ = numpy.dtype(typ)
     if x.dtype == typ and not config.enable_backprop:
         return as_variable(x)
@@ -288,7 +300,11 @@ class Copy(FunctionNode):
 
 
 def copy(x: VariableLike, dst: Any) -> Variable:
-    """Moves x to the device ``dst``, differentiably. Only data that needs no gradient can enter or leave the core."""
+    """Moves x to the device ``dst``, differentiably. Only data that needs no gradient can enter or leave the core.
+
+    >>> F.copy(np.ones(2), "@numpy").device  # or "@cupy:0", for a GPU
+    <CpuDevice (numpy)>
+    """
     x = as_variable(x)
     source, target = x.device, backend.get_device("@numpy" if dst is backend.cuda.DummyDevice else dst)
     if isinstance(source, backend.ChainerxDevice) != isinstance(target, backend.ChainerxDevice):

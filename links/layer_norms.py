@@ -85,6 +85,9 @@ class RMSNormalization(_Normalization):
         eps: Added to the mean square.
         initial_gamma: An initializer, a number or an array; by default 1.
         use_gamma: If false, ``gamma`` is None, and there is no scale.
+
+    >>> L.RMSNormalization(2)(np.array([[1, 7]], np.float32)).array.round(3)
+    array([[0.2, 1.4]], dtype=float32)
     """
 
     def __init__(
@@ -165,6 +168,9 @@ class InstanceNormalization(_ChannelNormalization):
         eps: Added to the variance.
         initial_gamma, initial_beta: Initializers, numbers or arrays; by default 1 and 0.
         use_gamma, use_beta: If false, that parameter is None, and there is no scale or no shift.
+
+    >>> L.InstanceNormalization(1)(np.array([[[1, 3]], [[10, 50]]], np.float32)).array.round(3).tolist()
+    [[[-1.0, 1.0]], [[-1.0, 1.0]]]
     """
 
     def forward(self, x: VariableLike) -> Variable:

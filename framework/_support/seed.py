@@ -9,7 +9,14 @@ from chainer.backends import cuda
 
 
 def seed(n: int) -> None:
-    """Seeds Python's, NumPy's and CuPy's global generators, which decide initial weights, shuffling and noise."""
+    """Seeds Python's, NumPy's and CuPy's global generators, which decide initial weights, shuffling and noise.
+
+    >>> chainer.seed(1)
+    >>> first = L.Linear(1, 1).W.item()
+    >>> chainer.seed(1)
+    >>> L.Linear(1, 1).W.item() == first
+    True
+    """
     random.seed(int(n))
     numpy.random.seed(n)
     if cuda.available:

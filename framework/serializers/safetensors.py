@@ -101,7 +101,10 @@ def write_tensors(file: FilePath, arrays: Mapping[str, numpy.ndarray], metadata:
 
 
 def save_safetensors(file: FilePath, obj: Any) -> None:
-    """Saves an object, or a dict of arrays, as safetensors. A failure leaves the old file."""
+    """Saves an object, or a dict of arrays, as safetensors. A failure leaves the old file.
+
+    >>> chainer.serializers.save_safetensors("model.safetensors", L.Linear(3, 2))
+    """
     arrays = serialize(obj)
     others = {key: array.tolist() for key, array in arrays.items() if array.dtype.kind in "OU"}
     tensors = {key: array for key, array in arrays.items() if key not in others}
@@ -114,6 +117,12 @@ def load_safetensors(
     """Loads a safetensors file, or all the shards that an ``.index.json`` lists, into an object: all or nothing.
 
     ``path``, ``strict`` and ``ignore_names`` are as in ``load_npz``.
+
+    >>> chainer.serializers.save_safetensors("model.safetensors", L.Linear(1, 1, initialW=5))
+    >>> link = L.Linear(1, 1)
+    >>> chainer.serializers.load_safetensors("model.safetensors", link)
+    >>> link.W.item()
+    5.0
     """
     with all_or_nothing(file, obj) as undo, contextlib.ExitStack() as opened:
         load_entries(Entries(Path(os.fsdecode(file)), opened), obj, undo, path, strict, ignore_names)

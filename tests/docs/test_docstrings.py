@@ -20,24 +20,26 @@ PACKAGES = ["chainer", "chainerx", "chainermn", "onnx_chainer"]
 # What the most libraries built on Chainer use, and the main names that Chainer lacked.
 NEED_EXAMPLES = {
     "chainer.functions": """
-        absolute accuracy argmax average average_pooling_2d batch_matmul broadcast_to concat convolution_2d dropout exp
-        expand_dims huber_loss identity leaky_relu linear local_response_normalization matmul max max_pooling_2d mean
-        mean_absolute_error mean_squared_error pad_sequence relu reshape resize_images scale select_item separate
-        sigmoid sigmoid_cross_entropy softmax softmax_cross_entropy softplus split_axis sqrt square squeeze stack sum
-        swapaxes tanh transpose unpooling_2d where
+        absolute accuracy argmax average average_pooling_2d batch_matmul batch_normalization binary_accuracy broadcast
+        broadcast_to cast clip concat convolution_2d copy dropout elu exp expand_dims flatten huber_loss identity
+        leaky_relu linear local_response_normalization log log_softmax matmul max max_pooling_2d mean
+        mean_absolute_error mean_squared_error normalize pad_sequence relu reshape resize_images scale select_item
+        separate sigmoid sigmoid_cross_entropy softmax softmax_cross_entropy softplus split_axis sqrt square squeeze
+        stack sum swapaxes tanh transpose unpooling_2d where
 
-        argsort cholesky cosine_similarity eigh fused_convolution fused_deconvolution fused_linear irfft log_sigmoid
-        logaddexp norm one_hot qr rfft roll rotary_embedding scaled_dot_product_attention segment_max segment_mean
-        segment_softmax segment_sum slogdet solve sort std svd tril triu
+        adaptive_average_pooling_2d argsort cholesky cosine_similarity eigh fused_convolution fused_deconvolution
+        fused_linear gelu irfft log_sigmoid logaddexp norm one_hot qr rfft rms_normalization roll rotary_embedding
+        scaled_dot_product_attention segment_max segment_mean segment_softmax segment_sum silu slogdet solve sort std
+        svd take_along_axis topk tril triu
     """,
     "chainer.links": """
         BatchNormalization Convolution1D Convolution2D Deconvolution2D EmbedID LSTM LayerNormalization Linear NStepLSTM
 
-        Ensemble KeyValueCache LoRA MultiHeadAttention
+        Ensemble InstanceNormalization KeyValueCache LoRA MultiHeadAttention RMSNormalization
     """,
     "chainer.optimizers": "Adam MomentumSGD SGD AdamW LBFGS",
     "chainer.initializers": "Constant HeNormal LeCunUniform Normal Uniform Zero",
-    "chainer.serializers": "load_npz save_npz load_pretrained save_pretrained",
+    "chainer.serializers": "load_npz save_npz load_pretrained load_safetensors save_pretrained save_safetensors",
     "chainer.transforms": "hessian hvp jacobian jvp per_example_grads vjp vmap",
     "chainer": """
         Chain ChainList Function FunctionNode Link Parameter Sequential Variable backend.get_array_module
@@ -48,7 +50,9 @@ NEED_EXAMPLES = {
         training.extensions.snapshot training.extensions.snapshot_object training.make_extension using_config
         utils.type_check.expect
 
-        Link.astype Link.freeze Link.replace_links autocast compile_inference no_init profile static_graph static_update
+        Link.astype Link.freeze Link.replace_links autocast compile_inference no_init profile seed static_graph
+        static_update summarize training.extensions.ExponentialMovingAverage training.extensions.TensorBoardReport
+        training.extensions.WarmupCosineShift
     """,
     "chainerx": "trace",
     "onnx_chainer": "export",

@@ -249,6 +249,17 @@ class WarmupCosineShift(_Schedule):
 
     It reaches ``final`` at call number ``total``, and stays there. ``init`` defaults to the optimizer's value. It sets
     the attribute ``attr`` of ``optimizer``, by default the main one.
+
+    >>> batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)], 1)
+    >>> optimizer = chainer.optimizers.SGD(lr=1.0).setup(L.Classifier(L.Linear(3, 2)))
+    >>> trainer = chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (4, "iteration"))
+    >>> trainer.extend(chainer.training.extensions.WarmupCosineShift("lr", warmup=2, total=4))
+    >>> trainer.extend(lambda trainer: print(round(optimizer.lr, 3)))
+    >>> trainer.run()
+    0.5
+    1.0
+    0.5
+    0.0
     """
 
     def __init__(

@@ -16,6 +16,12 @@ class TensorBoardReport(AveragingExtension):
     """Writes the means of ``keys``, or of all reported values, as TensorBoard scalars each time ``trigger`` fires.
 
     The events go to ``directory`` under the trainer's ``out``, and their step is the iteration.
+
+    >>> batches = chainer.iterators.SerialIterator([(np.ones(3, np.float32), 0)] * 8, 4)
+    >>> optimizer = chainer.optimizers.SGD().setup(L.Classifier(L.Linear(3, 2)))
+    >>> trainer = chainer.training.Trainer(chainer.training.StandardUpdater(batches, optimizer), (2, "epoch"))
+    >>> trainer.extend(chainer.training.extensions.TensorBoardReport(["main/loss"]))
+    >>> trainer.run()  # To see the curve, run: tensorboard --logdir result/tensorboard
     """
 
     def __init__(
