@@ -919,6 +919,13 @@ def as_variable(obj: Any) -> Variable:
     return variable
 
 
+_VARIABLES_AND_ARRAYS: tuple[type, ...] = (Variable, *backend.get_array_types())
+
+
+def _is_variable_or_array(value: object) -> bool:
+    return isinstance(value, _VARIABLES_AND_ARRAYS)
+
+
 def as_array(obj: Any) -> Any:
     """A Variable's array; anything else as it is."""
     return obj.array if isinstance(obj, Variable) else obj

@@ -6,16 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import chainerx
-from chainer import backend, reporter
+from chainer import reporter
 from chainer._graph.lifting import Transform
 from chainer.configuration import config
 from chainer.function_hook import _unobserved, hook_state
-from chainer.variable import Variable, as_variable
+from chainer.variable import Variable, _is_variable_or_array, as_variable
 from chainerx import ndarray
 from chainerx._batching import Batcher
 from chainerx._nesting import leaves, map_leaves
-
-_ARRAYS: tuple[type, ...] = (Variable, *backend.get_array_types())
 
 
 def axes_of(name: str, axes: Any, tree: Any) -> list[int | None]:
@@ -39,10 +37,6 @@ def _checked_axis(name: str, axis: int, shape: tuple[int, ...]) -> int:
     return axis % len(shape)
 
 
-def _is_array(value: object) -> bool:
-    return isinstance(value, _ARRAYS)
-
-
 class _Reports(reporter.Reporter):
     """Holds back what the function reports, which is of one example."""
 
@@ -54,12 +48,12 @@ class _Reports(reporter.Reporter):
         self.calls.append((dict(values), observer))
 
     def arrays(self) -> list[Any]:
-        return [item for values, _ in self.calls for item in leaves(values) if _is_array(item)]
+        return [item for values, _ in self.calls for item in leaves(values) if _is_variable_or_array(item)]
 
     def pass_on(self, means: Sequence[Variable], aliases: Mapping[int, object]) -> None:
         remaining = iter(means)
         for values, observer in self.calls:
-            averaged = map_leaves(lambda item: next(remaining) if _is_array(item) else item, values)
+            averaged = map_leaves(lambda item: next(remaining) if _is_variable_or_array(item) else item, values)
             reporter.report(averaged, aliases.get(id(observer), observer))
 
 
@@ -106,7 +100,7 @@ def mapped(
                 array = call.take(item, "an argument that is mapped")
                 axis = _checked_axis(f"{name}: in_axes", axis, array.shape)
                 batches.append(chainerx.moveaxis(array, axis, 0) if axis else array)
-            elif _is_array(item) and not isinstance(item, Variable):
+            elif _is_variable_or_array(item) and not isinstance(item, Variable):
                 items[i] = as_variable(call.take(item))
         batcher = Batcher(name, _common_size(name, batches), statistics=statistics)
         with contextlib.nullcontext() if config.enable_backprop else chainerx.no_backprop_mode():

@@ -19,7 +19,7 @@ from chainer.function_hook import _unobserved
 from chainer.function_node import FunctionNode
 from chainer.link import Link
 from chainer.reporter import Reporter
-from chainer.variable import Variable, as_array
+from chainer.variable import Variable, _is_variable_or_array, as_array
 from chainerx import _host
 from chainerx._nesting import leaves, map_leaves
 from chainerx._program import Program, TraceError, Value
@@ -55,13 +55,9 @@ class ModelTrace:
         return None if value.constant is None else self._paths.get(_place(value.constant))
 
 
-def _is_input(item: object) -> bool:
-    return isinstance(item, (Variable, *backend.get_array_types()))
-
-
 def arrays_in(arguments: object) -> list[Any]:
     """The arrays, and those of the Variables, in nested lists, tuples and dictionaries."""
-    return [as_array(item) for item in leaves([arguments]) if _is_input(item)]
+    return [as_array(item) for item in leaves([arguments]) if _is_variable_or_array(item)]
 
 
 def with_arrays(arguments: Any, arrays: Sequence[Any]) -> Any:
@@ -71,7 +67,7 @@ def with_arrays(arguments: Any, arrays: Sequence[Any]) -> Any:
     def replace(item: object) -> object:
         if isinstance(item, Variable):
             return Variable(next(remaining), name=item.name, requires_grad=False)
-        return next(remaining) if _is_input(item) else item
+        return next(remaining) if _is_variable_or_array(item) else item
 
     return map_leaves(replace, arguments)
 

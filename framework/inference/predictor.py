@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 import numpy
 
-from chainer import backend
 from chainer._support import profiling
 from chainer._support.model_trace import arrays_in
 from chainer.configuration import autocast
@@ -15,10 +14,9 @@ from chainer.inference._packing import PRECISIONS
 from chainer.inference._plan import Plan
 from chainer.inference._rewriting import rewrite
 from chainer.inference._snapshot import Arguments, Snapshot
-from chainer.variable import Variable, as_array
+from chainer.variable import _VARIABLES_AND_ARRAYS, as_array
 
 _MOST_PLANS = 64
-_ARRAYS: tuple[type, ...] = (Variable, *backend.get_array_types())
 _SETTINGS: tuple[type, ...] = (type(None), int, float, str, bytes, numpy.number, numpy.bool_, numpy.dtype)
 
 
@@ -104,7 +102,7 @@ class Predictor:
 
 def _signature(item: Any, arrays: list[Any]) -> tuple[object, ...]:
     """All that a plan may depend on. The arrays that it meets are added to the list."""
-    if isinstance(item, _ARRAYS) and (array := as_array(item)) is not None:
+    if isinstance(item, _VARIABLES_AND_ARRAYS) and (array := as_array(item)) is not None:
         arrays.append(array)
         return array.shape, array.dtype
     if isinstance(item, (list, tuple)):
