@@ -280,6 +280,17 @@ def test_hooks_on_all_gradients_at_once(threshold, device):
 
 
 @each_kind
+@pytest.mark.parametrize("make", [lambda: L.BatchNormalization(3), lambda: L.LayerNormalization(3)])
+def test_normalizing_an_input_that_needs_no_gradient(device, make):
+    x, grads = np.random.randn(5, 3).astype("f"), []
+    for link in make().to_device(device), make():
+        link.cleargrads()
+        F.sum(link(link.device.send(x)) ** 3).backward()
+        grads.append(host(link.gamma.grad))
+    np.testing.assert_allclose(*grads, atol=1e-3)
+
+
+@each_kind
 @pytest.mark.filterwarnings("error:static_graph")
 def test_static_graph(device):
     model = assert_steps_as_on_the_cpu(StaticNet, optimizers.MomentumSGD, device, 5)

@@ -41,8 +41,8 @@ class Driver:
         """Whether an optional kernel takes this call. If not, its operation runs as its composite form."""
         return name in self.entries
 
-    def run(self, name: str, inputs: tuple[Any, ...], outputs: tuple[ndarray, ...], attrs: tuple[Any, ...]) -> None:
-        device = outputs[0].device.index
+    def run(self, name: str, inputs: tuple[Any, ...], outputs: tuple[Any, ...], attrs: tuple[Any, ...]) -> None:
+        device = next(y for y in outputs if y is not None).device.index  # A gradient that nothing needs is absent.
         with on_device(device):
             self.entries[name](inputs, outputs, attrs)
             _faults.check(device)
