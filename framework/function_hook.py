@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+from chainer._graph import effects
 from chainer.configuration import using_config
 
 
@@ -43,6 +44,7 @@ class FunctionHook:
     def __enter__(self) -> Self:
         if self.name in hook_state.hooks:
             raise KeyError(f"a hook named {self.name!r} is already in use")
+        effects.thread.listener.refuse("it turns on a function hook")
         hook_state.hooks[self.name] = self
         self.added(None)
         return self

@@ -13,6 +13,7 @@ import numpy
 
 from chainer import backend, initializers
 from chainer._compat.private_names import respelled
+from chainer._graph import effects
 from chainer._support import reprs
 from chainer._support.casting import cast_members
 from chainer._support.patterns import matching
@@ -444,6 +445,7 @@ class Link(DeviceResident):
         self._set_update_enabled_(False)
 
     def _set_update_enabled_(self, enabled: bool) -> None:
+        effects.thread.listener.refuse("it enables or disables updates")
         for param in self.params():
             if param.update_rule is not None:
                 param.update_rule.enabled = enabled

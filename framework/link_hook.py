@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
+from chainer._graph import effects
+
 if TYPE_CHECKING:
     from chainer.link import Link
 
@@ -47,6 +49,7 @@ class LinkHook:
     def __enter__(self) -> Self:
         if self.name in thread_hooks.by_name:
             raise KeyError(f"a hook named {self.name!r} already exists")
+        effects.thread.listener.refuse("it turns on a link hook")
         thread_hooks.by_name[self.name] = self
         self.added(None)
         return self

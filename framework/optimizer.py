@@ -1,6 +1,7 @@
 """Optimizers, the update rules that they run for each parameter, and the hyperparameters of both."""
 
 import copy
+import inspect
 import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -447,13 +448,17 @@ def _unregistered(target: Link) -> Iterator[str]:
     known = {id(param._data) for param in target.params()}
     for path, link in target.namedlinks():
         for name, value in vars(link).items():
-            if name in link._persistent or name in ("_children", "_layers"):
+            if name in link._persistent or name == "_children":
                 continue
             members = value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
             for member in members:
+                if inspect.isfunction(member):  # As in static_graph(link).
+                    member = inspect.unwrap(member)
+                elif name == "_layers":
+                    continue
                 held = member.params() if isinstance(member, Link) else [member]
                 if any(isinstance(param, Parameter) and id(param._data) not in known for param in held):
-                    yield f"{path.rstrip('/')}/{name}"
+                    yield f"{path.rstrip('/')}/{'(a layer)' if name == '_layers' else name}"
                     break
 
 

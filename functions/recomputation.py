@@ -8,6 +8,7 @@ import numpy
 
 import chainerx as cx
 from chainer import backend
+from chainer._graph import effects
 from chainer._graph.core_nodes import in_double_backprop
 from chainer.configuration import config
 from chainer.function_node import FunctionNode
@@ -60,6 +61,7 @@ class Forget(FunctionNode):
         self._xs = [x if isinstance(x, Variable) else Variable(x, requires_grad=is_float(x.dtype)) for x in inputs]
         if not config.enable_backprop or _core.lifted() is not None:  # A transform needs the whole graph.
             return self._call()
+        effects.thread.listener.refuse("it applies Forget, a function written in Python")
         # The first run makes a graph, which shows what func has used. Where the run cannot be repeated, it is kept.
         self._circumstances = Circumstances(self.func)
         in_core, in_python = CoreSubgraph(), PythonSubgraph()

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import inspect
 import math
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+import types
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy
@@ -22,6 +24,7 @@ from chainer.graph_optimizations._watch import (
     recordings,
     watched,
 )
+from chainerx import _core
 from chainerx._nesting import leaves, map_leaves
 
 
@@ -47,21 +50,43 @@ def _noticing(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # These read an array or a float without asking its class, so a recording wraps them while it lasts.
-_CONVERTERS = [(numpy, name) for name in ("array", "asarray", "ascontiguousarray", "asfortranarray", "full")]
+_CONVERTERS = [(numpy, name) for name, value in vars(numpy).items() if inspect.isbuiltin(value) or name == "full"]
 _MATHS = [(math, name) for name, value in vars(math).items() if callable(value) and not name.startswith("_")]
 _WRAPPERS = {id(getattr(*place)): _noticing(getattr(*place)) for place in _CONVERTERS + _MATHS}
 _WRAPPED = {id(wrapper): wrapper.__wrapped__ for wrapper in _WRAPPERS.values()}  # type: ignore[attr-defined]
 
 
+class _SeesThrough(type):
+    """Makes a class that serves as ``type`` does, but gives the class of what a stand-in stands for."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        found = type(unwrapped(args[0])) if len(args) == 1 else type(*args, **kwargs)
+        return cls if found is type else found
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, type)
+
+    def __getitem__(cls, item: object) -> types.GenericAlias:
+        return types.GenericAlias(type, item)
+
+
+def _isinstance(value: object, classes: Any, /) -> bool:
+    return isinstance(unwrapped(value), classes)
+
+
+# Code that asks for a class must get the original's, so these hide the builtins in the user's modules.
+_BUILTINS = {"type": _SeesThrough("type", (type,), {}), "isinstance": _isinstance}
+
+
 class Disguise:
     """Only one thread at a time may have one on. To the others, the stand-ins behave as what they stand for."""
 
-    def __init__(self, scope: Scope, objects: Sequence[object], numbers: dict[int, Number]) -> None:
+    def __init__(self, scope: Scope, state: _core.State, numbers: dict[int, Number]) -> None:
         """``numbers`` has the stand-in for each float's id."""
-        self._scope, self._objects, self._numbers = scope, objects, numbers
+        self._scope, self._objects, self._numbers = scope, state.objects, numbers
         self._stand_ins: dict[int, Any] = {}
         self._tuples: dict[int, tuple[Any, Any]] = {}  # A stand-in and its original, by the first's id.
-        self._seen = set(map(id, objects))
+        self._seen = set(map(id, state.objects + state.held))
 
     @property
     def replaced(self) -> Collection[int]:
@@ -90,14 +115,23 @@ class Disguise:
             return value if all(map(operator.is_, items, value)) else _places.rebuilt(value, items)
         elif _places.can_build(value) and id(value) not in self._seen:
             self._seen.add(id(value))
-            _places.replace_all(value, self._scope, self.off)
+            _places.replace_items(value, self.off)
         return _WRAPPED.get(id(value)) or unwrapped(value)
 
     @contextlib.contextmanager
     def worn(self) -> Iterator[None]:
         functions = [(*place, getattr(*place)) for place in _CONVERTERS + (_MATHS if self._numbers else [])]
+        builtins = [
+            (owner.__globals__, name)
+            for owner in self._objects
+            if isinstance(owner, types.FunctionType)
+            for name in self._scope[id(owner.__code__)].names
+            if name in _BUILTINS and name not in owner.__globals__
+        ]
         variable.array_watchers.append(on_array_access)
         try:
+            for namespace, name in builtins:
+                namespace[name] = _BUILTINS[name]
             for module, name, function in functions:
                 setattr(module, name, _WRAPPERS.get(id(function), function))
             for owner in self._objects:
@@ -105,6 +139,8 @@ class Disguise:
             yield
         finally:
             variable.array_watchers.pop()
+            for namespace, name in builtins:
+                namespace.pop(name, None)
             for module, name, function in functions:
                 setattr(module, name, function)
             for owner in self._objects:

@@ -8,6 +8,7 @@ from chainer.graph_optimizations import _numbers
 from chainer.graph_optimizations._gradients import BEHIND_INPUTS, EARLIER_GRADIENT
 from chainer.graph_optimizations._recording import Recording
 from chainer.graph_optimizations._segments import raw
+from chainer.graph_optimizations._watch import is_large, sample
 from chainerx import _core
 
 HIDDEN_SOURCE = "no function reads one of its arrays, so the arrays that it makes with NumPy may come from that one"
@@ -27,9 +28,11 @@ class Guards:
         suspects = {i for i in recording.exposed if has_constants or not used[i]}
         same = {i for i, contents in recording.contents.items() if earlier.contents[i] == contents}
         arrays = [raw(x) for x in recording.state.arrays]
-        large = [i for i in suspects - recording.contents.keys() if isinstance(arrays[i], numpy.ndarray)]
+        large = [i for i in suspects if isinstance(arrays[i], numpy.ndarray) and is_large(arrays[i])]
         if not recording.assumed <= same or (has_constants and not all(used[i] for i in large)):
             self.problem = HIDDEN_SOURCE
+        if not has_constants:
+            suspects.difference_update(large)
         self.unvaried = {i: recording.contents[i] for i in (suspects | recording.assumed) & same}
         self.trust(set())
 
@@ -39,7 +42,7 @@ class Guards:
 
     def varied(self, state: _core.State) -> set[int]:
         """Which of the arrays that have never varied do so now."""
-        return {i for i, contents in self.unvaried.items() if raw(state.arrays[i]).tobytes() != contents}
+        return {i for i, contents in self.unvaried.items() if sample(raw(state.arrays[i])) != contents}
 
     def trust(self, varied: set[int]) -> None:
         self.unvaried = {i: contents for i, contents in self.unvaried.items() if i not in varied}

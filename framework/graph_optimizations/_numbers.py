@@ -137,7 +137,7 @@ class Number(float):
         return apply(function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        """The attributes of a NumPy scalar."""
+        """The attributes of a float or a NumPy scalar."""
         value = unwrapped(self)
         if name.startswith("__") or not hasattr(value, name):
             raise AttributeError(f"{type(value).__name__!r} object has no attribute {name!r}")
@@ -187,4 +187,7 @@ for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "divmod"
         setattr(Number, f"__r{_name}__", _method(_function, True, True))
 for _function in abs, bool, int, round, hash, str, repr, format, operator.neg, operator.pos, math.floor, math.ceil:
     setattr(Number, f"__{_function.__name__}__", _method(_function))
-Number.__trunc__, Number.is_integer = _method(math.trunc), _method(float.is_integer)  # type: ignore[method-assign]
+Number.__trunc__ = _method(math.trunc)  # type: ignore[method-assign]
+for _name in vars(float):
+    if not _name.startswith("_") and _name not in vars(Number):
+        setattr(Number, _name, property(operator.methodcaller("__getattr__", _name)))

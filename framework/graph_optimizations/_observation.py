@@ -3,12 +3,13 @@
 import contextlib
 import numbers
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy
 
 from chainer import backend, reporter
+from chainer.configuration import config, global_config, using_config
 from chainer.graph_optimizations import _places, _scope, _segments
 from chainer.graph_optimizations._gradients import GradientLog, add_gradient, heard_by
 from chainer.graph_optimizations._numbers import Number
@@ -50,13 +51,39 @@ class Effects(NamedTuple):
 
 
 class _Reports(reporter.Reporter):
-    def __init__(self, observation: "Observation") -> None:
-        super().__init__()
-        self._observation = observation
-        self._outer = reporter._active.reporters[-1] if reporter._active.reporters else None
+    """Stands in for the current reporter. Only ``report`` can be repeated: any other use is passed on, and refused."""
+
+    def __init__(self, call: "Observation") -> None:
+        outer = reporter._active.reporters[-1] if reporter._active.reporters else None
+        vars(self).update(_call_=call, _outer_=outer)
 
     def report(self, values: Any, observer: object = None) -> None:
-        self._observation.report(dict(values), observer, self._outer)
+        self._call_.report(dict(values), observer, self._outer_)
+
+    def _used_(self) -> reporter.Reporter:
+        if recordings.current is self._call_:
+            self._call_.fail("it uses the current reporter for more than reporting")
+        if self._outer_ is None:
+            raise IndexError("no reporter is active in this thread")
+        return self._outer_
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._used_(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._used_(), name, value)
+
+
+class _Configured(NamedTuple):
+    function: Callable[..., Any]
+
+    def __call__(self, settings: dict[str, Any], args: Any, kwargs: Any) -> None:
+        with contextlib.ExitStack() as stack:
+            for name, value in settings.items():
+                stack.enter_context(using_config(name, value))
+            self.function(*args, **kwargs)
 
 
 def set_gradient(variable: Variable, gradient: Any) -> None:
@@ -72,6 +99,8 @@ class Observation:
         self.segments: list[Segment] = []
         self.gradients = GradientLog(state.arrays, self.fail)
         self._problem = ""
+        self._given: list[tuple[str, Any, list[Any]]] = []  # To static code: its name, the arguments and their leaves.
+        self._settings = {**vars(global_config), **vars(config)}
         self.calls: list[tuple[Any, Any, Any]] = []
         self._refs = {id(x): Ref(name, i) for name in ("arrays", "objects") for i, x in enumerate(getattr(state, name))}
         self._fixed = {id(MISSING), *map(id, state.held)}
@@ -88,10 +117,17 @@ class Observation:
         """The user's code has been given a Variable's array."""
 
     def report(self, values: dict[str, Any], observer: object, outer: reporter.Reporter | None) -> None:
-        self.calls.append((reporter.report, (values, observer), {}))
+        self._list_call(reporter.report, (values, observer), {}, ["keep_graph_on_report"])
 
     def run_static_code(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        self.calls.append((function, args, kwargs))
+        self._list_call(function, args, kwargs, vars(config))
+        self._given.append((name, (args, kwargs), list(_places.leaves((args, kwargs)))))
+
+    def _list_call(self, function: Callable[..., Any], args: Any, kwargs: Any, reads: Iterable[str]) -> None:
+        """A replay makes the call afterwards, so it must bring back those settings that it ``reads``."""
+        now = {name: getattr(config, name) for name in reads}
+        changed = {name: value for name, value in now.items() if value is not self._settings.get(name, MISSING)}
+        self.calls.append((_Configured(function), (changed, args, kwargs), {}) if changed else (function, args, kwargs))
 
     @contextlib.contextmanager
     def _listening(self, draw_key: Callable[[Any], Any]) -> Iterator[None]:
@@ -124,6 +160,10 @@ class Observation:
                 effects.calls.append((add_gradient if adds else set_gradient, arguments, {}))
             else:
                 effects.gradients.append((index, self.pattern(gradient), adds))
+        while self._given:
+            name, arguments, then = self._given.pop()
+            if list(map(id, _places.leaves(arguments))) != list(map(id, then)):
+                self.fail(f"it changes a container that it has given to its static code {name}")
         calls = [(callee, self.pattern(args), self.pattern(kwargs)) for callee, args, kwargs in self.calls]
         for output in self.outputs:
             if isinstance(output, Variable):
@@ -150,7 +190,7 @@ class Observation:
             self._refs[id(value)] = Ref("outputs", len(self.outputs))
             self.outputs.append(value)
             return self._refs[id(value)]
-        if _places.can_build(value):
+        if _places.can_build(value) and id(value) not in self._fixed:
             return self._build(value)
         is_fixed = id(value) in self._fixed or isinstance(value, (*_CONSTANTS, types.ModuleType))
         if not (is_fixed or self._is_plain(value)):

@@ -8,11 +8,10 @@ from typing import Any
 import chainerx
 from chainer import backend
 from chainer.graph_optimizations._observation import Observation
-from chainer.graph_optimizations._places import Ref
+from chainer.graph_optimizations._places import Ref, leaves
 from chainer.graph_optimizations._segments import Subgraph, Vertex, is_core, raw, vertex_of
 from chainer.variable import Variable
 from chainerx import _core
-from chainerx._nesting import leaves
 
 FOREIGN_VARIABLE = "it uses a Variable that is neither an argument nor an attribute of its links"
 

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import functools
 import inspect
 import itertools
 import operator
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 from chainer.graph_optimizations import _scope
 from chainer.graph_optimizations._scope import Scope
+from chainer.link import Link
 from chainer.variable import Variable
 
 MISSING = object()
@@ -28,8 +30,18 @@ ITEMS = Place("items")
 Contents = dict[Place, Any]
 
 
+def is_record(value: object) -> bool:
+    """Whether it is an object that is nothing but its attributes."""
+    cls = type(value)
+    is_plain = dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__ and not hasattr(cls, "__del__")
+    return cls is types.SimpleNamespace or (is_plain and not isinstance(value, Link | Variable))
+
+
 def items_of(container: Any) -> tuple[Any, ...]:
-    """For a dictionary, its keys and values in turn."""
+    """For a dictionary, its keys and values in turn, and for a record, the names and values of its attributes."""
+    if not isinstance(container, (*_MUTABLE, tuple, frozenset)):
+        slots = (name for name in _scope.slots_of(type(container)) if hasattr(container, name))
+        container = {name: getattr(container, name) for name in slots} | getattr(container, "__dict__", {})
     return tuple(itertools.chain(*container.items()) if isinstance(container, dict) else container)
 
 
@@ -74,7 +86,10 @@ def changes(before: Contents, after: Contents) -> Iterator[tuple[Place, Any]]:
 
 def put(owner: Any, place: Place, value: Any) -> None:
     kind, name = place
-    if kind == "items":
+    if kind == "items" and not isinstance(owner, _MUTABLE):
+        for name, item in zip(value[::2], value[1::2]):
+            object.__setattr__(owner, name, item)
+    elif kind == "items":
         # A subclass's own methods had their effects when the call was recorded, and those are written separately.
         base: Any = next(cls for cls in type(owner).__mro__ if cls in _REBUILT)
         base.clear(owner)
@@ -100,7 +115,15 @@ def rebuilt(like: tuple[Any, ...], items: Sequence[Any]) -> tuple[Any, ...]:
 
 def replace_all(owner: Any, scope: Scope, replace: Callable[[Any], Any]) -> None:
     """Puts ``replace(value)`` in each place."""
-    before = contents(owner, scope)
+    _replace(owner, contents(owner, scope), replace)
+
+
+def replace_items(container: Any, replace: Callable[[Any], Any]) -> None:
+    """The same for all that a new container or record holds."""
+    _replace(container, {ITEMS: items_of(container)}, replace)
+
+
+def _replace(owner: Any, before: Contents, replace: Callable[[Any], Any]) -> None:
     after = {place: tuple(map(replace, old)) if place == ITEMS else replace(old) for place, old in before.items()}
     for place, value in changes(before, after):
         put(owner, place, value)
@@ -121,19 +144,33 @@ class Build:
     index: int
     cls: type
     items: tuple[Any, ...]
-    empty: Any = dataclasses.field(compare=False)
+    make: Callable[[], Any] | None = dataclasses.field(compare=False)  # Gives an empty one, if it is mutable.
 
     @classmethod
     def of(cls, container: Any, index: int, items: tuple[Any, ...]) -> "Build":
-        empty = None
-        if not isinstance(container, tuple | frozenset):
+        kind = type(container)
+        if isinstance(container, _MUTABLE):
             empty = copy.copy(container)
             empty.clear()
-        return cls(index, type(container), items, empty)
+            return cls(index, kind, items, empty.copy)
+        return cls(index, kind, items, functools.partial(kind.__new__, kind) if is_record(container) else None)
 
 
 def can_build(value: object) -> bool:
-    return type(value) in (*_REBUILT, frozenset) or (isinstance(value, tuple) and not getattr(value, "__dict__", None))
+    if isinstance(value, tuple):
+        return not getattr(value, "__dict__", None)
+    return type(value) in (*_REBUILT, frozenset) or is_record(value)
+
+
+def leaves(value: object, seen: set[int] | None = None) -> Iterator[Any]:
+    """Everything inside that a pattern would not build."""
+    seen = set() if seen is None else seen
+    if not can_build(value):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for item in items_of(value):
+            yield from leaves(item, seen)
 
 
 def outputs_in(pattern: Any) -> set[int]:
@@ -152,10 +189,10 @@ class Values(dict[object, Any]):
             return self[pattern.source][pattern.index]
         if type(pattern) is not Build:
             return pattern
-        if pattern.empty is None:
+        if pattern.make is None:
             base: Any = tuple if issubclass(pattern.cls, tuple) else frozenset
             return base.__new__(pattern.cls, map(self.fill, pattern.items))
         if pattern.index not in self:
-            container = self[pattern.index] = pattern.empty.copy()
+            container = self[pattern.index] = pattern.make()
             put(container, ITEMS, [self.fill(item) for item in pattern.items])
         return self[pattern.index]

@@ -17,14 +17,12 @@ from chainer.graph_optimizations._observation import HOLDERS, Call, Observation
 from chainer.graph_optimizations._passes import FOREIGN_VARIABLE, Passes
 from chainer.graph_optimizations._scope import Scope
 from chainer.graph_optimizations._segments import raw
-from chainer.graph_optimizations._spies import spy_on_nodes
-from chainer.graph_optimizations._watch import plain, recordings
+from chainer.graph_optimizations._spies import spy_on_code, spy_on_nodes
+from chainer.graph_optimizations._watch import is_large, plain, recordings, sample
 from chainer.link import Link
 from chainer.variable import Variable, as_array
 from chainerx import _core
 from chainerx._nesting import leaves, map_leaves
-
-_MOST_COMPARED = 1 << 18  # Bytes of an array, before each replay.
 
 
 class _Touches:
@@ -51,9 +49,9 @@ class Recording(Observation):
         self.inputs = scope.inputs.get(state.outline, ())
         self.arithmetic = Arithmetic(state.floats, self._add_extra)
         self.extras: list[Any] = []  # Further externals: the device of a key, or the index of a computed array.
-        self.contents: dict[int, bytes] = {}  # Of the small NumPy arrays, before the call.
+        self.contents: dict[int, bytes] = {}  # Of the NumPy arrays that are small or arguments, before the call.
         self.assumed: set[int] = set()
-        self.exposed = {i for i, x in enumerate(state.arrays) if type(x) is numpy.ndarray}
+        self.exposed = {i for i, x in enumerate(state.arrays) if isinstance(x, numpy.ndarray)}
         self.written_outside: set[int] = set()  # By static code.
         self.passes = Passes()
         self.is_stale = False  # Whether the state must be described anew.
@@ -81,21 +79,26 @@ class Recording(Observation):
             self.fail("one of its links has a hook")
         self._arguments = {id(item) for item in leaves(call[1:])}
         for index, array in enumerate(map(raw, state.arrays)):
-            if isinstance(array, numpy.ndarray) and array.nbytes <= _MOST_COMPARED:
-                self.contents[index] = array.tobytes()
+            if isinstance(array, numpy.ndarray) and (not is_large(array) or id(array) in self._arguments):
+                self.contents[index] = sample(array)
         self._noise = Noise(state.opaque, self.fail, self._add_extra)
 
         numbers = {id(state.floats[i]): Number(self.arithmetic, i) for i in reversed(self.inputs)}
         labels = Labels(state.objects)
         self.recorder.label_with(labels)
-        disguise = Disguise(self.scope, state.objects, numbers)
+        disguise = Disguise(self.scope, state, numbers)
         try:
             with disguise.worn():
                 args = disguise.on(call.args)
                 self._follow_floats(numbers, disguise)
                 before = self._contents()
                 self.start = self.pattern(args), [self._start_of(contents) for contents in before[: len(state.objects)]]
-                with self._listening(self._noise.draw_key), spy_on_nodes(self), self.gradients.level_ranks():
+                with (
+                    spy_on_nodes(self),
+                    self._listening(self._noise.draw_key),
+                    self.gradients.level_ranks(),
+                    spy_on_code(self) as ran,
+                ):
                     result = _core.observe(self.recorder, lambda: call.function(*args, **call.kwargs))
                 self.effects = self._collect(result, before)
                 self.counter = self._counter(before)
@@ -104,6 +107,7 @@ class Recording(Observation):
         result = disguise.off(result)
         self.outputs = [disguise.off(y) for y in self.outputs]
 
+        self.is_stale |= self.scope.learn_calls(ran.values())
         self._noise.finish()
         if any(raw(x) is not array or x.requires_grad != flag for x, (array, flag) in zip(variables, settings)):
             self.fail("it gives a Variable another array")
@@ -190,7 +194,7 @@ class Recording(Observation):
 
     def run_static_code(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         super().run_static_code(name, function, args, kwargs)
-        given = [item for item in leaves((args, kwargs)) if isinstance(item, HOLDERS) and raw(item) is not None]
+        given = [item for item in _places.leaves((args, kwargs)) if isinstance(item, HOLDERS) and raw(item) is not None]
         args, kwargs = (
             map_leaves(unwrapped, x) if any(unwrapped(v) is not v for v in leaves(x)) else x for x in (args, kwargs)
         )

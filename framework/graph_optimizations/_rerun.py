@@ -51,10 +51,10 @@ class Layout(NamedTuple):
 class Rerun:
     """It keeps the call's own arrays and objects. The rest of the state was as when the program was recorded."""
 
-    __slots__ = ("_arrays", "_extras", "_numbers", "_objects", "_program", "_segments")
+    __slots__ = ("_arrays", "_extras", "_numbers", "_objects", "_segments", "program")
 
     def __init__(self, program: "Program", state: _core.State, numbers: list[Any], extras: list[Any]) -> None:
-        self._program, self._numbers, self._extras = program, numbers, extras
+        self.program, self._numbers, self._extras = program, numbers, extras
         self._arrays, self._objects = state.arrays, state.objects
         if program.unheld:
             self._arrays = [None if i in program.unheld else x for i, x in enumerate(self._arrays)]
@@ -64,14 +64,14 @@ class Rerun:
         return [raw(gx) for gx in self.gradients(segment, gys)]
 
     def gradients(self, segment: int, gys: Sequence[Any]) -> list[Any]:
-        self._program.on_rerun()
+        self.program.on_rerun()
         if self._segments is None:
             self._segments = self._run()
         return self._segments[segment].gradients(gys, True)
 
     def _run(self) -> list[Segment]:
         """Restores the settings, the state and the noise of the call, and afterwards undoes all that it did."""
-        program = self._program
+        program = self.program
         arrays = [program.unheld[i].zeros() if x is None else x for i, x in enumerate(self._arrays)]
         values = Values(arrays=arrays, objects=self._objects, numbers=self._numbers)
         recording, scope = program.recording, program.recording.scope

@@ -10,16 +10,19 @@ import datetime
 import dis
 import enum
 import functools
+import gc
+import inspect
 import itertools
 import numbers
 import pathlib
 import re
+import site
 import sys
 import sysconfig
 import threading
 import types
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -47,6 +50,8 @@ class Unseen:
 
 _OURS = ("chainer", "chainerx", "chainermn", "onnx_chainer")
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+_INSTALLED += (*site.getsitepackages(), site.getusersitepackages())
+_ARRAY_LIBRARIES = ("numpy", "scipy", "cupy", "cupyx", "cupy_backends")  # Wherever they lie.
 _VALUES = (
     numpy.number, numpy.bool_, chainerx.bfloat16, numbers.Number, str, bytes, range, enum.Enum, pathlib.PurePath,
     datetime.date, datetime.timedelta, re.Pattern, types.EllipsisType,
@@ -55,7 +60,7 @@ _FIXED = (
     numpy.dtype, backend.Device, chainerx.Device, chainerx.Context, Initializer, GlobalConfig, LocalConfig,
     types.ModuleType,
 )  # fmt: skip
-_INERT_MODULES = ("threading", "_thread", "logging", "typing", "pybind11_builtins")
+_INERT_MODULES = ("_thread", "logging", "typing", "pybind11_builtins")
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinFunctionType: ("__self__", "__name__"),
@@ -71,6 +76,7 @@ _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 # No function is given one of these, so only the user's code and their own methods read their attributes.
 _MACHINERY = ("chainer.optimizer", "chainer.training", "chainer.iterators", "chainer.dataset", "chainermn")
 _COMPUTED_NAMES = frozenset(["getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"])
+_VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF", "LOAD_NAME")
 _NOT_IN_A_CALL = frozenset(
     f"__{name}__"
     for name in [
@@ -100,12 +106,21 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _is_tally(line: list[dis.Instruction]) -> bool:
-    """Whether the statement only adds or appends a constant, as in ``calls += 1``."""
-    is_constant = [step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") for step in line]
-    return any(
-        (is_constant[i] and after.argrepr == "+=") or (before.argval == "append" and is_constant[i + 1])
-        for i, (before, after) in enumerate(itertools.pairwise(line))
-    ) and not any("JUMP_IF" in step.opname or "JUMP_FORWARD_IF" in step.opname for step in line)
+    """Whether the statement only adds or appends a constant to one place, as in ``calls += 1``."""
+    ends = [i for i, step in enumerate(line[:-1]) if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
+    adds = any(line[i + 1].argrepr == "+=" for i in ends)
+    appends = any(line[i - 1].argval == "append" and "CALL" in line[i + 1].opname for i in ends)
+    # A second variable would be an index or an operand, and `type` is only there to find the class.
+    variables = [step for step in line if step.opname.startswith(_VARIABLE_LOADS) and step.argval != "type"]
+    is_alone = len(variables) == 1 and isinstance(variables[0].argval, str)
+    return (adds or appends) and is_alone and not any("_IF" in step.opname for step in line)
+
+
+def _is_literal_lookup(steps: list[dis.Instruction]) -> bool:
+    """Whether a call that has begun goes on as ``(a.b, "name")`` or ``(a.b, "name", None)`` does."""
+    return bool(
+        re.match(r"LOAD_\w+( LOAD_ATTR)*( LOAD_CONST){1,2} (PRE)?CALL ", "".join(f"{s.opname} " for s in steps))
+    )
 
 
 def _words(code: types.CodeType) -> Iterator[tuple[str, bool, bool]]:
@@ -115,9 +130,20 @@ def _words(code: types.CodeType) -> Iterator[tuple[str, bool, bool]]:
             dis.get_instructions(part), lambda step: step.positions and step.positions[0]
         ):
             is_tally = _is_tally(line := list(steps))
-            for step in line:
-                if isinstance(step.argval, str) and (step.opcode in dis.hasname or step.opcode in dis.hasconst):
+            for i, step in enumerate(line):
+                is_word = isinstance(step.argval, str) and (step.opcode in dis.hasname or step.opcode in dis.hasconst)
+                if is_word and not (step.argval in ("getattr", "hasattr") and _is_literal_lookup(line[i + 1 :])):
                     yield step.argval, step.opname.endswith("_GLOBAL"), is_tally
+
+
+def _imports(code: types.CodeType, package: str) -> Iterator[str]:
+    """The modules that the code's import statements may mean, whether they are absolute or relative."""
+    bases = ["", *itertools.accumulate(f"{part}." for part in package.split(".") if part)]
+    for step in itertools.chain.from_iterable(map(dis.get_instructions, _codes(code))):
+        if step.opname == "IMPORT_NAME":
+            yield from (
+                (base + name).rstrip(".") for base in bases for name in (step.argval, step.argval.split(".")[0])
+            )
 
 
 def slots_of(cls: type) -> tuple[str, ...]:
@@ -134,19 +160,24 @@ class Scope(dict[object, Rule]):
         self.inputs: dict[bytes, tuple[int, ...]] = {}  # For an outline of the state, the floats that keep changing.
         self._read: set[str] = set()  # Those that are mentioned outside tallies.
         self._own_packages: set[str] = {"__main__"}
-        self._overridden: tuple[types.FunctionType, ...] = ()  # Methods that only super() leads to.
-        self._codes: list[types.CodeType] = []
+        self._further: tuple[object, ...] = ()  # What no name leads to, such as a method that only super() finds.
+        self._codes: dict[int, types.CodeType] = {}  # Of the functions that have been met, and those nested in them.
+        self._imports: set[str] = set()  # The modules that import statements in that code may mean.
         self._is_settled = True
         self._lock = threading.RLock()
         self._describe = _core.describer(self.mentioned, self.ignored, self.inputs).describe
 
     def describe(self, roots: tuple[object, ...]) -> _core.State:
-        return self._describe(self, (roots, self._overridden))
+        return self._describe(self, (roots, self._further))
 
     def describe_fully(self, roots: tuple[object, ...]) -> _core.State:
         """Code that a walk meets mentions more attributes, which may lead to more code."""
         with self._lock:
             while True:
+                for name in sorted(self._imports.intersection(sys.modules)):
+                    self._imports.remove(name)
+                    if self._is_users(name):
+                        self._reach(sys.modules[name])
                 while not self._is_settled:
                     self._is_settled = True
                     self.update({subject: self._rule(subject) for subject in list(self) if type(subject) is not int})
@@ -160,24 +191,51 @@ class Scope(dict[object, Rule]):
         if isinstance(function, types.FunctionType) and not is_ours(module):
             self._own_packages.add(module.partition(".")[0])
 
+    def _reach(self, value: object) -> None:
+        if all(value is not other for other in self._further):
+            self._further += (value,)
+            self._is_settled = False
+
+    def learn_calls(self, calls: Iterable[tuple[types.CodeType, dict[str, Any]]]) -> bool:
+        """Takes the code that a call has run, with its globals. True if some of the user's was not yet described."""
+        with self._lock:
+            missed = [(code, namespace) for code, namespace in calls if self._is_missed(code, namespace)]
+            holders = gc.get_referrers(*(code for code, _ in missed)) if missed else []
+            for code, namespace in missed:
+                found = [f for f in holders if isinstance(f, types.FunctionType) and f.__code__ is code]
+                # Where it is unknown which closure ran, the globals can still be described.
+                cells = tuple(types.CellType() for _ in code.co_freevars)
+                self._reach(found[0] if len(found) == 1 else types.FunctionType(code, namespace, closure=cells))
+                self._codes[id(code)] = code
+            return bool(missed)
+
+    def _is_missed(self, code: types.CodeType, namespace: dict[str, Any]) -> bool:
+        module = namespace.get("__name__")
+        is_function = code.co_flags & inspect.CO_NEWLOCALS
+        return bool(id(code) not in self._codes and is_function and module in sys.modules and self._is_users(module))
+
     def _is_users(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
         if package in self._own_packages or is_ours(module):
             return package in self._own_packages
         path = getattr(sys.modules.get(package), "__file__", None)
-        return not (path.startswith(_INSTALLED) if path else package in sys.stdlib_module_names)
+        is_installed = path.startswith(_INSTALLED) if path else package in sys.stdlib_module_names
+        return not (is_installed or package in _ARRAY_LIBRARIES)
 
     def learn_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         with self._lock:
-            self._codes.append(code)
+            self._codes.update({id(part): part for part in _codes(code)})
             if not self._is_users(function.__globals__.get("__name__")):
                 is_fixed = not code.co_freevars or hasattr(function, "spec") or hasattr(function, "is_static_code")
                 self[id(code)] = Rule(BY_IDENTITY if is_fixed else WHOLE)
                 return
             words = list(_words(code))
             self.mentioned.update(word for word, _, _ in words)
+            if "name" in self.mentioned:
+                self.mentioned.add("_name_")  # Where a Variable keeps it.
             self._read.update(word for word, _, is_tally in words if not is_tally)
+            self._imports.update(_imports(code, function.__globals__.get("__package__") or ""))
             used = [word for word, is_global, is_tally in words if is_global and not is_tally]
             self[id(code)] = Rule(MENTIONED, tuple(dict.fromkeys(used)))
             self._is_settled = False
@@ -189,8 +247,8 @@ class Scope(dict[object, Rule]):
 
     def _rule(self, subject: object) -> Rule:
         if isinstance(subject, types.ModuleType):
-            names = self._read.intersection(vars(subject)) if self._is_users(subject.__name__) else ()
-            return Rule(MENTIONED, tuple(sorted(names)))
+            members = list(vars(subject).items()) if self._is_users(subject.__name__) else []
+            return Rule(MENTIONED, tuple(sorted(name for name, value in members if self._may_read(name, value))))
         assert isinstance(subject, type)
         if issubclass(subject, Unseen) or subject is backend.CpuDevice:
             return Rule(IGNORED)
@@ -204,22 +262,28 @@ class Scope(dict[object, Rule]):
             return Rule(WHOLE, parts)
         return Rule(self._treatment(subject), slots_of(subject), self._shared(subject))
 
+    def _may_read(self, name: str, value: object) -> bool:
+        """Whether the code may use this member of a class or a module. By a computed name, it may use any setting."""
+        if name in self.mentioned or name.startswith("_") or self._read.isdisjoint(_COMPUTED_NAMES):
+            return name in self._read
+        return value is None or isinstance(value, _VALUES + _CONTAINERS)
+
     def _treatment(self, cls: type) -> int:
         is_users = self._is_users(cls.__module__)
+        computed = WHOLE if self._read & _COMPUTED_NAMES else MENTIONED
         if issubclass(cls, Link):
-            return LINK if is_users else WHOLE
+            return LINK if is_users and computed == MENTIONED else WHOLE
         if issubclass(cls, collections.deque | set | frozenset):
             return ITEMS if issubclass(cls, collections.deque) else SET
         if issubclass(cls, _CONTAINERS) or cls is functools.cached_property:
             return WHOLE
-        computed = WHOLE if self._read & _COMPUTED_NAMES else MENTIONED
         if issubclass(cls, _NAMESPACES):
             return computed
         # Anything larger has fields that were not defined in Python.
         is_python = cls.__basicsize__ <= object.__basicsize__ + 8 * (2 + len(slots_of(cls)))
         if not is_python or (not is_users and cls.__module__.partition(".")[0] in sys.stdlib_module_names):
             is_code = not {"__call__", "__get__"}.isdisjoint(dir(cls)) or cls.__name__ == "PyCapsule"
-            return BY_IDENTITY if cls is object or is_code else OPAQUE
+            return BY_IDENTITY if cls is object or (is_code and cls.__module__ != "weakref") else OPAQUE
         inherited = (base for base in cls.__mro__[:-1] if not self._is_users(base.__module__))
         names = self._read | {"__call__", "__getitem__", "__next__"}
         if any(hasattr(value, "__get__") for base in inherited for name, value in vars(base).items() if name in names):
@@ -236,10 +300,9 @@ class Scope(dict[object, Rule]):
                 if name.startswith("__") and name.endswith("__"):
                     counts = is_method and (name not in _NOT_IN_A_CALL or (is_made and name.endswith("init__")))
                 else:
-                    counts = name in self._read or name == "forward"
-                if counts and is_method and name in found and "super" in self._read and value not in self._overridden:
-                    self._overridden += (value,)
-                    self._is_settled = False
+                    counts = self._may_read(name, value) or name == "forward"
+                if counts and is_method and name in found and "super" in self._read:
+                    self._reach(value)
                 if counts:
                     found[name] = None
         return tuple(found)

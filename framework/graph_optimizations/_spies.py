@@ -1,6 +1,9 @@
 """Notices what a call runs that neither its kernels nor the description of its state would show."""
 
 import contextlib
+import sys
+import threading
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,3 +50,24 @@ def spy_on_nodes(call: Observation) -> Iterator[None]:
             yield
     finally:
         hook_state.python_only.pop()
+
+
+@contextlib.contextmanager
+def spy_on_code(call: Observation) -> Iterator[dict[int, tuple[types.CodeType, dict[str, Any]]]]:
+    """Gives all the Python code that runs, with its globals. Under another profiler it gives none."""
+    ran: dict[int, tuple[types.CodeType, dict[str, Any]]] = {}
+
+    def on_event(frame: types.FrameType, event: str, _: object) -> None:
+        if event == "call" and id(frame.f_code) not in ran and recordings.current is call:
+            ran[id(frame.f_code)] = frame.f_code, frame.f_globals
+
+    if sys.getprofile() is None:
+        sys.setprofile(on_event)
+    try:
+        yield ran
+    finally:
+        if sys.getprofile() is on_event:
+            sys.setprofile(None)
+    # Threads and pools that were there before are among the objects whose state cannot be seen.
+    if id(threading.Thread.start.__code__) in ran:
+        call.fail("it starts a thread, whose work cannot be recorded")

@@ -113,3 +113,13 @@ def on_array_access(array: Any) -> Any:
     if not is_called_by_us():
         recordings.current.note_access(array)
     return watched(array)
+
+
+def is_large(array: numpy.ndarray) -> bool:
+    """Whether comparing it before each replay would take too long."""
+    return array.nbytes > 1 << 18
+
+
+def sample(array: numpy.ndarray) -> bytes:
+    """The contents of an array, or of a large one, about a thousand elements from all over it."""
+    return (array.flat[:: array.size >> 10 | 1] if is_large(array) else array).tobytes()

@@ -17,7 +17,7 @@ from chainer.graph_optimizations import _check
 from chainer.graph_optimizations._guards import HIDDEN_SOURCE
 from chainer.graph_optimizations._noise import RANDOM
 from chainer.graph_optimizations._observation import Call
-from chainer.graph_optimizations._program import Program
+from chainer.graph_optimizations._program import KernelError, Program
 from chainer.graph_optimizations._recording import Recording
 from chainer.graph_optimizations._scope import Scope, Unseen
 from chainer.graph_optimizations._segments import raw
@@ -131,7 +131,14 @@ class ScheduleManager(Unseen):
             if numbers is not None and not checks and program.replays < kind.next_audit:
                 self.replays += 1
                 self._novelties = 0
-                return program.replay(state, numbers, stored, profile)
+                try:
+                    return program.replay(state, numbers, stored, profile)
+                except KernelError as error:
+                    (extras,) = error.args
+                result = program.run_instead(call := Call(function, args, kwargs), state, extras)
+                twice = "; this once, it may have updated running statistics twice" if program.written else ""
+                self._give_up(kind, call, f"it goes on after an error in a function{twice}")
+                return result
 
         if (kind is not None and kind.problem) or not _recording_lock.acquire(blocking=False):
             return function(*args, **kwargs)

@@ -53,15 +53,21 @@ def static_graph(  # type: ignore[misc]
     def decorate(method: _Function) -> _Function:
         if not callable(method):
             raise TypeError(f"static_graph decorates a function or a method of a Link, not {type(method)}")
+        if isinstance(method, types.MethodType):
+            # It stays a method, so that a copy of an object that holds it is bound to that copy.
+            return cast(_Function, types.MethodType(wrap(method.__func__, True), method.__self__))
+        return wrap(method, False)
+
+    def wrap(method: Any, is_bound: bool) -> Any:
         own = ScheduleManager()
         is_function = isinstance(method, types.FunctionType)
-        is_method = is_function and "." in method.__qualname__.rpartition("<locals>.")[2]
+        is_method = is_bound or (is_function and "." in method.__qualname__.rpartition("<locals>.")[2])
         options = Options(16 if minimize_cache_size else 256, verbosity_level, is_method)
 
         @functools.wraps(method, updated=("__dict__",) if is_function else ())
         def call(*args: Any, **kwargs: Any) -> Any:
             manager, link = own, args[0] if args else None
-            if isinstance(link, Link):
+            if isinstance(link, Link) and not is_bound:
                 if (manager := vars(link).get("schedule_manager")) is None:  # type: ignore[assignment]
                     manager = vars(link).setdefault("schedule_manager", ScheduleManager())
                 if not options.is_method:
@@ -71,6 +77,6 @@ def static_graph(  # type: ignore[misc]
             return manager.call(method, args, kwargs, options, [])
 
         vars(call)["schedule_manager"] = own
-        return cast(_Function, call)
+        return call
 
     return decorate if method is None else decorate(method)

@@ -7,7 +7,7 @@ from chainer.graph_optimizations._scope import Unseen
 from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager
 from chainer.link import Link
 from chainer.optimizer import GradientMethod, Optimizer
-from chainer.variable import Variable
+from chainer.variable import Variable, as_variable
 
 __all__ = ["StaticUpdate", "static_update"]
 
@@ -19,7 +19,7 @@ def _gradients(target: Link, lossfun: Loss, /, *args: Any, **kwargs: Any) -> Var
     loss = lossfun(*args, **kwargs)
     target.cleargrads()
     loss.backward()
-    return loss.detach()
+    return as_variable(loss).detach()
 
 
 def _loss(lossfun: Loss, /, *args: Any, **kwargs: Any) -> Variable:
@@ -58,7 +58,7 @@ class StaticUpdate(Unseen):
 
         def replay(*args: Any, **kwargs: Any) -> Variable:
             loss = self.loss(*args, **kwargs)
-            losses.append(loss.detach())
+            losses.append(as_variable(loss).detach())
             return loss
 
         optimizer.update(replay, *args, **kwargs)

@@ -297,6 +297,21 @@ def test_static_graph(device):
     assert model.predictor.schedule_manager.replays >= 2
 
 
+@each_kind
+@pytest.mark.filterwarnings("error:static_graph")
+def test_static_update(device):
+    models, (x, t) = [], images(48)
+    for place in device, chainer.get_device("@numpy"):
+        np.random.seed(0)
+        models.append(model := L.Classifier(Net()).to_device(place))
+        optimizer = optimizers.MomentumSGD().setup(model)
+        step = chainer.static_update(optimizer, model)
+        for batch in zip(np.split(x, 6), np.split(t, 6)):
+            step(*place.send(batch)) if place is device else optimizer.update(model, *batch)
+        assert place is not device or step.schedule_manager.replays >= 2
+    assert_same_weights(*models)
+
+
 def test_static_graph_does_not_freeze_the_work_of_cupy():
     class Doubler(chainer.Chain):
         @chainer.static_graph

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -49,6 +50,22 @@ def python_random(self, x):
     return x * 2
 
 
+def in_a_thread(self, x):
+    results = []
+    thread = threading.Thread(target=lambda: results.append((x * 2).detach()))
+    thread.start()
+    thread.join()
+    return x * results[0]
+
+
+def under(hook):
+    def body(self, x):
+        with hook():
+            return self.layer(x)
+
+    return body
+
+
 class Box:
     def __init__(self, value):
         self.value = value
@@ -78,6 +95,11 @@ CASES = {
     "hidden array": (hidden_array, "other values in each call"),
     "static code": (static_result, "returns a value"),
     "link hook": (lambda c, x: c.hooked(x), "hook"),
+    "own function hook": (under(chainer.FunctionHook), "turns on a function hook"),
+    "own link hook": (under(chainer.LinkHook), "turns on a link hook"),
+    "thread": (in_a_thread, "starts a thread"),
+    "disable_update": (lambda c, x: c.layer.disable_update() or x * 2, "disables updates"),
+    "naming an input": (lambda c, x: setattr(x, "name", "x") or x * 2, "attribute '_name_' of a Variable"),
     "opaque result": (lambda c, x: (x * 2, Box(np.ones(2))), "Box"),
 }
 
@@ -125,6 +147,7 @@ def test_numpy_work_on_an_attribute():
 def test_a_parameter_from_outside_keeps_its_gradient(device):
     outside = chainer.Parameter(chainer.get_device(device).send(floats(3)))
     hidden = functools.cache(lambda: outside)
+    hidden()
     pair = Pair(lambda c, x: x * hidden(), device)
     assert_falls_back(pair, "neither an argument nor an attribute", lambda: pair.step(floats(3)))
 

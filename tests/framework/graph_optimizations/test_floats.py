@@ -74,7 +74,15 @@ def test_two_that_were_equal_at_first(device):
     run(lambda h, t: h * t[0] + t[1], device, times).assert_replayed(1)
 
 
-@pytest.mark.parametrize("body", [lambda h, t: h * (float(t) > 0.75), lambda h, t: h[: int(t * 3) + 1] * 2])
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda h, t: h * (float(t) > 0.75),
+        lambda h, t: h[: int(t * 3) + 1] * 2,
+        lambda h, t: h * (t.real > 0.75),
+        lambda h, t: h * len(np.arange(0, t, 0.5)),
+    ],
+)
 def test_other_uses_are_never_frozen(device, body):
     with warnings.catch_warnings(action="ignore"):
         run(body, device, [0.01 + i / 12 for i in range(12)])

@@ -1,6 +1,7 @@
 """A static step does what optimizer.update does, bit for bit."""
 
 import copy
+import functools
 
 import numpy as np
 import pytest
@@ -148,6 +149,36 @@ def test_a_trainer_reports_and_resumes_exactly(device, accumulate, tmp_path):
     found, static_log = train("static", 20, True)
     assert_identical(wanted, found)
     assert log == static_log
+
+
+def test_freezing_and_adapting_in_mid_run(device):
+    models = []
+    for static in False, True:
+        np.random.seed(0)
+        models.append(model := classifier().to_device(device))
+        optimizer = optimizers.AdamW().setup(model)
+        step = chainer.static_update(optimizer, model) if static else functools.partial(optimizer.update, model)
+        for i in range(20):
+            if i in (5, 10):
+                model.predictor[0].freeze() if i == 5 else model.unfreeze()
+            if i == 15:
+                model.freeze().replace_links(L.Linear, lambda link: L.LoRA(link, 2))
+                optimizer.setup(model, {"*/A": {"alpha": 0.1}})
+            step(*model.device.send((floats(6, 4), np.random.randint(3, size=6).astype("i"))))
+    assert_identical(*models)
+    assert step.schedule_manager.replays >= 12
+
+
+def test_a_loss_that_is_a_bare_core_array(device):
+    model = L.Linear(3, 1).to_device("native:0")
+    other, x = copy.deepcopy(model), model.device.send(floats(4, 3))
+    step = chainer.static_update(optimizers.SGD().setup(model), lambda: F.sum(model(x) ** 2).chx_array)
+    optimizer = optimizers.SGD().setup(other)
+    for _ in range(4):
+        step()
+        optimizer.update(lambda: F.sum(other(x) ** 2).chx_array)
+    assert_identical(model, other)
+    assert step.schedule_manager.replays == 2
 
 
 def test_bad_arguments(device):
