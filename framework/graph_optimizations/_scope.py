@@ -7,12 +7,10 @@ code mentions count, since the rest may be anything: a dataset, or an optimizer 
 import argparse
 import collections
 import datetime
-import dis
 import enum
 import functools
 import gc
 import inspect
-import itertools
 import numbers
 import pathlib
 import re
@@ -21,7 +19,7 @@ import sys
 import sysconfig
 import threading
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy
@@ -29,6 +27,7 @@ import numpy
 import chainerx
 from chainer import backend
 from chainer.configuration import GlobalConfig, LocalConfig
+from chainer.graph_optimizations._bytecode import codes_in, imports_in, words_in
 from chainer.initializer import Initializer
 from chainer.link import Link
 from chainer.variable import Variable
@@ -76,7 +75,6 @@ _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 # No function is given one of these, so only the user's code and their own methods read their attributes.
 _MACHINERY = ("chainer.optimizer", "chainer.training", "chainer.iterators", "chainer.dataset", "chainermn")
 _COMPUTED_NAMES = frozenset(["getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"])
-_VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF", "LOAD_NAME")
 _NOT_IN_A_CALL = frozenset(
     f"__{name}__"
     for name in [
@@ -96,54 +94,6 @@ _NOT_IN_A_CALL = frozenset(
 
 def is_ours(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _OURS
-
-
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
-
-
-def _is_tally(line: list[dis.Instruction]) -> bool:
-    """Whether the statement only adds or appends a constant to one place, as in ``calls += 1``."""
-    ends = [i for i, step in enumerate(line[:-1]) if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
-    adds = any(line[i + 1].argrepr == "+=" for i in ends)
-    appends = any(line[i - 1].argval == "append" and "CALL" in line[i + 1].opname for i in ends)
-    # A second variable would be an index or an operand, and `type` is only there to find the class.
-    variables = [step for step in line if step.opname.startswith(_VARIABLE_LOADS) and step.argval != "type"]
-    is_alone = len(variables) == 1 and isinstance(variables[0].argval, str)
-    return (adds or appends) and is_alone and not any("_IF" in step.opname for step in line)
-
-
-def _is_literal_lookup(steps: list[dis.Instruction]) -> bool:
-    """Whether a call that has begun goes on as ``(a.b, "name")`` or ``(a.b, "name", None)`` does."""
-    return bool(
-        re.match(r"LOAD_\w+( LOAD_ATTR)*( LOAD_CONST){1,2} (PRE)?CALL ", "".join(f"{s.opname} " for s in steps))
-    )
-
-
-def _words(code: types.CodeType) -> Iterator[tuple[str, bool, bool]]:
-    """Each name in the code, whether it is a global, and whether it stands in a tally."""
-    for part in _codes(code):
-        for _, steps in itertools.groupby(
-            dis.get_instructions(part), lambda step: step.positions and step.positions[0]
-        ):
-            is_tally = _is_tally(line := list(steps))
-            for i, step in enumerate(line):
-                is_word = isinstance(step.argval, str) and (step.opcode in dis.hasname or step.opcode in dis.hasconst)
-                if is_word and not (step.argval in ("getattr", "hasattr") and _is_literal_lookup(line[i + 1 :])):
-                    yield step.argval, step.opname.endswith("_GLOBAL"), is_tally
-
-
-def _imports(code: types.CodeType, package: str) -> Iterator[str]:
-    """The modules that the code's import statements may mean, whether they are absolute or relative."""
-    bases = ["", *itertools.accumulate(f"{part}." for part in package.split(".") if part)]
-    for step in itertools.chain.from_iterable(map(dis.get_instructions, _codes(code))):
-        if step.opname == "IMPORT_NAME":
-            yield from (
-                (base + name).rstrip(".") for base in bases for name in (step.argval, step.argval.split(".")[0])
-            )
 
 
 def slots_of(cls: type) -> tuple[str, ...]:
@@ -225,17 +175,17 @@ class Scope(dict[object, Rule]):
     def learn_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         with self._lock:
-            self._codes.update({id(part): part for part in _codes(code)})
+            self._codes.update({id(part): part for part in codes_in(code)})
             if not self._is_users(function.__globals__.get("__name__")):
                 is_fixed = not code.co_freevars or hasattr(function, "spec") or hasattr(function, "is_static_code")
                 self[id(code)] = Rule(BY_IDENTITY if is_fixed else WHOLE)
                 return
-            words = list(_words(code))
+            words = list(words_in(code))
             self.mentioned.update(word for word, _, _ in words)
             if "name" in self.mentioned:
                 self.mentioned.add("_name_")  # Where a Variable keeps it.
             self._read.update(word for word, _, is_tally in words if not is_tally)
-            self._imports.update(_imports(code, function.__globals__.get("__package__") or ""))
+            self._imports.update(imports_in(code, function.__globals__.get("__package__") or ""))
             used = [word for word, is_global, is_tally in words if is_global and not is_tally]
             self[id(code)] = Rule(MENTIONED, tuple(dict.fromkeys(used)))
             self._is_settled = False
