@@ -61,14 +61,14 @@ def on_one_thread(workload: Workload, batch: Batch, device: str) -> Step:
     return rechain(workload, batch, device, core=True)
 
 
-def compiled_inference(workload: Workload, batch: Batch, device: str) -> Step:
+def compiled_inference(workload: Workload, batch: Batch, device: str, precision: str = "float32") -> Step:
     import chainer
 
-    return functools.partial(chainer.compile_inference(workload.chainer(), *batch), *batch)
+    return functools.partial(chainer.compile_inference(workload.chainer(), *batch, precision=precision), *batch)
 
 
 def can_run(contender: str, workload: Workload, device: str) -> bool:
-    if contender == "compiled":
+    if contender.startswith("compiled"):
         return not workload.training and device.startswith("native")
     return contender != "jax.jit" or workload.jax is not None
 
@@ -151,5 +151,6 @@ CONTENDERS: dict[str, Callable[[Workload, Batch, str], Step]] = {
     "torch-bf16": functools.partial(pytorch, narrow=True),
     "torch.compile-bf16": functools.partial(pytorch, compiled=True, narrow=True),
     "core-bf16": functools.partial(rechain, core=True, narrow=True),
+    "compiled-bf16": functools.partial(compiled_inference, precision="bfloat16"),
     "core-1-thread": on_one_thread,
 }

@@ -185,8 +185,9 @@ def _fourier(transform: Callable[..., Any], real: Array, imag: Array) -> list[Ar
     dtype = real.dtype
 
     def compute(a: numpy.ndarray, b: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
-        # The core transforms a row in each lane of a vector, so it needs several.
-        if a.size >= 4 * a.shape[-1] and (parts := _core.host_fft(a, b, transform is numpy.fft.ifft)) is not None:
+        # The core has a transform in each lane of a vector, so it needs several rows, or one that it can divide.
+        fills_lanes = a.size >= min(4 * a.shape[-1], 2048)
+        if fills_lanes and (parts := _core.host_fft(a, b, transform is numpy.fft.ifft)) is not None:
             return parts[0].astype(dtype, copy=False), parts[1].astype(dtype, copy=False)
         z = numpy.empty(a.shape, numpy.complex128 if a.itemsize == 8 else numpy.complex64)
         z.real, z.imag = a, b

@@ -223,7 +223,45 @@ class Cache {
   Usage total_;
 };
 
+// A stack. What is freed out of turn stays taken until all is free.
+class ThreadArena {
+ public:
+  ~ThreadArena() {
+    if (data_ != nullptr) FreeBlock(data_, kSize);
+  }
+
+  void* Take(size_t bytes) {
+    if (bytes >= kSize - used_) return nullptr;
+    if (data_ == nullptr) data_ = static_cast<char*>(AllocateBlock(kSize));
+    ++blocks_;
+    return data_ + std::exchange(used_, used_ + RoundUp(bytes, kAlignment));
+  }
+
+  bool Give(void* block, size_t bytes) {
+    const size_t start = reinterpret_cast<uintptr_t>(block) - reinterpret_cast<uintptr_t>(data_);
+    if (data_ == nullptr || start >= kSize) return false;
+    used_ = --blocks_ == 0 ? 0 : start + RoundUp(bytes, kAlignment) == used_ ? start : used_;
+    return true;
+  }
+
+ private:
+  static constexpr size_t kSize = size_t{4} << 20;
+  char* data_ = nullptr;
+  size_t used_ = 0, blocks_ = 0;
+};
+
+thread_local ThreadArena arena;
+
 }  // namespace
+
+void* AllocateScratch(size_t bytes) {
+  void* own = kCaches ? arena.Take(bytes) : nullptr;
+  return own != nullptr ? own : AllocateBlock(bytes);
+}
+
+void FreeScratch(void* block, size_t bytes) {
+  if (!arena.Give(block, bytes)) FreeBlock(block, bytes);
+}
 
 void* AllocateBlock(size_t bytes) {
   if (bytes > kLargestBlock) throw std::bad_alloc();

@@ -10,14 +10,19 @@ namespace chainerx {
 void* AllocateBlock(size_t bytes);
 void FreeBlock(void* block, size_t bytes);
 
-// Uninitialized working memory for a kernel.
+// The same for a kernel's working memory, which the thread that took it must give back. Unless it is large it is that
+// thread's own: memory that another core has just used takes longer to write than most kernels take to fill it.
+void* AllocateScratch(size_t bytes);
+void FreeScratch(void* block, size_t bytes);
+
+// Uninitialized working memory, for the duration of a kernel.
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t count) : bytes_(count * sizeof(T)), data_(static_cast<T*>(AllocateBlock(bytes_))) {}
+  explicit Scratch(int64_t count) : bytes_(count * sizeof(T)), data_(static_cast<T*>(AllocateScratch(bytes_))) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { FreeBlock(data_, bytes_); }
+  ~Scratch() { FreeScratch(data_, bytes_); }
 
   T* data() const { return data_; }
   T& operator[](int64_t i) const { return data_[i]; }

@@ -88,7 +88,10 @@ std::pair<Array, Array> WeightsAndGradient(py::handle param, CachedImport& impor
   } else if (const py::object stored = members.grad(param); members.Has(stored)) {
     grad = AsArray(RawArrayOf(stored));
   } else if (!stored.is_none() && !PyUnicode_Check(stored.ptr())) {
-    grad = AsArray(stored);
+    const py::handle base = IsNumpyArray(stored) ? py::detail::array_proxy(stored.ptr())->base : nullptr;
+    const bool is_ours = base && IsArray(base) && Describes(*py::detail::array_proxy(stored.ptr()), Unwrap(base)) &&
+                         &Unwrap(base).device() == &weights.device();
+    grad = is_ours ? Unwrap(base) : AsArray(stored);
   }
   return {std::move(weights), members.loss_scale(param).is_none() ? std::move(grad) : Array()};
 }
@@ -101,21 +104,22 @@ struct Batch {
   // `members` has, for each parameter, its index here, the attributes of its rule, and its state.
   void Step(const py::list& members, py::handle t, const std::string& kernel, const py::tuple& state_names,
             const py::tuple& hyper) const {
-    SmallVector<Array, 16> chosen, their_grads, states;
+    const bool is_everyone = std::cmp_equal(members.size(), weights.size());  // Members are in order.
+    SmallVector<Array, 16> chosen, their_grads;
+    SmallVector<Array, 64> states;
     for (py::handle member : members) {
       if (!PyTuple_Check(member.ptr()) || PyTuple_GET_SIZE(member.ptr()) != 3)
         throw py::type_error("a member is an index and two dictionaries");
       PyObject* const* parts = PySequence_Fast_ITEMS(member.ptr());
       const int i = NormalizeAxis(py::handle(parts[0]).cast<int>(), weights.size());
-      chosen.push_back(weights[i]);
-      their_grads.push_back(grads[i]);
+      if (!is_everyone) chosen.push_back(weights[i]), their_grads.push_back(grads[i]);
       if (PyObject_SetItem(parts[1], names().t.ptr(), t.ptr()) != 0) throw py::error_already_set();
       for (size_t k = 1; py::handle name : state_names) {
         const py::object array = py::handle(parts[2])[name];
         states.push_back(k < std::tuple_size_v<Imports> ? (*imports)[i][k++](array) : AsArray(array));
       }
     }
-    OptimizerStep(kernel, chosen, their_grads, states,
+    OptimizerStep(kernel, is_everyone ? weights : chosen, is_everyone ? grads : their_grads, states,
                   ToHyperparameters({PySequence_Fast_ITEMS(hyper.ptr()), hyper.size()}));
   }
 

@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
 #include "kernels/isa.h"
+#include "kernels/pairs_loops.h"
 
 namespace chainerx {
 namespace {
@@ -32,7 +33,14 @@ class Columns {
       const int64_t pixel = point + tap * window.dilate[0] - window.pad[0];
       const int64_t first = std::clamp<int64_t>(-pixel, 0, count), last = std::clamp(pixels - pixel, first, count);
       float* row = &rows_[tap * stride];
-      if (first < last) {
+      if (const int64_t channels = conv_.loose_channels; first < last && channels > 0) {
+        Loops<PairLoops>().down({conv_.arithmetic,
+                                 {x_ + unit * channels * pixels + pixel + first, pixels},
+                                 channels,
+                                 last - first,
+                                 row + first,
+                                 taps * stride});
+      } else if (first < last) {
         loops.copy({x_ + unit * conv_.inputs * pixels + pixel + first, pixels, conv_.inputs, last - first}, row + first,
                    taps * stride);
       }
@@ -43,7 +51,7 @@ class Columns {
     }
   }
 
-  const float* data() const { return rows_.data(); }
+  float* data() const { return rows_.data(); }
 
   const int64_t stride;
 
@@ -100,11 +108,10 @@ void Transpose(const Convolution& conv, const float* y, Filters w, const float* 
                 Offsets(taps - 1).Then(conv.outputs, conv.depth()).Then(taps, -1), bias, x);
 }
 
-// w (taps by outputs) = windows (taps by points) y (points by outputs)
+// w (taps by outputs) = windows (taps by points) y (points by outputs). Here pairs are of neighbouring points.
 void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
   const int64_t points = conv.window.points();
-  // Short lines make short sums here, while the direct method's run on from one image to the next.
-  if (points < 512 || conv.outputs < Loops<LaneLoops>().lanes) return kDirectConv.filter_grad(conv, x, y, w);
+  const bool paired = conv.arithmetic != Arithmetic::kFloats;
   const int64_t length = Columns::RunLength(conv), runs = CeilDiv(points, length);
   const Panels panels(conv.outputs);
   const int64_t stride = panels.stride();
@@ -112,17 +119,26 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
   SumFilterGrad(conv, panels, conv.batch * runs, w, [&](Interval blocks, Interval own, float* sums) {
     const Columns columns(conv, x, length);
     const Offsets taps = Offsets().Then(conv.depth(), columns.stride), places = Offsets().Then(length, 1);
-    const Scratch<float> rows(length * stride);
+    const Scratch<float> rows(length * stride), pairs(paired ? stride * length / 2 : 0);
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       const int64_t point = block % runs * length, count = std::min(length, points - point);
+      const int64_t terms = paired ? CeilDiv(count, 2) : count;
+      const auto pair = [&](const float* from, int64_t from_stride, int64_t lines, float* to, int64_t to_stride) {
+        if (paired) Loops<PairLoops>().along({conv.arithmetic, {from, from_stride}, lines, count, to, to_stride});
+        return paired ? Planes<const float>{to, to_stride, lines, terms} : Planes{from, from_stride, lines, terms};
+      };
       for (int64_t i = own.begin; i < own.end; ++i) {
         const int64_t unit = block / runs * conv.groups + i / panels.count(), panel = i % panels.count();
-        if (i == own.begin || panel == 0) columns.Load(unit, point, count);
+        if (i == own.begin || panel == 0) {
+          columns.Load(unit, point, count);
+          pair(columns.data(), columns.stride, conv.depth(), columns.data(), columns.stride);
+        }
         const float* planes = y + (unit * conv.outputs + panels.begin(panel)) * points + point;
-        Loops<LaneLoops>().to_lanes({planes, points, panels.width(panel), count}, {rows.data(), stride});
+        Loops<LaneLoops>().to_lanes(pair(planes, points, panels.width(panel), pairs.data(), length / 2),
+                                    {rows.data(), stride});
         conv.Multiply({columns.data(),
                        taps,
-                       places.Part(0, count),
+                       places.Part(0, terms),
                        rows.data(),
                        stride,
                        panels.padded_width(panel),

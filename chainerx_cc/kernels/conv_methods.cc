@@ -5,7 +5,6 @@
 
 #include "base/parallel.h"
 #include "kernels/isa.h"
-#include "kernels/pairs_loops.h"
 
 namespace chainerx {
 
@@ -17,7 +16,7 @@ Panels::Panels(int64_t columns, int64_t wanted)
 
 void Convolution::Multiply(const GatherProduct& product) const {
   if (arithmetic == Arithmetic::kFloats) return Loops<LaneLoops>().multiply(product);
-  Loops<PairLoops>().multiply(product, arithmetic);
+  Loops<LaneLoops>().multiply_pairs(product, arithmetic);
 }
 
 void Convolution::Finish(Planes<float> part) const {

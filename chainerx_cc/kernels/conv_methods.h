@@ -17,13 +17,14 @@ struct Convolution {
   int64_t batch, groups, inputs, outputs;
   // Only the direct method and lines take pairs, which then count as one channel or one image.
   Arithmetic arithmetic = Arithmetic::kFloats;
+  int64_t loose_channels = 0;  // Lines pair their images as they copy them, from this many channels in each group.
   const EpiloguePass* epilogue = nullptr;
   const float* result = nullptr;  // Where the array that the epilogue is for starts.
 
   int64_t depth() const { return inputs * window.taps(); }
   int64_t filter_size() const { return groups * outputs * depth(); }
   Convolution Reversed() const {
-    return {window.Reversed(), batch, groups, outputs, inputs, arithmetic, epilogue, result};
+    return {window.Reversed(), batch, groups, outputs, inputs, arithmetic, loose_channels, epilogue, result};
   }
 
   void Multiply(const GatherProduct& product) const;
@@ -66,7 +67,8 @@ extern const ConvMethod kLineConv;       // One axis with no stride. Pixels fill
 extern const ConvMethod kGroupwiseConv;  // Any shape. Groups and images fill the lanes.
 extern const ConvMethod kWinogradConv;   // Two axes, with 2 or 3 taps for each step of the stride.
 
-bool WinogradIsFaster(const Convolution& conv);
+// If the alternative is in pairs, it is that much faster.
+bool WinogradIsFaster(const Convolution& conv, bool against_pairs);
 
 // Whether each output plane comes from one input plane, in rows that fill their vectors. Then ConvolvePlanes is the
 // faster way forward, as it transposes nothing.

@@ -357,7 +357,7 @@ bool HasForm(const Window& window) {
 }  // namespace
 
 // Compares estimates of the cycles that one input channel and one vector of outputs take.
-bool WinogradIsFaster(const Convolution& conv) {
+bool WinogradIsFaster(const Convolution& conv, bool against_pairs) {
   if (!HasForm(conv.window)) return false;
   const Tiling tiling(conv, false);
   // The forms for one axis save at most half, which only a long signal of many channels keeps.
@@ -365,7 +365,7 @@ bool WinogradIsFaster(const Convolution& conv) {
   if (tiling.is_column() ? channels < 32 || points < 2048 : channels < 8) return false;
   const double transform = tiling.is_column() ? 70 : 200, tiles = tiling.strips * tiling.strip_tiles;
   const double tile = tiling.components() / 0.9 + transform / conv.inputs + transform / conv.outputs;
-  return tiling.phases() * (tiles * tile + transform) < static_cast<double>(conv.window.taps()) * points;
+  return tiling.phases() * (tiles * tile + transform) < conv.window.taps() * (against_pairs ? 0.55 : 1.0) * points;
 }
 
 const ConvMethod kWinogradConv{Forward, Transpose, FilterGrad};

@@ -62,23 +62,26 @@ bool SuitsLines(const Convolution& conv) {
   return conv.inputs * conv.outputs > 1 && (conv.batch == 1 || (points > lanes && fill > 0.85));
 }
 
-// It may restate the window. Lines read the filters in place, so they are not for large ones that must be widened.
-const ConvMethod& MethodFor(Convolution& conv, bool widens_filters) {
+// It may restate the window, and it sets the arithmetic: bfloat16 is too coarse for Winograd's transforms. Lines read
+// the filters in place, so they are not for large ones that must be widened.
+const ConvMethod& MethodFor(Convolution& conv, bool widens_filters, Arithmetic arithmetic) {
   constexpr int64_t kSmallFilters = 1 << 16;
   const std::optional<Window> line = AsLine(conv.window);
   if (winograd_enabled && !IsNarrow(conv)) {
     Convolution upright = conv;
     upright.window = AsColumn(line.value_or(conv.window));
-    if (WinogradIsFaster(upright)) {
+    if (WinogradIsFaster(upright, arithmetic != Arithmetic::kFloats)) {
       conv = upright;
       return kWinogradConv;
     }
   }
   if (line && SuitsLines(conv) && !(widens_filters && conv.filter_size() > kSmallFilters)) {
-    conv.window = *line;
+    conv.window = *line, conv.arithmetic = arithmetic;
     return kLineConv;
   }
-  return IsNarrow(conv) ? kGroupwiseConv : kDirectConv;
+  if (IsNarrow(conv)) return kGroupwiseConv;
+  conv.arithmetic = arithmetic;
+  return kDirectConv;
 }
 
 // The attributes after the window's.
@@ -100,11 +103,10 @@ Convolution Describe(const KernelCall& call, const Array& x, const Array& y) {
   return {Window::FromAttrs(call.attrs, x, y), x.dim(0), groups, x.dim(1) / groups, y.dim(1) / groups};
 }
 
-// Winograd's method saves more than pairs would, and bfloat16 is too coarse for its transforms. Few channels leave
-// the time to memory.
-Arithmetic ArithmeticFor(const KernelCall& call, const Convolution& conv, const ConvMethod& method) {
+// Few channels leave the time to memory, and few points do not repay rounding the filters.
+Arithmetic ArithmeticFor(const KernelCall& call, const Convolution& conv) {
   const bool exact = call.in[0].dtype() == Dtype::kBFloat16 && call.in[1].dtype() == Dtype::kBFloat16;
-  const bool gains = (&method == &kDirectConv || &method == &kLineConv) && std::min(conv.inputs, conv.outputs) >= 16;
+  const bool gains = std::min(conv.inputs, conv.outputs) >= 16 && conv.batch * conv.window.points() >= 128;
   return gains && (exact || Options(call).autocast) ? PairArithmetic() : Arithmetic::kFloats;
 }
 
@@ -121,13 +123,16 @@ template <bool kTranspose>
 void RunConv(const KernelCall& call) {
   Convolution conv = kTranspose ? Describe(call, call.out[0], call.in[0]) : Describe(call, call.in[0], call.out[0]);
   Array from = kTranspose ? call.in[0] : UsedPixels(call.in[0], conv.window), w = Dense(call.in[1]);
-  const ConvMethod& method = MethodFor(conv, w.dtype() != Dtype::kFloat32);
-  conv.arithmetic = ArithmeticFor(call, conv, method);
+  const ConvMethod& method = MethodFor(conv, w.dtype() != Dtype::kFloat32, ArithmeticFor(call, conv));
   if (conv.arithmetic != Arithmetic::kFloats) {
     int64_t& summed = kTranspose ? conv.outputs : conv.inputs;
     const int64_t units = conv.batch * conv.groups, filters = kTranspose ? conv.groups : w.dim(0);
-    from = PairUp(from, units, summed, from.size() / (units * summed));
-    w = PairUp(w, filters, summed, w.size() / (filters * summed));
+    if (&method == &kLineConv) {
+      conv.loose_channels = summed;
+    } else {
+      from = PairUp(from, units, summed, from.size() / (units * summed), conv.arithmetic);
+    }
+    w = PairUp(w, filters, summed, w.size() / (filters * summed), conv.arithmetic);
     summed = CeilDiv(summed, 2);
   }
   from = Dense(from, Dtype::kFloat32);
@@ -143,16 +148,20 @@ void RunConv(const KernelCall& call) {
 void RunFilterGrad(const KernelCall& call) {
   Convolution conv = Describe(call, call.in[0], call.in[1]);
   Array x = UsedPixels(call.in[0], conv.window), y = call.in[1];
-  const ConvMethod& method = MethodFor(conv, false);
-  // The sum runs over the batch, so here images are paired. One or three would leave too much to zeros.
-  if (conv.batch == 2 || conv.batch > 3) conv.arithmetic = ArithmeticFor(call, conv, method);
-  if (conv.arithmetic != Arithmetic::kFloats) {
-    for (Array* a : {&x, &y}) *a = PairUp(*a, 1, conv.batch, a->size() / conv.batch);
+  const ConvMethod* method = &MethodFor(conv, false, ArithmeticFor(call, conv));
+  // Short lines make short sums, while the direct method's run on from one image to the next.
+  if (method == &kLineConv && (conv.window.points() < 512 || conv.outputs < Loops<LaneLoops>().lanes)) {
+    method = &kDirectConv;
+  }
+  // So it pairs images. One or three would leave too much to zeros.
+  if (method == &kDirectConv && (conv.batch == 1 || conv.batch == 3)) conv.arithmetic = Arithmetic::kFloats;
+  if (method == &kDirectConv && conv.arithmetic != Arithmetic::kFloats) {
+    for (Array* a : {&x, &y}) *a = PairUp(*a, 1, conv.batch, a->size() / conv.batch, conv.arithmetic);
     conv.batch = CeilDiv(conv.batch, 2);
   }
   x = Dense(x, Dtype::kFloat32), y = Dense(y, Dtype::kFloat32);
   const DenseOutput w(call.out[0], Dtype::kFloat32);
-  method.filter_grad(conv, x.data<float>(), y.data<float>(), w.data<float>());
+  method->filter_grad(conv, x.data<float>(), y.data<float>(), w.data<float>());
   w.Commit();
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <climits>
 #include <cstdlib>
 #include <optional>
@@ -158,6 +159,8 @@ void ShareResult(int64_t m, int64_t n, int64_t k, const Body& body) {
 
 template <class T, class Factor>
 void MultiplyInParallel(const MatrixProduct<T, Factor>& p) {
+  if (ThreadCount() == 1 || std::max<int64_t>(p.m, 6) * std::max<int64_t>(p.n, 6) * p.k < 2 * kThreadWork)
+    return Multiply(p);
   if (std::is_floating_point_v<T> && !p.b.transposed && (p.a.transposed || (p.m <= 4 && p.k >= 256))) {
     const int64_t parts = std::min<int64_t>({ThreadCount(), p.m * p.n * p.k / kThreadWork, p.k});
     if (parts > 1 && p.k * (p.m + p.n) >= 2 * parts * p.m * p.n) return MultiplyInParts(p, parts);
@@ -174,7 +177,8 @@ struct Layout {
 std::optional<Layout> LayoutOf(const Array& a) {
   if (!a.is_aligned()) return std::nullopt;
   const int64_t rows = a.dim(-2), columns = a.dim(-1);
-  const int64_t row_step = a.strides()[a.ndim() - 2] / a.item_size(), column_step = a.strides().back() / a.item_size();
+  const int shift = std::countr_zero<uint64_t>(a.item_size());  // A small product cannot afford divisions.
+  const int64_t row_step = a.strides()[a.ndim() - 2] >> shift, column_step = a.strides().back() >> shift;
   if ((columns == 1 || column_step == 1) && (rows == 1 || row_step >= columns)) {
     return Layout{rows == 1 ? columns : row_step, false};
   }
@@ -187,7 +191,7 @@ std::optional<Layout> LayoutOf(const Array& a) {
 // The matrices in the last two axes of an array, which is copied only if a product cannot read them in place.
 class Matrices {
  public:
-  explicit Matrices(const Array& a) : array_(LayoutOf(a) ? a : DenseCopy(a, a.dtype())), layout_(*LayoutOf(array_)) {}
+  explicit Matrices(const Array& a) : Matrices(a, LayoutOf(a)) {}
 
   FloatMatrix operator[](int64_t index) const {
     return {Of(index), layout_.stride, layout_.transposed, array_.dtype()};
@@ -198,6 +202,11 @@ class Matrices {
   }
 
  private:
+  Matrices(const Array& a, std::optional<Layout> layout)
+      : copy_(layout ? Array() : DenseCopy(a, a.dtype())),
+        array_(layout ? a : copy_),
+        layout_(layout ? *layout : *LayoutOf(copy_)) {}
+
   const char* Of(int64_t index) const {
     const char* data = array_.data();
     for (int axis = array_.ndim() - 3; axis >= 0; --axis) {
@@ -207,13 +216,15 @@ class Matrices {
     return data;
   }
 
-  Array array_;
+  Array copy_;
+  const Array& array_;
   Layout layout_;
 };
 
 // Calls body(index, shared) for each matrix of c. Either those calls are shared among the threads, or each should be.
 template <class Body>
 void ForEachMatrix(const Array& c, int64_t k, const Body& body) {
+  if (c.ndim() == 2) return body(0, true);
   const int64_t size = c.dim(-2) * c.dim(-1), batches = c.size() / size;
   const bool by_batch = batches >= 4 * ThreadCount() || batches % ThreadCount() == 0;
   ParallelFor(batches, by_batch ? CeilDiv(kThreadWork, size * k + 1024) : batches, [&](int64_t begin, int64_t end) {
@@ -222,11 +233,11 @@ void ForEachMatrix(const Array& c, int64_t k, const Body& body) {
 }
 
 template <class T>
-void Matmul(const Array& left, const Array& right, Array bias, const Array& c) {
+void Matmul(const Array& left, const Array& right, const Array& bias, const Array& c) {
   const int64_t m = c.dim(-2), n = c.dim(-1), k = left.dim(-1);
   if (k == 0) return bias ? CopyInto(c, bias) : Fill(c, 0);
+  if (bias && !bias.is_dense()) return Matmul<T>(left, right, Dense(bias), c);
   const Matrices a(left), b(right);
-  if (bias) bias = Dense(bias);
   ForEachMatrix(c, k, [&](int64_t i, bool shared) {
     const MatrixProduct<T> p{
         m, n, k, a.Typed<T>(i), b.Typed<T>(i), c.data<T>() + i * m * n, n, bias ? bias.data<T>() : nullptr};
@@ -238,22 +249,6 @@ void RunMatmul(const KernelCall& call) {
   const Array& c = call.out[0];
   if (c.size() == 0) return;
   VisitCompute(c.dtype(), [&]<class T>(T) { Matmul<T>(call.in[0], call.in[1], call.in[2], c); });
-}
-
-Array Transposed(const Array& a) {
-  Axes axes = Range(a.ndim());
-  std::swap(axes[a.ndim() - 1], axes[a.ndim() - 2]);
-  return a.Permuted(axes);
-}
-
-// Joins neighbours along the last axis, without transposing anything in memory.
-Array PairedColumns(const Array& a) {
-  const int64_t rows = a.dim(-2), k = a.dim(-1), batches = a.size() / (rows * k);
-  const Shape batch = Part(a.shape(), 0, a.ndim() - 2);
-  if (const std::optional<Layout> layout = LayoutOf(a); layout && layout->transposed) {
-    return Transposed(PairUp(Transposed(a), batches, k, rows).Reshaped(Join(batch, {CeilDiv(k, 2), rows})));
-  }
-  return PairUp(a, batches * rows, k, 1).Reshaped(Join(batch, {rows, CeilDiv(k, 2)}));
 }
 
 // Makes the part of c that starts at `index`, in blocks that are finished and rounded while they are in the cache.
@@ -284,14 +279,11 @@ void RunFusedMatmul(const KernelCall& call) {
   // A thinner product would spend longer on rounding its factors than it would save.
   constexpr int64_t kShortestPairedSide = 32;
   const Array &left = call.in[0], &right = call.in[1], &c = call.out[0];
-  const int64_t m = c.dim(-2), n = c.dim(-1), depth = left.dim(-1);
+  const int64_t m = c.dim(-2), n = c.dim(-1), k = left.dim(-1);
   const bool may_pair = call.attrs[0].as_bool() || (left.dtype() == Dtype::kBFloat16 && right.dtype() == left.dtype());
   const Arithmetic arithmetic =
-      may_pair && std::min({m, n, depth}) >= kShortestPairedSide ? PairArithmetic() : Arithmetic::kFloats;
-  const bool paired = arithmetic != Arithmetic::kFloats;
-  const Matrices a(paired ? PairedColumns(left) : left),
-      b(paired ? Transposed(PairedColumns(Transposed(right))) : right);
-  const int64_t k = paired ? CeilDiv(depth, 2) : depth;
+      may_pair && std::min({m, n, k}) >= kShortestPairedSide ? PairArithmetic() : Arithmetic::kFloats;
+  const Matrices a(left), b(right);
   const Array bias = call.in[2] ? Dense(call.in[2], Dtype::kFloat32) : Array();
   const EpiloguePass epilogue(call.in[3], call.attrs[1]);
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cmath>
-#include <numbers>
 
 #include "base/allocator.h"
 #include "base/parallel.h"
@@ -23,16 +21,16 @@ void Map(void (*loop)(int64_t, const T*, T*), int64_t n, const T* x, T* y) {
 // One of the two results is null.
 template <class T>
 bool EliminateEach(int64_t count, int64_t n, const T* a, T* determinants, T* inverses) {
+  const HostLoops<T>& loops = Loops<HostLoops<T>>();
   std::atomic<bool> regular = true;
   ParallelFor(count, GrainFor(n * n * n + 256), [&](int64_t begin, int64_t end) {
     const int64_t stride = CeilDiv(n, 8) * 8 | 8;
     const Scratch<double> work(n * stride + 1);
     const Scratch<int64_t> swaps(n + 1);
     for (int64_t i = begin; i < end; ++i) {
-      T unused;
-      if (!Loops<HostLoops<T>>().eliminate(n, a + i * n * n, work.data(), stride, swaps.data(),
-                                           inverses ? &unused : determinants + i,
-                                           inverses ? inverses + i * n * n : nullptr)) {
+      if (determinants != nullptr) {
+        determinants[i] = loops.determinant(n, a + i * n * n, work.data(), stride);
+      } else if (!loops.invert(n, a + i * n * n, work.data(), stride, swaps.data(), inverses + i * n * n)) {
         regular = false;
       }
     }
@@ -137,38 +135,11 @@ void ArgTopK(int64_t count, int64_t n, int64_t k, bool largest, const T* x, int6
   });
 }
 
-bool IsSmooth(int64_t n) {
-  for (int64_t factor : {2, 3, 5, 7}) {
-    while (n > 1 && n % factor == 0) n /= factor;
-  }
-  return n == 1;
-}
-
-template <class T>
-void Fourier(int64_t count, int64_t n, bool inverse, const T* real, const T* imag, T* real_out, T* imag_out) {
-  const Scratch<T> roots(2 * n);
-  ParallelFor(n, GrainFor(64), [&](int64_t begin, int64_t end) {
-    for (int64_t j = begin; j < end; ++j) {
-      const double angle = -2 * std::numbers::pi * (2 * j > n ? j - n : j) / n;
-      roots[2 * j] = std::cos(angle), roots[2 * j + 1] = std::sin(angle);
-    }
-  });
-  // With the two parts exchanged, the transform is its own inverse.
-  if (inverse) std::swap(real, imag), std::swap(real_out, imag_out);
-  const FourierRows<T> rows{n, roots.data(), T(inverse ? 1.0 / n : 1), {real, imag}, {real_out, imag_out}};
-  constexpr int64_t kWidest = 64 / sizeof(T);
-  ParallelFor(CeilDiv(count, kWidest), GrainFor(8 * n * kWidest), [&](int64_t begin, int64_t end) {
-    const Scratch<T> work(4 * n * kWidest);
-    Loops<HostLoops<T>>().fourier(rows, begin * kWidest, std::min(count, end * kWidest), work.data());
-  });
-}
-
-#define CHAINERX_INSTANTIATE(T)                                              \
-  template void Fourier(int64_t, int64_t, bool, const T*, const T*, T*, T*); \
-  template void LogGamma(int64_t, const T*, T*);                             \
-  template void Digamma(int64_t, const T*, T*);                              \
-  template void Determinants(int64_t, int64_t, const T*, T*);                \
-  template bool Invert(int64_t, int64_t, const T*, T*);                      \
+#define CHAINERX_INSTANTIATE(T)                               \
+  template void LogGamma(int64_t, const T*, T*);              \
+  template void Digamma(int64_t, const T*, T*);               \
+  template void Determinants(int64_t, int64_t, const T*, T*); \
+  template bool Invert(int64_t, int64_t, const T*, T*);       \
   template void ArgTopK(int64_t, int64_t, int64_t, bool, const T*, int64_t*);
 CHAINERX_INSTANTIATE(float)
 CHAINERX_INSTANTIATE(double)

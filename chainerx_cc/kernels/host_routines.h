@@ -36,14 +36,18 @@ struct FourierRows {
   T scale;
   const T* x[2];
   T* y[2];
+  // Unless it is 0, a transform is a column of a matrix this wide.
+  int64_t x_width = 0, y_width = 0;
+  const T* factors[2] = {};  // Like x, which they multiply first. Only columns have them.
 };
 
 template <class T>
 struct HostLoops {
   void (*log_gamma)(int64_t n, const T* x, T* y);
   void (*digamma)(int64_t n, const T* x, T* y);
-  // `work` holds n rows of `stride`, a multiple of 8. `inverse` may be null. A singular matrix returns false.
-  bool (*eliminate)(int64_t n, const T* a, double* work, int64_t stride, int64_t* swaps, T* determinant, T* inverse);
+  // `work` holds n rows of `stride`, a multiple of 8. A singular matrix has no inverse, and returns false.
+  T (*determinant)(int64_t n, const T* a, double* work, int64_t stride);
+  bool (*invert)(int64_t n, const T* a, double* work, int64_t stride, int64_t* swaps, T* inverse);
   // `work` holds 4 n vectors.
   void (*fourier)(const FourierRows<T>& rows, int64_t begin, int64_t end, T* work);
 };

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "kernels/matrix.h"
+
 // The inner loops of convolution and pooling, in float32.
 //
 // Images are stored plane by plane, but these loops put one plane in each lane of a vector. Every pixel is then a whole
@@ -52,6 +54,7 @@ struct LaneLoops {
   void (*copy)(Planes<const float> from, float* to, int64_t to_stride);
 
   void (*multiply)(const GatherProduct& product);
+  void (*multiply_pairs)(const GatherProduct& product, Arithmetic arithmetic);  // The items are pairs of bfloat16.
   // The same one vector wide, where each item of `a` is a vector too: every lane is a product of its own.
   void (*multiply_lanes)(const GatherProduct& product);
   // For each row, the first largest of the vectors a[rows[i] + depth[k]], or the first NaN, and its k as an int32.

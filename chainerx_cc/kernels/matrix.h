@@ -87,8 +87,6 @@ struct GemmLoops {
   void (*pack)(int64_t k, int64_t n, Matrix<float> b, float* panels);
   // Reads the panels in place of `product.b`.
   void (*multiply_packed)(const MatrixProduct<float>& product, const float* panels);
-  // Rounds the first n items of one or two rows to bfloat16, and joins each with the one below it, or else with zero.
-  void (*pair)(FloatMatrix rows, int64_t count, int64_t n, float* pairs);
 };
 
 }  // namespace chainerx

@@ -11,18 +11,22 @@ namespace {
 // The arrays are a parameter and its state.
 void StepOne(UpdateRule rule, const Array& gradient, List<Array> arrays, const double* hyper) {
   const Dtype dtype = ComputeType(arrays[0].dtype());
-  const Array grad = Dense(gradient, dtype);
-  Arrays dense;
-  for (const Array& a : arrays) dense.push_back(Dense(a, dtype));
+  const auto is_ready = [&](const Array& a) { return a.dtype() == dtype && a.is_dense(); };
+  if (!is_ready(gradient) || !std::ranges::all_of(arrays, is_ready)) {
+    Arrays dense;
+    for (const Array& a : arrays) dense.push_back(Dense(a, dtype));
+    StepOne(rule, Dense(gradient, dtype), dense, hyper);
+    for (int i = 0; i < dense.size(); ++i) {
+      if (dense[i].body() != arrays[i].body()) CopyInto(arrays[i], dense[i]);
+    }
+    return;
+  }
   VisitFloat(dtype, [&]<class T>(T) {
-    ParallelFor(grad.size(), GrainFor(4), [&](int64_t begin, int64_t end) {
-      const auto at = [&](int i) { return i < dense.size() ? dense[i].data<T>() + begin : nullptr; };
-      Loops<OptimizerLoops<T>>().step(rule, end - begin, at(0), grad.data<T>() + begin, at(1), at(2), hyper);
+    ParallelFor(gradient.size(), GrainFor(4), [&](int64_t begin, int64_t end) {
+      const auto at = [&](int i) { return i < arrays.size() ? arrays[i].data<T>() + begin : nullptr; };
+      Loops<OptimizerLoops<T>>().step(rule, end - begin, at(0), gradient.data<T>() + begin, at(1), at(2), hyper);
     });
   });
-  for (int i = 0; i < dense.size(); ++i) {
-    if (dense[i].body() != arrays[i].body()) CopyInto(arrays[i], dense[i]);
-  }
 }
 
 // in: the gradients, then the outputs. out: each parameter, followed by its state. attrs: the hyperparameters.

@@ -1,19 +1,20 @@
 #include <algorithm>
+#include <optional>
 
 #include "base/parallel.h"
 #include "kernels/copy.h"
 #include "kernels/elementwise.h"
 #include "kernels/isa.h"
 #include "kernels/packed_layer.h"
+#include "kernels/pairs.h"
+#include "kernels/pairs_loops.h"
 
 namespace chainerx {
 namespace {
 
 // A block of this many rows reads each weight seldom enough for the memory, and stays in the second-level cache.
 constexpr int64_t kBlockRows = 96;
-constexpr int64_t kThreadWork = 1 << 17, kThreadFloats = 1 << 19;
-
-thread_local int64_t floats_taken = 0;
+constexpr int64_t kThreadWork = 1 << 17;
 
 WindowedImages Under(const Scalar* window, const float* data, int64_t height, int64_t width, int64_t channels) {
   const auto axis = [&](int i, int64_t pixels) -> WindowAxis {
@@ -34,7 +35,8 @@ PackedLayer LayerOf(const KernelCall& call, int i, const float* data, const Shap
           Under(window, data, shape[1], shape[2], shape[3]),
           Dense(call.in[2 + 2 * i]),
           vectors,
-          {vectors.data<float>(), nullptr, rest[1].as<float>(), rest[2].as<float>(), activation}};
+          {vectors.data<float>(), nullptr, rest[1].as<float>(), rest[2].as<float>(), activation},
+          call.in[2 + 2 * i].dtype() == Dtype::kBFloat16 ? PairArithmetic() : Arithmetic::kFloats};
 }
 
 bool IsIdentity(const WindowAxis& axis) {
@@ -46,7 +48,7 @@ void MultiplyInInt8(PackedProduct p, int64_t terms, const Array& vectors) {
   const PackedLoops& loops = Loops<PackedLoops>();
   const int64_t stride = RoomFor(p.words), columns = (vectors.size() - 4 * p.words) / 3;
   const float* factors = vectors.data<float>() + 3 * columns;
-  const ThreadScratch rounded(p.m * stride), scales(p.m * sizeof(RowScale) / sizeof(float)), spare(terms);
+  const Scratch<float> rounded(p.m * stride), scales(p.m * sizeof(RowScale) / sizeof(float)), spare(terms);
   RowScale* row_scales = reinterpret_cast<RowScale*>(scales.data());
   for (int64_t i = 0; i < p.m; ++i) {
     const float* row = static_cast<const float*>(p.a) + i * p.a_stride / 4;
@@ -57,6 +59,14 @@ void MultiplyInInt8(PackedProduct p, int64_t terms, const Array& vectors) {
   p.a = rounded.data(), p.a_stride = 4 * stride, p.row_scales = row_scales;
   p.column_scales = p.epilogue.bias + columns, p.column_sums = p.column_scales + columns;
   loops.multiply[static_cast<int>(Precision::kInt8)](p);
+}
+
+void MultiplyInPairs(PackedProduct p, Arithmetic arithmetic) {
+  const int64_t stride = RoomFor(p.words);
+  const Scratch<float> pairs(p.m * stride);
+  Loops<PairLoops>().along({arithmetic, {p.a, p.a_stride / 4}, p.m, 2 * p.words, pairs.data(), stride});
+  p.a = pairs.data(), p.a_stride = 4 * stride;
+  Loops<PackedLoops>().multiply_pairs(p, arithmetic);
 }
 
 // Makes a block of a dense layer's result, whose first item is at `to`.
@@ -72,7 +82,7 @@ void Multiply(const PackedLayer& layer, const Block& block, float* to) {
                         to,
                         n,
                         layer.epilogue.From(block.row * n + block.column, block.column)};
-  std::optional<ThreadScratch> windows;
+  std::optional<Scratch<float>> windows;
   if (!IsIdentity(x.down) || !IsIdentity(x.across) || terms != x.channels) {
     Gather(x, block.row, block.rows, windows.emplace(block.rows * RoomFor(terms)).data(), terms, RoomFor(terms));
     product.a = windows->data(), product.a_stride = 4 * RoomFor(terms);
@@ -80,6 +90,7 @@ void Multiply(const PackedLayer& layer, const Block& block, float* to) {
   if (layer.w.dtype() == Dtype::kInt8) {
     return MultiplyInInt8(product, x.down.taps * x.across.taps * x.channels, layer.vectors);
   }
+  if (layer.arithmetic != Arithmetic::kFloats) return MultiplyInPairs(product, layer.arithmetic);
   const Precision precision = layer.w.dtype() == Dtype::kBFloat16 ? Precision::kBFloat16 : Precision::kFloat32;
   Loops<PackedLoops>().multiply[static_cast<int>(precision)](product);
 }
@@ -127,7 +138,7 @@ void ConvolveBand(const PackedLayer& first, PackedLayer each, PackedLayer last, 
   const WindowAxis down = each.x.down;
   const int64_t step = CeilDiv(kFewestPoints, each.x.across.points);
   const int64_t ring = std::min((step - 1) * down.stride + (down.taps - 1) * down.dilate + 1, down.pixels);
-  const ThreadScratch wide(ring * first.line_size()), filtered(step * each.line_size());
+  const Scratch<float> wide(ring * first.line_size()), filtered(step * each.line_size());
   const Epilogue ending = last.epilogue;
   each.x.data = wide.data(), last.x.data = filtered.data();
   for (int64_t made = 0, count; line < end; line += count) {
@@ -206,14 +217,5 @@ void Gather(const WindowedImages& x, int64_t point, int64_t count, float* to, in
     count -= points, to += points * stride;
   }
 }
-
-ThreadScratch::ThreadScratch(int64_t count) : taken_before_(floats_taken) {
-  thread_local const Scratch<float> own(kThreadFloats);
-  const bool fits = floats_taken + RoomFor(count) <= kThreadFloats;
-  data_ = fits ? own.data() + floats_taken : large_.emplace(count).data();
-  if (fits) floats_taken += RoomFor(count);
-}
-
-ThreadScratch::~ThreadScratch() { floats_taken = taken_before_; }
 
 }  // namespace chainerx

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "base/allocator.h"
 #include "base/function_ref.h"
 #include "kernels/packed.h"
@@ -20,6 +18,7 @@ struct PackedLayer {
   WindowedImages x;
   Array w, vectors;
   Epilogue epilogue;
+  Arithmetic arithmetic;
 };
 
 struct Block {
@@ -35,23 +34,6 @@ void Gather(const WindowedImages& x, int64_t point, int64_t count, float* to, in
 
 // Room for n floats and a vector, in an odd number of cache lines, which keeps rows out of each other's cache sets.
 constexpr int64_t RoomFor(int64_t n) { return ((CeilDiv(n, 16) + 1) | 1) * 16; }
-
-// Working floats for a local variable. Unless they are many, they are the thread's own: memory that another core has
-// just used takes longer to write than these kernels take to fill it.
-class ThreadScratch {
- public:
-  explicit ThreadScratch(int64_t count);
-  ThreadScratch(const ThreadScratch&) = delete;
-  ThreadScratch& operator=(const ThreadScratch&) = delete;
-  ~ThreadScratch();
-
-  float* data() const { return data_; }
-
- private:
-  int64_t taken_before_;
-  std::optional<Scratch<float>> large_;
-  float* data_;
-};
 
 void ConvolveByWinograd(const PackedLayer& layer, float* y);
 

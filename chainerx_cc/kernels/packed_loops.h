@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/elementwise_loops.h"
+#include "kernels/matrix.h"
 
 // The inner loops of compiled inference, whose weights are packed once and whose images have their channels last.
 
@@ -39,7 +40,7 @@ struct Epilogue {
 // c (m by n) = epilogue(a w), where w has `words` rows in each panel.
 struct PackedProduct {
   int64_t m, n, words;
-  const void* a;     // Floats, or bytes for int8.
+  const void* a;     // Floats, pairs of bfloat16, or bytes for int8.
   int64_t a_stride;  // In bytes.
   const uint32_t* w;
   float* c;
@@ -52,7 +53,8 @@ struct PackedProduct {
 };
 
 struct PackedLoops {
-  void (*multiply[3])(const PackedProduct& product);  // By precision.
+  void (*multiply[3])(const PackedProduct& product);                            // By precision.
+  void (*multiply_pairs)(const PackedProduct& product, Arithmetic arithmetic);  // a is in bfloat16 too.
   // Rounds x * factors to bytes, by way of n spare floats. If an item is not finite, the scale is NaN.
   RowScale (*quantize)(int64_t n, const float* x, const float* factors, float* spare, uint8_t* q);
 };

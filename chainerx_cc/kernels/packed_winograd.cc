@@ -46,7 +46,7 @@ class Components {
 
  private:
   int64_t size_, across_;
-  ThreadScratch data_;
+  Scratch<float> data_;
 };
 
 // Along an axis, a tile has this many points. They lie as far apart as the taps, so tiles may interleave.
@@ -126,7 +126,7 @@ void ConvolveByWinograd(const PackedLayer& layer, float* y) {
   const int64_t most_tiles = form.is_square && layer.w.nbytes() <= 1 << 20 ? 12 : 36;
   ForEachBlock(tiles, layer.outputs, most_tiles, form.components() * terms, [&](Block block) {
     const Components inputs(form, block.rows, terms), sums(form, block.rows, block.columns);
-    const ThreadScratch spare(RoomFor(form.components() * std::max(x.channels, block.columns)));
+    const Scratch<float> spare(RoomFor(form.components() * std::max(x.channels, block.columns)));
     const auto filters = [&](int64_t i) {
       return layer.w.data<uint32_t>() + (i % form.components() * layer.outputs + block.column) * terms;
     };

@@ -14,6 +14,7 @@
 #include "base/parallel.h"
 #include "kernels/copy.h"
 #include "kernels/isa.h"
+#include "kernels/lanes.h"
 #include "kernels/pairs_loops.h"
 
 namespace chainerx {
@@ -46,18 +47,16 @@ std::atomic<Arithmetic> mode = [] {
   return HasInstruction() && (setting == "native" || !HasAmx()) ? kNativePairs : kFloats;
 }();
 
-// One product by each loop that holds the instruction. Its factors are small integers, so every sum is exact.
+// One product by each loop that holds an instruction. Its factors are small integers, so every sum is exact.
 std::vector<float> SampleProducts(Arithmetic arithmetic) {
   constexpr int64_t kRows = 11, kDepth = 9;
-  const GemmLoops& loops = Loops<GemmLoops>();
-  const int64_t n = loops.panel_width, size = kRows * n;
-  std::vector<float> items(2 * size), pairs(size), c(2 * size);
-  for (int64_t i = 0; i < 2 * size; ++i) items[i] = i * i % 61 - 30;
-  loops.pair({items.data(), size}, 2, size, pairs.data());
-  const float *a = pairs.data(), *b = a + n;
-  loops.multiply({kRows, n, kDepth, {a, kDepth}, {b, n}, c.data(), n, nullptr, 0, arithmetic});
+  const int64_t n = Loops<GemmLoops>().panel_width, size = kRows * n;
+  std::vector<float> items(size), c(2 * size);
+  for (int64_t i = 0; i < size; ++i) items[i] = i * i % 61 - 30;
+  const float *a = items.data(), *b = a + n;
+  Loops<GemmLoops>().multiply({kRows, n, kDepth, {a, kDepth}, {b, n}, c.data(), n, nullptr, 0, arithmetic});
   const int64_t offsets[kRows] = {0, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89};
-  Loops<PairLoops>().multiply({a, {offsets, kRows}, {offsets, kDepth}, b, n, n, {&c[size], n}}, arithmetic);
+  Loops<LaneLoops>().multiply_pairs({a, {offsets, kRows}, {offsets, kDepth}, b, n, n, {&c[size], n}}, arithmetic);
   return c;
 }
 
@@ -85,27 +84,23 @@ Arithmetic PairArithmetic() {
   return kFloats;
 }
 
-Array PairUp(const Array& a, int64_t outer, int64_t count, int64_t inner) {
+Array PairUp(const Array& a, int64_t outer, int64_t count, int64_t inner, Arithmetic arithmetic) {
   const int64_t half = CeilDiv(count, 2);
-  const Shape shape{outer, half, inner};
+  const Array dense = Dense(a), pairs = Empty({outer, half, inner}, Dtype::kFloat32, a.device());
+  const PairLoops& loops = Loops<PairLoops>();
+  const FloatMatrix rows{dense.data(), inner == 1 ? count : inner, false, a.dtype()};
   if (inner == 1) {
-    // Neighbours in memory are pairs already.
-    Array items = a;
-    if (count % 2 != 0) {
-      items = Zeros({outer, 2 * half}, Dtype::kBFloat16, a.device());
-      CopyInto(items.Narrowed(1, 0, count), Dense(a).Reshaped({outer, count}));
-    } else if (a.dtype() != Dtype::kBFloat16 || !a.is_dense() || reinterpret_cast<uintptr_t>(a.data()) % 4 != 0) {
-      items = DenseCopy(a, Dtype::kBFloat16);
-    }
-    return {shape, ContiguousStrides(shape, 4), Dtype::kFloat32, a.device(), items.storage(), items.offset()};
+    ParallelFor(outer, GrainFor(count), [&](int64_t begin, int64_t end) {
+      loops.along({arithmetic, rows.From(begin, 0), end - begin, count, pairs.data<float>() + begin * half, half});
+    });
+    return pairs;
   }
-  const Array dense = Dense(a), pairs = Empty(shape, Dtype::kFloat32, a.device());
-  const FloatMatrix rows{dense.data(), inner, false, a.dtype()};
   ParallelFor(outer * half, GrainFor(2 * inner), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
+    for (int64_t i = begin, run; i < end; i += run) {
       const int64_t first = i % half * 2;
-      Loops<GemmLoops>().pair(rows.From(i / half * count + first, 0), count - first, inner,
-                              pairs.data<float>() + i * inner);
+      run = std::min(half - i % half, end - i);
+      loops.down({arithmetic, rows.From(i / half * count + first, 0), std::min(2 * run, count - first), inner,
+                  pairs.data<float>() + i * inner, inner});
     }
   });
   return pairs;

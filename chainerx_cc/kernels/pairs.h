@@ -23,6 +23,6 @@ extern void (*warn_of_instruction)(const char* message);
 
 // Takes floats of shape (outer, count, inner), in C order, to pairs of shape (outer, ceil(count / 2), inner). An odd
 // last item is joined with zero. The result has the dtype float32, but its items are no floats.
-Array PairUp(const Array& a, int64_t outer, int64_t count, int64_t inner);
+Array PairUp(const Array& a, int64_t outer, int64_t count, int64_t inner, Arithmetic arithmetic);
 
 }  // namespace chainerx

@@ -95,9 +95,12 @@ std::unique_ptr<Plan::Operands> Plan::TakeOperands() const {
     operands->placeholders.push_back(std::make_shared<Storage>(nullptr, 0, nullptr));
     operands->placeholders.back()->borrowed = true;
   }
-  operands->arena.emplace(arena_bytes_);
+  if (!in_arena_.empty()) {
+    Device& host = *slots_[in_arena_[0].first].device;
+    operands->arena = host.backend().Allocate(host, arena_bytes_);
+  }
   for (const auto& [slot, offset] : in_arena_) {
-    operands->placeholders[slot]->data = operands->arena->data() + offset;
+    operands->placeholders[slot]->data = operands->arena->data + offset;
     operands->placeholders[slot]->bytes = slots_[slot].bytes;
   }
   const auto arrays_of = [&](const std::vector<View>& views) {

@@ -58,7 +58,7 @@ class Plan {
 
   // The kernels' operands, built once as views of placeholder storages that each run points at its own memory.
   struct Operands {
-    std::optional<Scratch<char>> arena;
+    std::shared_ptr<Storage> arena;
     std::vector<std::shared_ptr<Storage>> placeholders;
     std::vector<std::pair<Arrays, Arrays>> arrays;  // The inputs and outputs of each pass.
   };

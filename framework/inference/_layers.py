@@ -82,7 +82,8 @@ def _suits_winograd(layer: Layer, precision: str) -> bool:
     ((size, stride),), batch, ndim = forms, layer.x.shape[0], len(window.grid)
     tiles = batch * math.prod(-(-points // (4 * gap)) * gap for points, gap in zip(window.grid, window.dilate))
     transforms = (16 / channels + 16 / outputs) * ndim / 2
-    direct = size**ndim * batch * math.prod(window.grid) / (2 if precision == "int8" else 1)
+    is_narrow = precision == "int8" or (precision == "bfloat16" and chainerx.get_bfloat16_mode() != "off")
+    direct = size**ndim * batch * math.prod(window.grid) / (2 if is_narrow else 1)
     return (size + 3 * stride) ** ndim * max(tiles, 12) * (1 + transforms) < direct
 
 

@@ -11,7 +11,7 @@ import chainer.functions as F
 import chainerx as cx
 
 NAMES = ["exp", "log", "tanh", "expm1", "log1p", "exp2", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "sqrt"]
-NAMES += ["arctan", "arcsin", "arccos"]
+NAMES += ["arcsinh", "arccosh", "arctanh", "arctan", "arcsin", "arccos"]
 REFERENCES = {name: getattr(np, name) for name in NAMES}
 REFERENCES["sigmoid"] = lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
 REFERENCES["erf"], REFERENCES["erfc"] = (lambda x: special.erf(x.astype("float64"))), special.erfc

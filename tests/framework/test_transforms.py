@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from bfloat16_modes import bfloat16_mode
 
 import chainer
 import chainer.functions as F
@@ -514,13 +515,8 @@ def test_each_product_keeps_its_autocast(outside):
         with chainer.autocast(enabled=not outside):
             return F.linear(x, w)
 
-    before = cx.get_bfloat16_mode()
-    cx.set_bfloat16_mode("emulated")
-    try:
-        with chainer.autocast(enabled=outside):
-            found, expected = vmap(f)(x[None])[0], f(x)
-    finally:
-        cx.set_bfloat16_mode(before)
+    with bfloat16_mode("emulated"), chainer.autocast(enabled=outside):
+        found, expected = vmap(f)(x[None])[0], f(x)
     close(found, expected, 1e-4)
     assert np.allclose(found.array, x @ w.T, atol=1e-4) == outside
 

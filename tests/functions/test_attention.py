@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import assert_close, differentiate, host
+from bfloat16_modes import bfloat16_mode
 from table import Op, floats, function_tests
 
 import chainer
@@ -100,10 +101,8 @@ def test_blocks_agree_with_the_composite(
 
 @pytest.fixture
 def emulated():
-    before = cx.get_bfloat16_mode()
-    cx.set_bfloat16_mode("emulated")
-    yield
-    cx.set_bfloat16_mode(before)
+    with bfloat16_mode("emulated"):
+        yield
 
 
 @pytest.mark.parametrize(("queries", "keys", "depth", "width"), [(64, 64, 32, 32), (131, 205, 7, 21), (45, 33, 17, 1)])
@@ -122,6 +121,15 @@ def test_autocast_rounds_the_factors(instruction_set, emulated, queries, keys, d
     for rounded, exact in zip(run(True), run(False)):
         assert rounded.dtype == "float32"
         assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 1e-2
+
+
+def test_autocast_gives_no_gradient_to_the_score_of_a_lone_key(instruction_set, emulated):
+    q, k, v = (chainer.Variable(np.random.randn(n, 32).astype("f")) for n in (64, 1, 1))
+    with chainer.autocast():
+        y = F.scaled_dot_product_attention(q, k, v)
+    y.grad = np.random.randn(*y.shape).astype("f")
+    y.backward()
+    assert abs(k.grad).max() < 1e-4
 
 
 @pytest.mark.parametrize("junk", [(np.inf, np.nan), (3e38, 3e38)])

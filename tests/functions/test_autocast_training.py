@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from bfloat16_modes import PAIRED_MODES, bfloat16_mode
 
 import chainer
 import chainer.functions as F
 import chainer.links as L
-import chainerx as cx
 
 WORDS, WIDTH, LENGTH = 32, 64, 32
 
@@ -69,12 +69,8 @@ def losses(make, dtype, steps=200, seed=0):
 
 @pytest.mark.parametrize("make", [transformer, cnn])
 def test_the_loss_ends_within_two_percent(make):
-    previous = cx.get_bfloat16_mode()
-    cx.set_bfloat16_mode("emulated" if previous == "off" else previous)
-    try:
+    with bfloat16_mode(PAIRED_MODES[-1]):
         (before, wide), (_, narrow) = losses(make, None), losses(make, "bfloat16")
-    finally:
-        cx.set_bfloat16_mode(previous)
     print(f"{make.__name__}: from {before:.4f} to {wide:.4f} in float32, and {narrow:.4f} under autocast")
     assert wide < 0.6 * before
     assert 0 < abs(narrow - wide) < 0.02 * wide

@@ -99,7 +99,9 @@ def test_gathering_and_scattering_many_rows(three_threads, index_type, width):
 
 
 @pytest.mark.parametrize(
-    "shape", [(5, 1), (4, 2), (37, 1024), (3, 7, 420), (9, 49), (5, 22), (1, 512), (0, 8)], ids=str
+    "shape",
+    [(5, 1), (4, 2), (37, 1024), (3, 7, 420), (9, 49), (5, 22), (1, 512), (0, 8), (1, 4096), (2, 5 * 7**4), (30, 9000)],
+    ids=str,
 )
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("name", ["fft", "ifft"])

@@ -1,6 +1,5 @@
 """Products and convolutions with narrow operands, with epilogues, and under autocast."""
 
-import contextlib
 import itertools
 import threading
 
@@ -9,6 +8,7 @@ import pytest
 import scipy.special
 import windows
 from arrays import assert_close, floats, host
+from bfloat16_modes import PAIRED_MODES, bfloat16_mode
 from table import Op, function_tests
 from table import floats as drawn
 
@@ -69,23 +69,14 @@ test_function = function_tests(
 )
 
 
-@contextlib.contextmanager
-def bfloat16_mode(name):
-    previous = cx.get_bfloat16_mode()
-    cx.set_bfloat16_mode(name)
-    try:
-        yield
-    finally:
-        cx.set_bfloat16_mode(previous)
-
-
-MODES = sorted({"emulated", cx.get_bfloat16_mode()} - {"off"})
 # Only the AVX-512 variant holds the instruction.
-VARIANTS = [(mode, name) for mode in MODES for name in _core.instruction_sets() if mode != "native" or name == "avx512"]
+VARIANTS = [
+    (mode, name) for mode in PAIRED_MODES for name in _core.instruction_sets() if mode != "native" or name == "avx512"
+]
 each_variant = pytest.mark.parametrize(("pairs", "instruction_set"), VARIANTS, indirect=True)
 
 
-@pytest.fixture(params=MODES)
+@pytest.fixture(params=PAIRED_MODES)
 def pairs(request):
     """The twin, and the instruction too on a processor that uses it."""
     with bfloat16_mode(request.param):
@@ -153,9 +144,10 @@ def test_the_gradient_of_a_broadcast_narrow_factor_is_rounded_once():
 
 CONVOLUTIONS = {
     "strided": ((4, 17, 30, 22), (35, 17, 4, 3), {"stride": 2, "pad": 1}),
-    "scattered": ((5, 34, 7, 6), (32, 17, 4, 3), {"groups": 2}),
+    "scattered": ((9, 34, 7, 6), (32, 17, 4, 3), {"groups": 2}),
     "line": ((2, 17, 600), (33, 17, 3), {"dilate": 5, "pad": 2}),
-    "pointwise": ((2, 270, 4, 8), (260, 270, 1, 1), {}),
+    "odd-line": ((3, 34, 531), (34, 17, 2), {"pad": 1, "dilate": 2, "groups": 2}),
+    "pointwise": ((4, 270, 4, 8), (260, 270, 1, 1), {}),
     "winograd": ((4, 70, 12, 11), (19, 70, 3, 3), {"pad": 1}),
     "winograd-strided": ((4, 40, 16, 15), (35, 40, 4, 4), {"stride": 2, "pad": 1}),
     "depthwise": ((2, 19, 9, 7), (19, 1, 3, 3), {"groups": 19, "stride": 3}),
@@ -243,7 +235,7 @@ def test_autocast_rounds_the_factors_of_products(pairs, instruction_set, three_t
 
 
 @each_variant
-@pytest.mark.parametrize("kind", ["strided", "scattered", "line", "pointwise"])
+@pytest.mark.parametrize("kind", ["strided", "scattered", "line", "odd-line", "pointwise"])
 def test_autocast_rounds_the_factors_of_convolutions(pairs, instruction_set, three_threads, kind):
     function, (x, W, gy), wanted = convolution(kind)
     assert_same(results(chainer.autocast()(function), nudged(gy), nudged(x), nudged(W)), wanted, ["float32"] * 3)

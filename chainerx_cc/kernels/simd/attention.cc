@@ -10,6 +10,7 @@
 #include "kernels/attention_loops.h"
 #include "kernels/elementwise_loops.h"
 #include "kernels/noise_loops.h"
+#include "kernels/pairs_loops.h"
 #include "kernels/simd/maths.h"
 #include "kernels/simd/narrow.h"
 #include "kernels/simd/transpose.h"
@@ -82,10 +83,6 @@ void MultiplyPanels(const BlockProduct<T>& p) {
   for (int64_t column = 0; column < p.n; column += kTileVectors * kLanes<T>) MultiplyPanel<kArithmetic>(p, column);
 }
 
-inline Floats Pairs(Floats first, Floats second) {
-  return (Floats)(RoundToBFloat16(first) >> 16 | RoundToBFloat16(second));
-}
-
 // In whole squares; rows beyond the last count as zeros.
 template <class T>
 void Transpose(int64_t rows, int64_t columns, const T* from, int64_t from_stride, T* to, int64_t to_stride) {
@@ -154,7 +151,7 @@ class Block {
       Read(At(h_.gy, r), h_.gy.dtype, h_.width, gy + r * width_);
       Read(At(h_.y, r), h_.y.dtype, h_.width, spare_);
       V sum{};
-      for (int64_t i = 0; i < h_.width; i += kWidth) sum += Load(gy + r * width_ + i) * Load(spare_ + i);
+      for (int64_t i = 0; i < h_.width; i += kWidth) sum += AsFactor(Load(gy + r * width_ + i)) * Load(spare_ + i);
       const T* statistics = reinterpret_cast<const T*>(At(h_.statistics, r));
       top_[r] = statistics[0], total_[r] = statistics[1], mean_gradient_[r] = SumLanes(sum);
     }
@@ -204,7 +201,13 @@ class Block {
 
   T* Take(int64_t count) { return (free_ += count) - count; }
 
-  bool paired() const { return h_.arithmetic != Arithmetic::kFloats; }
+  bool paired() const { return sizeof(T) == 4 && h_.arithmetic != Arithmetic::kFloats; }
+
+  // The two terms of a score's gradient nearly cancel, so both must see the same rounding.
+  V AsFactor(V x) const {
+    if constexpr (sizeof(T) == 4) return paired() ? (V)RoundToBFloat16(x) : x;
+    return x;
+  }
 
   // p.k counts items, even if they are in pairs.
   void Multiply(BlockProduct<T> p) const {
@@ -220,30 +223,15 @@ class Block {
   const T* PairDown(T* x, int64_t rows, int64_t n, int64_t stride, T* to = nullptr) const {
     if (!paired()) return x;
     if (to == nullptr) to = x;
-    if constexpr (sizeof(T) == 4) {
-      for (int64_t r = 0; r < rows; r += 2) {
-        for (int64_t i = 0; i < n; i += kWidth) {
-          const V second = r + 1 < rows ? Load(x + (r + 1) * stride + i) : V{};
-          Store(to + r / 2 * stride + i, Pairs(Load(x + r * stride + i), second));
-        }
-      }
-    }
+    const int64_t columns = (n + kWidth - 1) / kWidth * kWidth;
+    LoopsFor<PairLoops, kIsa>().down({h_.arithmetic, {x, stride}, rows, columns, reinterpret_cast<float*>(to), stride});
     return to;
   }
 
   // The same for one whose terms lie along its rows.
-  void PairAlong([[maybe_unused]] T* x, [[maybe_unused]] int64_t rows, [[maybe_unused]] int64_t n,
-                 [[maybe_unused]] int64_t stride) const {
-    if constexpr (sizeof(T) == 4) {
-      constexpr auto kAll = std::make_integer_sequence<int, kWidth>();
-      for (; paired() && rows > 0; --rows, x += stride) {
-        for (int64_t i = 0; i < n; i += 2 * kWidth) {
-          const auto load = [&](int64_t j) { return j + kWidth <= n ? Load(x + j) : j < n ? Load(x + j, n - j) : V{}; };
-          const V low = load(i), high = load(i + kWidth);
-          Store(x + i / 2, Pairs(EveryOther<0>(low, high, kAll), EveryOther<1>(low, high, kAll)));
-        }
-      }
-    }
+  void PairAlong(T* x, int64_t rows, int64_t n, int64_t stride) const {
+    if (!paired()) return;
+    LoopsFor<PairLoops, kIsa>().along({h_.arithmetic, {x, stride}, rows, n, reinterpret_cast<float*>(x), stride});
   }
 
   char* At(const HeadRows& a, int64_t r) const {

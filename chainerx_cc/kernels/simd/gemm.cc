@@ -1,8 +1,10 @@
 // A float32 product for the shapes of training, where copying both operands, as BLAS does, costs as much as a good part
 // of the arithmetic. Here b is copied one panel at a time, just before its use, and a is read where it lies if that
 // suits the cache. Narrow floats are widened by those copies, or in registers where there are too few rows to copy for.
+// The same copies round the factors of a product in bfloat16.
 
 #include "base/allocator.h"
+#include "kernels/pairs_loops.h"
 #include "kernels/simd/narrow.h"
 #include "kernels/simd/transpose.h"
 
@@ -150,16 +152,38 @@ Matrix<float> Packed(int64_t rows, int64_t columns, FloatMatrix from, float* to,
   return {to, stride};
 }
 
+// The same for a factor that is rounded to pairs. Its terms are its rows, or else its columns.
+Matrix<float> Paired(Arithmetic arithmetic, bool by_rows, int64_t rows, int64_t columns, FloatMatrix from, float* to,
+                     int64_t stride) {
+  const PairLoops& loops = LoopsFor<PairLoops, kIsa>();
+  const bool down = by_rows != from.transposed;
+  const auto join = down ? loops.down : loops.along;
+  if (!from.transposed) {
+    join({arithmetic, from, rows, columns, to, stride});
+    return {to, stride};
+  }
+  // Lines of pairs are made as they lie, and then turned.
+  constexpr int64_t kLength = kBlockRows + kWidth;
+  alignas(64) float lines[kWidth * kLength];
+  for (int64_t first = 0, step = down ? 2 * kWidth : kWidth; first < columns; first += step) {
+    const int64_t count = Min(step, columns - first);
+    join({arithmetic, from.From(0, first), count, rows, lines, kLength});
+    CopyRows<float>(down ? rows : (rows + 1) / 2, down ? (count + 1) / 2 : count, {lines, kLength, true},
+                    to + (down ? first / 2 : first), stride);
+  }
+  return {to, stride};
+}
+
 Matrix<float> InPlace(FloatMatrix a) { return {static_cast<const float*>(a.data), a.stride, a.transposed}; }
 FloatMatrix Untyped(Matrix<float> a) { return {a.data, a.stride, a.transposed}; }
 
 // Memory for a copy that is not always made. Small products cannot afford a call of the allocator.
 struct Room {
   explicit Room(int64_t floats)
-      : bytes(floats * sizeof(float)), data(floats > 0 ? static_cast<float*>(AllocateBlock(bytes)) : nullptr) {}
+      : bytes(floats * sizeof(float)), data(floats > 0 ? static_cast<float*>(AllocateScratch(bytes)) : nullptr) {}
   Room(const Room&) = delete;
   ~Room() {
-    if (data != nullptr) FreeBlock(data, bytes);
+    if (data != nullptr) FreeScratch(data, bytes);
   }
 
   size_t bytes;
@@ -168,17 +192,21 @@ struct Room {
 
 void MultiplyByPanels(const MixedProduct& whole) {
   alignas(64) float panel[kDepth * kPanel];
-  const int64_t depth = EvenPart(whole.k, kDepth, kWidth), rows = EvenPart(whole.m, kBlockRows, kTileRows);
+  const bool paired = whole.arithmetic != Arithmetic::kFloats;
+  const int64_t depth = EvenPart(whole.k, kDepth << paired, kWidth << paired),
+                rows = EvenPart(whole.m, kBlockRows, kTileRows);
   // Every panel reads the block of a again, which is slow if each of its columns lies on another page.
-  const bool packs_rows =
-      whole.a.dtype != Dtype::kFloat32 || (whole.a.transposed && whole.a.stride > 256 && whole.n >= 8 * kPanel);
-  const int64_t row_stride = (depth + 15) / 16 * 16 | 16;
+  const bool packs_rows = paired || whole.a.dtype != Dtype::kFloat32 ||
+                          (whole.a.transposed && whole.a.stride > 256 && whole.n >= 8 * kPanel);
+  const int64_t row_stride = (((depth + paired) >> paired) + 15) / 16 * 16 | 16;
   const Room packed_rows(packs_rows ? rows * row_stride : 0);
   for (int64_t row = 0; row < whole.m; row += rows) {
     for (int64_t term = 0; term < whole.k; term += depth) {
       const MixedProduct q =
           whole.Terms(term, Min(depth, whole.k - term)).Block(row, Min(rows, whole.m - row), 0, whole.n);
-      const Matrix<float> a = packs_rows ? Packed(q.m, q.k, q.a, packed_rows.data, row_stride) : InPlace(q.a);
+      const Matrix<float> a = paired ? Paired(whole.arithmetic, false, q.m, q.k, q.a, packed_rows.data, row_stride)
+                              : packs_rows ? Packed(q.m, q.k, q.a, packed_rows.data, row_stride)
+                                           : InPlace(q.a);
       for (int64_t column = 0; column < q.n; column += kPanel) {
         const int64_t n = Min(kPanel, q.n - column);
         const FloatMatrix b = q.b.From(0, column);
@@ -186,9 +214,11 @@ void MultiplyByPanels(const MixedProduct& whole) {
             b.dtype != Dtype::kFloat32 || b.transposed || n % kWidth != 0 || (q.m > kTileRows && b.stride > kPanel);
         const Product p{q.m,
                         n,
-                        q.k,
+                        (q.k + paired) >> paired,
                         a,
-                        packs ? Packed(q.k, n, b, panel, PaddedWidth(n)) : InPlace(b),
+                        paired  ? Paired(whole.arithmetic, true, q.k, n, b, panel, PaddedWidth(n))
+                        : packs ? Packed(q.k, n, b, panel, PaddedWidth(n))
+                                : InPlace(b),
                         q.c + column,
                         q.c_stride,
                         q.start != nullptr ? q.start + column : nullptr,
@@ -356,17 +386,8 @@ void MultiplyPacked(const Product& whole, const float* panels) {
   }
 }
 
-void Pair(FloatMatrix rows, int64_t count, int64_t n, float* pairs) {
-  VisitItems(rows, [&](auto items) {
-    ForEachVector<float>(n, [&](auto at) {
-      const V second = count > 1 ? LoadFloats(items.data + items.stride, at) : V{};
-      at.store(pairs, (V)(RoundToBFloat16(LoadFloats(items.data, at)) >> 16 | RoundToBFloat16(second)));
-    });
-  });
-}
-
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(GemmLoops, {kPanel, Multiply, MultiplyMixed, Pack, MultiplyPacked, Pair})
+CHAINERX_DEFINE_LOOPS(GemmLoops, {kPanel, Multiply, MultiplyMixed, Pack, MultiplyPacked})
 
 }  // namespace chainerx

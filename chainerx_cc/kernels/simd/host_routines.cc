@@ -70,46 +70,94 @@ void Map(int64_t n, const T* x, T* y) {
   });
 }
 
-// Gauss-Jordan elimination in place, with partial pivoting. For the determinant alone it stops at the triangle.
+constexpr int kDoubles = kLanes<double>;
+
 template <class T>
-bool Eliminate(int64_t n, const T* a, double* work, int64_t stride, int64_t* swaps, T* determinant, T* inverse) {
-  constexpr int kWidth = kLanes<double>;
+void CopyToWork(int64_t n, const T* a, double* work, int64_t stride) {
   for (int64_t i = 0; i < n; ++i) {
-    Store(work + i * stride + (n - 1) / kWidth * kWidth, Doubles{});
+    Store(work + i * stride + (n - 1) / kDoubles * kDoubles, Doubles{});
     for (int64_t j = 0; j < n; ++j) work[i * stride + j] = a[i * n + j];
   }
+}
+
+// The row from k on with the largest item in column k, or with a NaN.
+inline int64_t PivotRow(int64_t n, int64_t k, const double* work, int64_t stride) {
+  int64_t best = k;
+  double size = 0;
+  for (int64_t i = k; i < n; ++i) {
+    const double other = __builtin_fabs(work[i * stride + k]);
+    if (other > size || other != other) best = i, size = other;
+  }
+  return best;
+}
+
+// Gaussian elimination with partial pivoting, one vector of columns at a time. The columns to its right are brought up
+// to date afterwards, so that each of their items is written once for several pivots.
+template <class T>
+T Determinant(int64_t n, const T* a, double* work, int64_t stride) {
+  CopyToWork(n, a, work, stride);
   long double product = 1;  // Its range is wider, so only a result that is out of range overflows.
-  for (int64_t k = 0; k < n; ++k) {
-    int64_t best = k;
-    double size = 0;
-    for (int64_t i = k; i < n; ++i) {
-      const double other = __builtin_fabs(work[i * stride + k]);
-      if (other > size || other != other) best = i, size = other;
+  for (int64_t own = 0; own < n; own += kDoubles) {
+    const auto catch_up = [=](double* row, auto pivots, auto finish) {
+      const Doubles factors = Load(row + own);
+      for (int64_t j = own + kDoubles; j < n; j += kDoubles) {
+        Doubles v = Load(row + j);
+#pragma GCC unroll 8
+        for (int q = 0; q < pivots; ++q) v -= factors[q] * Load(work + (own + q) * stride + j);
+        Store(row + j, finish(v));
+      }
+    };
+    for (int64_t k = own; k < Min(own + kDoubles, n); ++k) {
+      double *row = work + k * stride, *chosen = work + PivotRow(n, k, work, stride) * stride;
+      const double pivot = chosen[k];
+      if (pivot == 0) return 0;
+      product *= chosen == row ? pivot : -pivot;
+      const Doubles scaled = Load(chosen + own) / pivot;
+      for (int64_t j = own; j < n; j += kDoubles) {
+        const Doubles v = Load(chosen + j);
+        Store(chosen + j, Load(row + j));
+        Store(row + j, v);
+      }
+      catch_up(row, k - own, [=](Doubles v) { return v / pivot; });
+      const auto is_later = LaneIndices<double>() > k - own;
+      for (double* other = row + stride; other < work + n * stride; other += stride) {
+        Store(other + own, is_later ? Load(other + own) - other[k] * scaled : Load(other + own));
+      }
     }
-    if (size == 0) return *determinant = 0, false;
-    double *row = work + k * stride, *chosen = work + (swaps[k] = best) * stride;
+    for (int64_t i = own + kDoubles; i < n; ++i) {
+      catch_up(work + i * stride, std::integral_constant<int, kDoubles>(), [](Doubles v) { return v; });
+    }
+  }
+  return product;
+}
+
+// Gauss-Jordan elimination in place, with partial pivoting.
+template <class T>
+bool Inverse(int64_t n, const T* a, double* work, int64_t stride, int64_t* swaps, T* inverse) {
+  CopyToWork(n, a, work, stride);
+  for (int64_t k = 0; k < n; ++k) {
+    double *row = work + k * stride, *chosen = work + (swaps[k] = PivotRow(n, k, work, stride)) * stride;
     const double pivot = chosen[k];
-    product *= best == k ? pivot : -pivot;
+    if (pivot == 0) return false;
     // Column k is not needed again, and becomes that of the inverse.
-    const int64_t own = k / kWidth * kWidth, first = inverse != nullptr ? 0 : own;
+    const int64_t own = k / kDoubles * kDoubles;
     const auto is_k = LaneIndices<double>() == k - own;
-    for (int64_t j = first; j < n; j += kWidth) {
+    for (int64_t j = 0; j < n; j += kDoubles) {
       const Doubles v = Load(chosen + j);
       Store(chosen + j, Load(row + j));
       Store(row + j, (j == own ? (is_k ? Splat(1.0) : v) : v) / pivot);
     }
-    for (int64_t i = inverse != nullptr ? 0 : k + 1; i < n; ++i) {
+    for (int64_t i = 0; i < n; ++i) {
       if (i == k) continue;
       double* other = work + i * stride;
       const Doubles factor = Splat(other[k]), at_k = (is_k ? Doubles{} : Load(other + own)) - factor * Load(row + own);
 #pragma GCC unroll 2
-      for (int64_t j = first; j < n; j += kWidth) Store(other + j, Load(other + j) - factor * Load(row + j));
+      for (int64_t j = 0; j < n; j += kDoubles) Store(other + j, Load(other + j) - factor * Load(row + j));
       Store(other + own, at_k);
     }
   }
-  *determinant = product;
   // Exchanging rows of a matrix exchanges columns of its inverse.
-  for (int64_t i = 0; inverse != nullptr && i < n; ++i) {
+  for (int64_t i = 0; i < n; ++i) {
     double* row = work + i * stride;
     for (int64_t k = n - 1; k >= 0; --k) {
       const double item = row[k];
@@ -157,7 +205,7 @@ void Pass(int64_t n, int64_t count, const T* roots, const Complex<T>* x, Complex
   }
 }
 
-// Each lane holds one row.
+// Each lane holds one transform.
 template <class T>
 void TransformRows(const FourierRows<T>& rows, int64_t begin, int64_t end, T* work) {
   constexpr int kWidth = kLanes<T>;
@@ -165,7 +213,15 @@ void TransformRows(const FourierRows<T>& rows, int64_t begin, int64_t end, T* wo
   for (int64_t first = begin; first < end; first += kWidth) {
     Complex<T>*x = reinterpret_cast<Complex<T>*>(work), *y = x + n;
     Vec<T> square[kWidth];
-    for (int part = 0; part < 2; ++part) {
+    const int64_t count = Min<int64_t>(kWidth, end - first);
+    for (int64_t j = 0; rows.x_width > 0 && j < n; ++j) {
+      const auto load = [&](const T* items) { return Load(items + j * rows.x_width + first, count); };
+      x[j] = {load(rows.x[0]), load(rows.x[1])};
+      if (rows.factors[0] == nullptr) continue;
+      const Vec<T> re = load(rows.factors[0]), im = load(rows.factors[1]);
+      x[j] = {x[j].re * re - x[j].im * im, x[j].re * im + x[j].im * re};
+    }
+    for (int part = 0; rows.x_width == 0 && part < 2; ++part) {
       ForEachVector<T>(n, [&](auto at) {
         for (int i = 0; i < kWidth; ++i) square[i] = at.load(rows.x[part] + Min(first + i, end - 1) * n);
         TransposeVectors(square);
@@ -180,13 +236,16 @@ void TransformRows(const FourierRows<T>& rows, int64_t begin, int64_t end, T* wo
       Complex<T>* const done = y;
       y = x, x = done, left /= radix;
     }
-    for (int part = 0; part < 2; ++part) {
+    for (int64_t j = 0; rows.y_width > 0 && j < n; ++j) {
+      Store(rows.y[0] + j * rows.y_width + first, x[j].re * rows.scale, count);
+      Store(rows.y[1] + j * rows.y_width + first, x[j].im * rows.scale, count);
+    }
+    for (int part = 0; rows.y_width == 0 && part < 2; ++part) {
       ForEachVector<T>(n, [&](auto at) {
         for (int i = 0; i < kWidth; ++i)
           square[i] = i >= at.count ? Vec<T>{} : part == 0 ? x[at.index + i].re : x[at.index + i].im;
         TransposeVectors(square);
-        for (int i = 0; i < Min<int64_t>(kWidth, end - first); ++i)
-          at.store(rows.y[part] + (first + i) * n, square[i] * rows.scale);
+        for (int i = 0; i < count; ++i) at.store(rows.y[part] + (first + i) * n, square[i] * rows.scale);
       });
     }
   }
@@ -194,9 +253,9 @@ void TransformRows(const FourierRows<T>& rows, int64_t begin, int64_t end, T* wo
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(HostLoops<float>,
-                      {Map<float, LogGammaOf>, Map<float, DigammaOf>, Eliminate<float>, TransformRows<float>})
-CHAINERX_DEFINE_LOOPS(HostLoops<double>,
-                      {Map<double, LogGammaOf>, Map<double, DigammaOf>, Eliminate<double>, TransformRows<double>})
+CHAINERX_DEFINE_LOOPS(HostLoops<float>, {Map<float, LogGammaOf>, Map<float, DigammaOf>, Determinant<float>,
+                                         Inverse<float>, TransformRows<float>})
+CHAINERX_DEFINE_LOOPS(HostLoops<double>, {Map<double, LogGammaOf>, Map<double, DigammaOf>, Determinant<double>,
+                                          Inverse<double>, TransformRows<double>})
 
 }  // namespace chainerx

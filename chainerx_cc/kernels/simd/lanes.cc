@@ -1,6 +1,5 @@
 #include "kernels/lanes.h"
 
-#include "kernels/pairs_loops.h"
 #include "kernels/simd/narrow.h"
 #include "kernels/simd/transpose.h"
 
@@ -172,7 +171,6 @@ void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, f
 }  // namespace
 
 CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy,
-                                  Multiply<Arithmetic::kFloats>, MultiplyLanes, Maximum})
-CHAINERX_DEFINE_LOOPS(PairLoops, {MultiplyPairs})
+                                  Multiply<Arithmetic::kFloats>, MultiplyPairs, MultiplyLanes, Maximum})
 
 }  // namespace chainerx

@@ -5,7 +5,7 @@
 #endif
 
 #include "kernels/packed_loops.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/narrow.h"
 
 namespace chainerx {
 namespace {
@@ -61,6 +61,26 @@ struct FloatFormat {
         const Floats factor = terms.Factor<float>(i, term);
 #pragma GCC unroll 8
         for (int j = 0; j < kVectors; ++j) sums[i][j] += factor * w[j];
+      }
+    }
+  }
+};
+
+// Both factors are pairs of bfloat16: see kernels/pairs.h.
+template <Arithmetic kArithmetic>
+struct PairFormat {
+  using Sum = Floats;
+  static constexpr int kMostRows = kArithmetic == Arithmetic::kNativePairs ? 6 : 2, kWordBytes = 4;
+
+  template <int kRows, int kVectors>
+  [[gnu::always_inline]] static void Step(const Terms& terms, Sum (&sums)[kRows][kVectors]) {
+#pragma GCC unroll 2
+    for (int word = 0; word < 2; ++word) {
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        const auto factor = (Floats)terms.Factor<uint32_t>(i, word);
+#pragma GCC unroll 8
+        for (int j = 0; j < kVectors; ++j) AddProduct<kArithmetic>(sums[i][j], factor, (Floats)terms.Weights(word, j));
       }
     }
   }
@@ -274,6 +294,11 @@ bool HasVnni() {
 }
 #endif
 
+void MultiplyPairs(const PackedProduct& p, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::kNativePairs) return Multiply<PairFormat<kPairInstruction>>(p);
+  Multiply<PairFormat<Arithmetic::kEmulatedPairs>>(p);
+}
+
 void MultiplyInt8(const PackedProduct& p) {
 #ifdef __AVX2__
   static const bool has_vnni = HasVnni();
@@ -313,6 +338,7 @@ RowScale Quantize(int64_t n, const float* x, const float* factors, float* __rest
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(PackedLoops, {{Multiply<FloatFormat<1>>, Multiply<FloatFormat<2>>, MultiplyInt8}, Quantize})
+CHAINERX_DEFINE_LOOPS(PackedLoops,
+                      {{Multiply<FloatFormat<1>>, Multiply<FloatFormat<2>>, MultiplyInt8}, MultiplyPairs, Quantize})
 
 }  // namespace chainerx

@@ -188,6 +188,17 @@ inline Floats Cosh(Floats x) {
   return InDoubles([](Doubles v) { return 0.5 * (Exp(v) + 1 / Exp(v)); }, x);
 }
 
+inline Floats Arcsinh(Floats x) {
+  const auto of_size = [](Doubles v) { return v < 1e-4 ? v - v * v * v / 6 : Log(v + Sqrt(v * v + 1)); };
+  return WithSignOf(InDoubles(of_size, Abs(x)), x);
+}
+inline Floats Arccosh(Floats x) {
+  return InDoubles([](Doubles v) { return Log(v + Sqrt(v - 1) * Sqrt(v + 1)); }, x);
+}
+inline Floats Arctanh(Floats x) {
+  return WithSignOf(InDoubles([](Doubles v) { return 0.5 * Log1p(2 * v / (1 - v)); }, Abs(x)), x);
+}
+
 inline Floats Power(Floats base, Floats exponent) {
   Floats y = InDoubles([](Doubles b, Doubles e) { return RoughExp2(e * RoughLog2(b)); }, Abs(base), exponent);
   const FloatBits whole = __builtin_convertvector(Abs(exponent) < 0x1p30f ? exponent : Floats{}, FloatBits);

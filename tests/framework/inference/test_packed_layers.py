@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import windows
+from bfloat16_modes import PAIRED_MODES, bfloat16_mode
 
 import chainer
 import chainer.functions as F
@@ -181,10 +182,14 @@ def test_nan_stays_in_its_row_and_its_output(precision, instruction_set):
     np.testing.assert_allclose(y, np.clip(x @ w.T, 0, 6), atol=20 * TOLERANCES[precision])
 
 
-def test_bfloat16_rounds_the_weights_alone():
-    x, w = noise(3, 50), noise(9, 50)
-    rounded = cx.to_numpy(cx.array(w).astype("bfloat16").astype("float64"))
-    assert_near(compiled(lambda x: F.linear(x, w), x, precision="bfloat16", uses="packed_linear"), x @ rounded.T, 1e-6)
+@pytest.mark.parametrize("mode", ["off", *PAIRED_MODES])
+@pytest.mark.parametrize(("m", "n", "k"), [(3, 9, 50), (1, 200, 33), (110, 70, 2100)])
+def test_bfloat16_rounds_the_weights_and_in_pairs_the_inputs_too(three_threads, mode, m, n, k):
+    x, w = noise(m, k), noise(n, k)
+    inputs, weights = (a.astype("bfloat16").astype("float64") for a in (x, w))
+    with bfloat16_mode(mode):
+        y = compiled(lambda x: F.linear(x, w), x, precision="bfloat16", uses="packed_linear")
+    assert_near(y, (x if mode == "off" else inputs) @ weights.T, 2e-6)
 
 
 @pytest.mark.parametrize(

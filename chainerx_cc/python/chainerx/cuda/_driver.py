@@ -4,7 +4,6 @@ from typing import Any
 
 import cupy
 
-from chainerx._core import ndarray
 from chainerx.cuda import _faults
 from chainerx.cuda._entries import ENTRIES
 from chainerx.cuda._launch import Arrays, Attrs
