@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "front/cached_import.h"
 #include "front/framework.h"
+#include "kernels/pairs.h"
 
 // Walks the state before every replay. Python says how to treat each type, function and module; this only obeys.
 
@@ -95,6 +96,7 @@ class Walker {
     const py::dict& inputs = scope_.inputs;
     Add(IsRecording(DefaultContext(), kDefaultGraph));
     Add(&DefaultDevice());
+    Add(static_cast<int64_t>(PairArithmetic()));
     try {
       Visit(roots, {});
     } catch (const TooMuch&) {
@@ -171,7 +173,7 @@ class Walker {
     if (PyLong_CheckExact(object)) {
       int overflow;
       Add(PyLong_AsLongLongAndOverflow(object, &overflow));
-      return overflow != 0 ? AddHash(value) : void();
+      return overflow != 0 ? AddHash(Steal(PyNumber_ToBase(object, 16))) : void();
     }
     if (PyFloat_CheckExact(object)) return VisitFloat(value, PyFloat_AS_DOUBLE(object), where);
     if (IsArray(value)) return VisitArray(value, value, where);
@@ -250,7 +252,8 @@ class Walker {
     if (treatment == kArray) return VisitArray(value, value, where);
     if (treatment == kByHash) {
       const std::optional<Scalar> scalar = ToScalar(value);
-      if (!scalar) return AddHash(value);
+      // Different numbers may share a hash, as -1 and -2 do.
+      if (!scalar) return PyNumber_Check(object) || PyRange_Check(object) ? AddHash(py::repr(value)) : AddHash(value);
       return IsFloat(scalar->dtype()) ? VisitFloat(value, scalar->as_double(), where) : Add(scalar->as_int());
     }
     const bool is_container = PyList_Check(object) || PyTuple_Check(object) || PyDict_Check(object) ||

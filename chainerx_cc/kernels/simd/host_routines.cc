@@ -102,7 +102,6 @@ T Determinant(int64_t n, const T* a, double* work, int64_t stride) {
       const Doubles factors = Load(row + own);
       for (int64_t j = own + kDoubles; j < n; j += kDoubles) {
         Doubles v = Load(row + j);
-#pragma GCC unroll 8
         for (int q = 0; q < pivots; ++q) v -= factors[q] * Load(work + (own + q) * stride + j);
         Store(row + j, finish(v));
       }

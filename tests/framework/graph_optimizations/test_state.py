@@ -7,9 +7,11 @@ import functools
 import threading
 import time
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
+from bfloat16_modes import bfloat16_mode
 from pairs import DEVICES, Pair, assert_same, floats, host, total
 
 import chainer
@@ -232,3 +234,26 @@ def test_first_calls_from_several_threads(device):
     assert len(results) == 32 and pair.manager.replays > 0 and not pair.manager.fallbacks
     for x, y in results:
         assert_same(y, pair.plain(x))
+
+
+@pytest.mark.parametrize(
+    "values", [(Fraction(-1), Fraction(-2)), (range(-1, 3), range(-2, 2)), (2**70, 2**70 + 2**61 - 1)], ids=str
+)
+def test_values_that_share_a_hash_are_told_apart(device, values):
+    def scale(x, value):
+        return x * float(value[0] if isinstance(value, range) else value % 7)
+
+    assert hash(values[0]) == hash(values[1])
+    static, x = chainer.static_graph(scale), chainer.Variable(chainer.get_device(device).send(floats(3)))
+    for value in [values[0]] * 4 + [values[1]] * 4:
+        np.testing.assert_array_equal(host(static(x, value)), host(scale(x, value)))
+    assert static.schedule_manager.replays > 0
+
+
+def test_the_bfloat16_mode_is_part_of_the_state(device):
+    product = chainer.static_graph(lambda x: F.matmul(x, x))
+    x = chainer.Variable(chainer.get_device(device).send(np.full((32, 32), 1 + 2**-10, "f")))
+    for mode in ["off"] * 4 + ["emulated"] * 4:
+        with bfloat16_mode(mode), chainer.autocast():
+            assert (host(product(x)) == 32).all() == (mode == "emulated")
+    assert product.schedule_manager.replays > 0
