@@ -8,16 +8,15 @@ import matplotlib.pyplot as plt
 
 BARS = {
     "core": ("Core Variables", "#1f5fa8"),
-    "numpy": ("NumPy Variables", "#6fa8dc"),
-    "core-static": ("static_graph", "#2a9d6f"),
-    "compiled": ("compile_inference", "#7b5ea7"),
+    "core-step": ("Replayed", "#2a9d6f"),
+    "core-bf16": ("Autocast", "#6fa8dc"),
     "torch.compile": ("torch.compile", "#e08e45"),
-    "jax.jit": ("jax.jit", "#9a9a9a"),
+    "torch.compile-bf16": ("torch.compile, autocast", "#a8551f"),
 }
 
 results = json.loads(Path(sys.argv[1]).read_text())
 shown = {name: bar for name, bar in BARS.items() if any(name in r for r in results.values())}
-figure, axes = plt.subplots(figsize=(8, 0.18 * len(shown) * len(results) + 1), layout="constrained")
+figure, axes = plt.subplots(figsize=(8, 0.12 * len(shown) * len(results) + 1), layout="constrained")
 height = 0.85 / len(shown)
 for position, (contender, (label, colour)) in enumerate(shown.items()):
     rows = [

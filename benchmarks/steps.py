@@ -9,6 +9,7 @@ import json
 import multiprocessing
 import os
 import resource
+import statistics
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any
 import numpy
 import workloads
 from contenders import CONTENDERS, can_run
+from workloads import large
 
 WARM_UP_STEPS = 4
 
@@ -83,6 +85,23 @@ def gemm_peak(device: str) -> float:
     return max(rates)
 
 
+def lead(figures: dict[str, dict[str, float]], bfloat16: bool) -> float | None:
+    """PyTorch's best time over ours."""
+    times = {name: figure["seconds"] for name, figure in figures.items() if bfloat16 or "bf16" not in name}
+    theirs = [seconds for name, seconds in times.items() if name.startswith("torch")]
+    ours = [seconds for name, seconds in times.items() if not name.startswith(("torch", "jax"))]
+    return min(theirs) / min(ours) if theirs and ours else None
+
+
+def summarize(results: list[dict[str, dict[str, float]]], label: str) -> None:
+    for bfloat16 in (False, True):
+        if leads := [ratio for figures in results if (ratio := lead(figures, bfloat16))]:
+            print(
+                f"{label}, best against best {'with' if bfloat16 else 'without'} bfloat16: "
+                f"{statistics.geometric_mean(leads):.2f}x in the geometric mean, {min(leads):.2f}x at least"
+            )
+
+
 def main() -> None:
     known = workloads.load()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -129,6 +148,7 @@ def main() -> None:
         if {"core", "core-1-thread"} <= figures.keys():
             gain = figures["core-1-thread"]["seconds"] / figures["core"]["seconds"]
             print(f"  {args.threads} threads are {gain:.2f}x as fast as one")
+    summarize([results[w.title] for w in large.WORKLOADS if w.title in results], "The large models")
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))
 
