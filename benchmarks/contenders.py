@@ -70,6 +70,8 @@ def compiled_inference(workload: Workload, batch: Batch, device: str, precision:
 def can_run(contender: str, workload: Workload, device: str) -> bool:
     if contender.startswith("compiled"):
         return not workload.training and device.startswith("native")
+    if contender.startswith("torch.compile"):
+        return not workload.second_order
     return contender != "jax.jit" or workload.jax is not None
 
 

@@ -54,7 +54,8 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> dict[str,
     for contender in args.contenders:
         if can_run(contender, workload, args.device):
             pipes[contender], far_end = context.Pipe()
-            context.Process(target=serve, args=(far_end, workload.name, contender, args.device, args.scale)).start()
+            task = far_end, workload.name, contender, args.device, args.scale
+            context.Process(target=serve, args=task, daemon=True).start()
             far_end.close()
     for pipe in pipes.values():
         pipe.recv()
@@ -148,9 +149,9 @@ def main() -> None:
         if {"core", "core-1-thread"} <= figures.keys():
             gain = figures["core-1-thread"]["seconds"] / figures["core"]["seconds"]
             print(f"  {args.threads} threads are {gain:.2f}x as fast as one")
+        if args.json:
+            args.json.write_text(json.dumps(results, indent=1))
     summarize([results[w.title] for w in large.WORKLOADS if w.title in results], "The large models")
-    if args.json:
-        args.json.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

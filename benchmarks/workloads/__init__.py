@@ -25,6 +25,7 @@ class Workload:
     jax: Callable[[], tuple[Any, Callable[..., Any]]] | None = None  # Parameters, and a function of them and the batch.
     training: bool = True
     flops: float | None = None  # In the products of one step, for each example.
+    second_order: bool = False  # torch.compile cannot differentiate twice.
 
 
 def load() -> dict[str, Workload]:

@@ -69,5 +69,14 @@ def for_jax() -> Any:
 
 
 WORKLOADS = [
-    Workload("pinn", "Burgers' equation, 2-20-20-20-1, 128 points", 128, batch, for_chainer, for_torch, for_jax)
+    Workload(
+        "pinn",
+        "Burgers' equation, 2-20-20-20-1, 128 points",
+        128,
+        batch,
+        for_chainer,
+        for_torch,
+        for_jax,
+        second_order=True,
+    )
 ]
