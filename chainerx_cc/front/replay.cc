@@ -106,7 +106,8 @@ Run Start(Replayer& self, const State& state, const py::list& extras, replay::Nu
 
 // One that only stores gradients and returns an output in no graph. It adds the Variables to `stored`.
 py::object ReplayStep(Replayer& self, const State& state, const py::list& extras, replay::Numbers numbers,
-                const py::tuple& pairs, py::list stored, int output, bool on_core, std::optional<bool> requires_grad) {
+                      const py::tuple& pairs, py::list stored, int output, bool on_core,
+                      std::optional<bool> requires_grad) {
   // Written over the last step's gradients, the new ones need no more memory and no new arrays.
   SmallVector<Array, 32> spare(self.output_count());
   for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
