@@ -109,7 +109,7 @@ $(VENV)/cupy/.installed: $(VENV)/.created
 	touch $@
 
 $(VENV)/aarch64/.installed: $(VENV)/.created
-	$(BIN)/python -m pip install -q --upgrade --no-deps --target $(@D) --platform manylinux2014_aarch64 scipy-openblas32
+	$(BIN)/python -m pip install -q --upgrade --no-deps --target $(@D) --platform manylinux_2_28_aarch64 scipy-openblas32
 	touch $@
 
 $(VENV)/.installed: $(VENV)/.created setup.py CMakeLists.txt $(CXX_SOURCES)
