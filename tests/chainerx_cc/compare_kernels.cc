@@ -204,6 +204,7 @@ int main(int argc, char** argv) {
   writing = std::string(argv[1]) == "write";
   LoadBlas(argv[2]);
   SetThreadCount(3);
+  SetBFloat16Mode("off");  // The default depends on the processor.
 
   for (Dtype dtype : {kFloat16, kBFloat16, kFloat32, kFloat64, kInt8, kInt64}) CompareElementwise(dtype);
   for (Dtype dtype : {kFloat16, kBFloat16, kFloat32, kFloat64}) CompareProducts(dtype);
@@ -212,6 +213,7 @@ int main(int argc, char** argv) {
   CompareHostRoutines<double>(kFloat64);
   CompareCompiledLayers();
   SetBFloat16Mode("emulated");
+  CompareCompiledLayers();
   const AutocastScope autocast(true);
   CompareProducts(kFloat32);
 
