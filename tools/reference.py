@@ -80,9 +80,12 @@ def public_modules(name: str) -> Iterator[ModuleType]:
     """A module and the public ones under it, each package before its contents."""
     module = importlib.import_module(name)
     yield module
-    for child in pkgutil.iter_modules(vars(module).get("__path__", [])):
-        if not child.name.startswith("_"):
-            yield from public_modules(f"{name}.{child.name}")
+    children = {child.name for child in pkgutil.iter_modules(vars(module).get("__path__", []))}
+    if name == "chainer":  # In an editable install, these two lie outside its folder.
+        children |= {"functions", "links"}
+    for child in sorted(children):
+        if not child.startswith("_"):
+            yield from public_modules(f"{name}.{child}")
 
 
 def exports(module: ModuleType) -> dict[str, Any]:

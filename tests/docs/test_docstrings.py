@@ -66,9 +66,12 @@ def is_ours(value):
 def public_modules(name):
     module = importlib.import_module(name)
     yield module
-    for child in pkgutil.iter_modules(vars(module).get("__path__", [])):
-        if not child.name.startswith("_"):
-            yield from public_modules(f"{name}.{child.name}")
+    children = {child.name for child in pkgutil.iter_modules(vars(module).get("__path__", []))}
+    if name == "chainer":  # In an editable install, these two lie outside its folder.
+        children |= {"functions", "links"}
+    for child in sorted(children):
+        if not child.startswith("_"):
+            yield from public_modules(f"{name}.{child}")
 
 
 def public_objects(module):
