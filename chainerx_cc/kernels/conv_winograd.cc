@@ -5,7 +5,8 @@
 //
 // Other windows come down to the same, or to its forms for 2 taps and for one axis. With dilation, a tile's items lie
 // that far apart, and tiles interleave. With a stride of 2, the even and the odd pixels along each axis are phases, and
-// each phase meets half the taps: a 4x4 filter is four of 2x2, which take 100 multiplications, not 256.
+// each phase meets half the taps: a 4x4 filter is four of 2x2, which take 100 multiplications, not 256. A volume is a
+// batch of slices, and each tap along its depth is one more phase, which reads another slice.
 
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
@@ -26,16 +27,34 @@ struct TileAxis {
   int64_t phases, phase_step;
 };
 
+// The same across the slices of a volume, where a tile is one item thick.
+struct SliceAxis {
+  int64_t size, pad, taps, tap_step;
+};
+
+Window AxesOf(Window window, int begin, int end) {
+  for (Ints* sizes : {&window.image, &window.grid, &window.ksize, &window.stride, &window.pad, &window.dilate}) {
+    *sizes = Ints(sizes->begin() + begin, sizes->begin() + end);
+  }
+  return window;
+}
+
+Window PlaneOf(const Window& window) { return AxesOf(window, window.ndim() - 2, window.ndim()); }
+Window DepthOf(const Window& window) {
+  return window.ndim() == 3 ? AxesOf(window, 0, 1) : Window{{1}, {1}, {1}, {1}, {0}, {1}};
+}
+
 // Divides a batch into strips, each one group of tiles high and as wide as the image, and the strips evenly into
 // blocks.
 struct Tiling {
   // If `transposed`, the tiles cover the image, and otherwise the grid.
-  Tiling(const Convolution& conv, bool transposed) : window(conv.window), transposed(transposed) {
+  Tiling(const Convolution& conv, bool transposed)
+      : window(PlaneOf(conv.window)), depth(DepthOf(conv.window)), transposed(transposed) {
     const auto groups = [&](int axis) {
       const int64_t cells = transposed ? CeilDiv(window.image[axis], window.stride[axis]) : window.grid[axis];
       return CeilDiv(cells, outputs(axis) * window.dilate[axis]);
     };
-    down = groups(0), across = groups(1), strips = conv.batch * down;
+    down = groups(0), across = groups(1), strips = conv.batch * TargetSlices().size * down;
     strip_tiles = across * window.dilate[0] * window.dilate[1];
     blocks = CeilDiv(strips, std::max<int64_t>((is_column() ? 192 : 64) / strip_tiles, 1));
     most_strips = CeilDiv(strips, blocks);
@@ -46,7 +65,7 @@ struct Tiling {
   int64_t outputs(int axis) const { return taps(axis) > 1 ? 4 : 1; }
   int64_t side(int axis) const { return outputs(axis) + taps(axis) - 1; }
   int64_t components() const { return side(0) * side(1); }
-  int64_t phases() const { return window.stride[0] * window.stride[1]; }
+  int64_t phases() const { return window.stride[0] * window.stride[1] * depth.taps(); }
   const WinogradLoops& transforms() const {
     return (is_column() ? Loops<WinogradForms>().column : Loops<WinogradForms>().square)[taps(0) - 2];
   }
@@ -65,8 +84,16 @@ struct Tiling {
     return {(transposed ? window.image : window.grid)[axis], 0, spacing, outputs(axis) * spacing, 0, phases, 1};
   }
 
+  SliceAxis SourceSlices() const {
+    if (!transposed) return {depth.image[0], depth.pad[0], depth.taps(), depth.dilate[0]};
+    return {depth.grid[0], -depth.pad[0], depth.taps(), -depth.dilate[0]};
+  }
+  SliceAxis TargetSlices() const { return {(transposed ? depth.image : depth.grid)[0], 0, 1, 0}; }
+
   // The taps of one phase, in a filter whose taps are `stride` apart.
   Tile TapsOf(int64_t phase, float* filter, int64_t stride) const {
+    filter += phase % depth.taps() * window.taps() * stride;
+    phase /= depth.taps();
     int64_t steps[] = {window.ksize[1] * stride, stride};
     for (const int axis : {0, 1}) {
       const int64_t phases = window.stride[axis], own = (axis == 0 ? phase / window.stride[1] : phase) % phases;
@@ -80,7 +107,7 @@ struct Tiling {
   int64_t TilesOf(int64_t block) const { return (StripsOf(block).end - StripsOf(block).begin) * strip_tiles; }
   int64_t most_tiles() const { return most_strips * strip_tiles; }
 
-  const Window& window;
+  Window window, depth;
   bool transposed;
   int64_t down, across, strips, strip_tiles, blocks, most_strips;
 };
@@ -104,8 +131,9 @@ class Components {
 // numbered through one phase after another, with room for the most that a block has.
 class TileMover {
  public:
-  TileMover(const Tiling& tiling, const TileAxis& y, const TileAxis& x, int64_t channels)
+  TileMover(const Tiling& tiling, const SliceAxis& z, const TileAxis& y, const TileAxis& x, int64_t channels)
       : tiling_(tiling),
+        z_(z),
         y_(y),
         x_(x),
         channels_(channels),
@@ -151,7 +179,7 @@ class TileMover {
   }
 
  private:
-  // The part of a block that is in one image.
+  // The part of a block that is in one image, or for one tap in one slice.
   struct Piece {
     int64_t first_tile, strips;
     int64_t first_pixel;  // in the array, for channel 0
@@ -165,8 +193,14 @@ class TileMover {
       strips = std::min(tiling_.down - i % tiling_.down, end - i);
       const int64_t top = i % tiling_.down * y_.step - y_.pad, rows = strips * y_.step + y_.overlap;
       const Interval inside{std::clamp<int64_t>(-top, 0, rows), std::clamp<int64_t>(y_.size - top, 0, rows)};
-      const int64_t first_row = i / tiling_.down * channels_ * y_.size + std::clamp<int64_t>(top, 0, y_.size);
-      visit(Piece{(i - begin) * tiling_.strip_tiles, strips, first_row * x_.size, inside});
+      const int64_t slices = tiling_.TargetSlices().size, image = i / tiling_.down / slices;
+      for (int64_t tap = 0; tap < z_.taps; ++tap) {
+        const int64_t slice = i / tiling_.down % slices - z_.pad + tap * z_.tap_step;
+        const int64_t first_tile = tap * tiling_.most_tiles() + (i - begin) * tiling_.strip_tiles;
+        const int64_t row = (image * channels_ * z_.size + slice) * y_.size + std::clamp<int64_t>(top, 0, y_.size);
+        const bool is_padding = slice < 0 || slice >= z_.size;
+        visit(is_padding ? Piece{first_tile, strips, 0, {0, 0}} : Piece{first_tile, strips, row * x_.size, inside});
+      }
     }
   }
 
@@ -175,7 +209,7 @@ class TileMover {
     const int64_t lanes = loops_.lanes, count = piece.strips * tiling_.strip_tiles;
     Tile pixels{nullptr, y_.spacing * box_width_ * lanes, x_.spacing * lanes};
     for (int64_t phase = 0; phase < phases_.size(); ++phase) {
-      const int64_t first = phase * tiling_.most_tiles() + piece.first_tile;
+      const int64_t first = phase * z_.taps * tiling_.most_tiles() + piece.first_tile;
       for (int64_t i = 0; i < count; ++i) {
         pixels.data = &box_[(phases_[phase] + corners_[i]) * lanes];
         visit(first + i, pixels);
@@ -185,8 +219,9 @@ class TileMover {
 
   template <class T>
   Planes<T> PlanesOf(const Piece& piece, T* planes, int64_t channel, int64_t end) const {
-    return {planes + piece.first_pixel + channel * y_.size * x_.size, y_.size * x_.size,
-            std::min(loops_.lanes, end - channel), (piece.rows.end - piece.rows.begin) * x_.size};
+    const int64_t stride = z_.size * y_.size * x_.size;
+    return {planes + piece.first_pixel + channel * stride, stride, std::min(loops_.lanes, end - channel),
+            (piece.rows.end - piece.rows.begin) * x_.size};
   }
 
   LaneRows RowsOf(const Piece& piece) const {
@@ -199,6 +234,7 @@ class TileMover {
 
   const LaneLoops& loops_ = Loops<LaneLoops>();
   const Tiling& tiling_;
+  SliceAxis z_;
   TileAxis y_, x_;
   int64_t channels_, margin_, box_width_, most_strips_, box_height_;
   Offsets places_, phases_, corners_;
@@ -208,14 +244,14 @@ class TileMover {
 // The transformed input of one block and group: the left-hand side of the products.
 class InputTiles {
  public:
-  // The sums run over `joined` phases of each channel: all of them, or in a transpose one at a time.
+  // The sums run over `joined` phases of each channel: all of them, or in a transpose only those along the depth.
   InputTiles(const Convolution& conv, const Tiling& tiling, const float* x)
-      : joined(tiling.transposed ? 1 : tiling.phases()),
-        block_channels(joined > 1 ? 32 : 64),
+      : joined(tiling.transposed ? tiling.depth.taps() : tiling.phases()),
+        block_channels(joined > 1 ? std::min<int64_t>(32, 128 / joined) : 64),
         conv_(conv),
         x_(x),
         transform_(tiling.transforms().from_image),
-        mover_(tiling, tiling.Source(0), tiling.Source(1), conv.groups * conv.inputs),
+        mover_(tiling, tiling.SourceSlices(), tiling.Source(0), tiling.Source(1), conv.groups * conv.inputs),
         lanes_(Loops<LaneLoops>().lanes),
         phase_size_(tiling.most_tiles() * lanes_),
         components_(tiling, CeilDiv(conv.inputs, lanes_) * tiling.phases() * tiling.most_tiles(), lanes_),
@@ -264,7 +300,8 @@ void Convolve(const Convolution& conv, const Tiling& tiling, const float* x, Fil
   ParallelFor(tiling.blocks * panel_count, grain, [&](int64_t begin, int64_t end) {
     InputTiles input(conv, tiling, x);
     const int64_t joined = input.joined, apart = tiling.phases() / joined;
-    const TileMover output(tiling, tiling.Target(0), tiling.Target(1), conv.groups * conv.outputs);
+    const TileMover output(tiling, tiling.TargetSlices(), tiling.Target(0), tiling.Target(1),
+                           conv.groups * conv.outputs);
     FilterPanel filters(conv, panels, w, tiling.transposed, input.block_channels);
     const Components weights(tiling, std::min(input.block_channels, conv.inputs) * joined, stride);
     const Components sums(tiling, apart * most_tiles, stride);
@@ -277,7 +314,7 @@ void Convolve(const Convolution& conv, const Tiling& tiling, const float* x, Fil
         const bool transforms = filters.Load(i % panel_count, {first, first + channels}) || apart > 1;
         for (int64_t phase = 0; phase < apart; ++phase) {
           for (int64_t part = 0; part < joined && transforms; ++part) {
-            Tile taps = tiling.TapsOf(phase + part, filters.data(), stride);
+            Tile taps = tiling.TapsOf(phase * joined + part, filters.data(), stride);
             for (int64_t c = 0; c < channels; ++c, taps.data += filter_size) {
               for (int64_t j = 0; j < width; j += loops.lanes) {
                 from_filter({taps.data + j, taps.row_stride, taps.stride}, weights.At(c * joined + part, j));
@@ -287,7 +324,7 @@ void Convolve(const Convolution& conv, const Tiling& tiling, const float* x, Fil
           const OffsetList tiles = input.Tiles(tiling.TilesOf(block)), depth = input.Terms(first, channels);
           for (int64_t k = 0; k < components; ++k) {
             const LaneRows rows{sums[k] + phase * most_tiles * stride, stride};
-            loops.multiply({input.Of(k, phase), tiles, depth, weights[k], stride, width, rows, first > 0});
+            loops.multiply({input.Of(k, phase * joined), tiles, depth, weights[k], stride, width, rows, first > 0});
           }
         }
       }
@@ -313,7 +350,8 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 
   SumFilterGrad(conv, panels, tiling.blocks, w, [&](Interval blocks, Interval own, float* filters) {
     InputTiles input(conv, tiling, x);
-    const TileMover output(tiling, tiling.Target(0), tiling.Target(1), conv.groups * conv.outputs);
+    const TileMover output(tiling, tiling.TargetSlices(), tiling.Target(0), tiling.Target(1),
+                           conv.groups * conv.outputs);
     const Components grads(tiling, tiling.most_tiles(), stride);
     const Components sums(tiling, std::min(input.block_channels, conv.inputs) * phases, stride);
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
@@ -344,6 +382,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 }
 
 bool HasForm(const Window& window) {
+  if (window.ndim() == 3) return window.stride[0] == 1 && window.ksize[0] <= 7 && HasForm(PlaneOf(window));
   if (window.ndim() != 2) return false;
   for (const int axis : {0, 1}) {
     const int64_t stride = window.stride[axis], dilate = window.dilate[axis];

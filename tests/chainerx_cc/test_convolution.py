@@ -64,7 +64,7 @@ KINDS = {
     "direct-deep": ((40, 40, 3, 3), (21, 40, 3, 3), {"dilate": 2, "pad": 2}),
     "direct-groups": ((2, 36, 30), (51, 12, 5), {"groups": 3, "stride": 3, "cover_all": True}),
     "direct-3d": ((1, 9, 5, 6, 7), (17, 9, 2, 3, 2), {"pad": (1, 0, 2), "stride": (1, 2, 1)}),
-    "direct-same-3d": ((2, 19, 7, 9, 10), (21, 19, 3, 3, 3), {"pad": 1}),
+    "direct-same-3d": ((2, 19, 7, 9, 10), (21, 19, 3, 3, 5), {"pad": (1, 1, 2)}),
     "direct-same-groups": ((2, 20, 25, 31), (36, 10, 5, 2), {"groups": 2, "pad": (3, 1), "dilate": (1, 3)}),
     "strided-1x1": ((5, 20, 9, 9), (33, 20, 1, 1), {"stride": 2}),
     "from-colour": ((2, 3, 21, 20), (18, 3, 5, 5), {"stride": 2, "pad": 2}),
@@ -102,6 +102,10 @@ KINDS = {
     "winograd-line": ((3, 70, 901), (45, 70, 3), {"dilate": 7, "pad": 9}),
     "winograd-line-of-two": ((2, 64, 1, 1500), (67, 64, 1, 2), {"dilate": 64}),
     "winograd-line-strided": ((2, 65, 2101), (70, 65, 4), {"stride": 2, "pad": 1}),
+    "winograd-3d": ((2, 19, 7, 9, 10), (21, 19, 3, 3, 3), {"pad": 1}),
+    "winograd-3d-of-slices": ((1, 70, 5, 12, 16), (33, 70, 1, 3, 3), {"pad": (0, 1, 1)}),
+    "winograd-3d-deep": ((2, 40, 14, 11, 12), (36, 20, 5, 3, 3), {"pad": (11, 0, 2), "dilate": (2, 1, 1), "groups": 2}),
+    "winograd-3d-strided": ((2, 35, 4, 24, 31), (34, 35, 2, 4, 4), {"stride": (1, 2, 2), "pad": (0, 1, 2)}),
     "winograd-large-filters": ((9, 180, 4, 4), (170, 180, 3, 3), {"pad": 1}),
 }
 
@@ -137,8 +141,19 @@ def test_random_shapes_of_many_channels(three_threads):
         assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
 
 
-def test_winograd_can_be_turned_off():
-    errors = functools.partial(relative_errors, (4, 64, 16, 16), (64, 64, 3, 3), pad=1)
+def test_random_volumes_of_many_channels(three_threads):
+    rng = np.random.default_rng(4)
+    for _ in range(12):
+        stride, taps, (inputs, outputs) = rng.integers(1, 3), rng.integers(2, 4), rng.integers(20, 40, 2)
+        ksize, dilate = (rng.integers(1, 5), stride * taps, stride * taps), (rng.integers(1, 3), 1, 1)
+        options = {"stride": (1, stride, stride), "pad": rng.integers(0, 4, 3), "dilate": dilate}
+        shapes = (rng.integers(1, 3), inputs, rng.integers(7, 10), *rng.integers(12, 20, 2)), (outputs, inputs, *ksize)
+        assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
+
+
+@pytest.mark.parametrize("shapes", [((4, 64, 16, 16), (64, 64, 3, 3)), ((1, 24, 4, 16, 16), (24, 24, 3, 3, 3))])
+def test_winograd_can_be_turned_off(shapes):
+    errors = functools.partial(relative_errors, *shapes, pad=1)
     fast = errors()
     cx.set_winograd(False)
     try:
