@@ -32,24 +32,31 @@ void ConvolvePlanes(const Convolution& conv, const Ints& spacing, const float* x
   Ints columns;
   for (int64_t i = 0; i < window.ksize[1]; ++i) columns.push_back(place(i * window.dilate[1]));
 
+  // Small planes alternate between two boxes, since loads that straddle fresh stores must wait for them.
+  constexpr int64_t kSmallBox = 2048;
+  const int64_t ahead = size <= kSmallBox ? 1 : 0, pixels = height * width;
+  const int64_t first = top * row_stride + place(left), second = top * row_stride + place(left + 1);
+
   ParallelFor(conv.batch * conv.groups, GrainFor(size + conv.outputs * points), [&](int64_t begin, int64_t end) {
-    const Scratch<float> memory(size + loops.lanes);
-    std::fill_n(memory.data(), size + loops.lanes, 0.0f);
-    float* box = &memory[loops.lanes - place(left) % loops.lanes];  // So that the copy writes aligned vectors.
-    float *first = box + top * row_stride + place(left), *second = box + top * row_stride + place(left + 1);
-    for (int64_t unit = begin; unit < end; ++unit) {
-      const Planes<const float> rows{x + unit * height * width, width, height, width};
-      if (phases == 2) {
-        plane_loops.split(rows, first, second, row_stride);
-      } else {
-        (spacing[1] == 2 ? plane_loops.spread : loops.copy)(rows, first, spacing[0] * row_stride);
-      }
-      for (int64_t o = 0, filter = unit % conv.groups * conv.outputs; o < conv.outputs; ++o, ++filter) {
-        const OffsetList offsets{columns.data(), columns.size()};
-        slide({box, row_stride, offsets, w + filter * taps, bias ? bias[filter] : 0, rows.data + height * width},
+    const Scratch<float> memory((1 + ahead) * size + loops.lanes);
+    std::fill_n(memory.data(), (1 + ahead) * size + loops.lanes, 0.0f);
+    float* boxes = &memory[loops.lanes - place(left) % loops.lanes];  // So that the copy writes aligned vectors.
+    const auto load = [&](int64_t unit) {
+      const Planes<const float> rows{x + unit * pixels, width, height, width};
+      float* box = boxes + (unit & ahead) * size;
+      if (phases == 2) return plane_loops.split(rows, box + first, box + second, row_stride);
+      (spacing[1] == 2 ? plane_loops.spread : plane_loops.copy)(rows, box + first, spacing[0] * row_stride);
+    };
+    if (ahead > 0) load(begin);
+    for (int64_t unit = begin, filter = begin % conv.groups * conv.outputs; unit < end; ++unit) {
+      if (unit + ahead < end) load(unit + ahead);
+      const float *box = boxes + (unit & ahead) * size, *upcoming = x + (unit + ahead + 1) * pixels;
+      for (int64_t o = 0; o < conv.outputs; ++o, ++filter) {
+        slide({box, row_stride, {columns.data(), columns.size()}, w + filter * taps, bias ? bias[filter] : 0, upcoming},
               {y + (unit * conv.outputs + o) * points, window.grid[1], window.grid[0], window.grid[1]});
       }
-      conv.Finish({y + unit * conv.outputs * points, points, conv.outputs, points});
+      if (filter == conv.groups * conv.outputs) filter = 0;
+      if (conv.epilogue) conv.Finish({y + unit * conv.outputs * points, points, conv.outputs, points});
     }
   });
 }

@@ -72,14 +72,18 @@ struct PlaneFilter {
   const float* upcoming;  // The plane to fetch into the cache meanwhile.
 };
 
+// Planes are passed by reference: a copy on the stack would wait for all earlier stores, which small planes cannot
+// afford.
 struct PlaneLoops {
-  // These two write whole vectors, with zeros beyond the end of a row.
+  // These three write whole vectors, with zeros beyond the end of a row.
+  void (*copy)(const Planes<const float>& rows, float* to, int64_t to_stride);
   // Copies each row with a zero after each item.
-  void (*spread)(Planes<const float> rows, float* to, int64_t to_stride);
+  void (*spread)(const Planes<const float>& rows, float* to, int64_t to_stride);
   // Copies the even and the odd items of each row to different places.
-  void (*split)(Planes<const float> rows, float* even, float* odd, int64_t to_stride);
+  void (*split)(const Planes<const float>& rows, float* even, float* odd, int64_t to_stride);
   // By the stride between rows and the filter's height, less one. There are at least kBlockRows rows to write.
-  void (*slide[PlaneFilter::kMostStride][PlaneFilter::kMostHeight])(const PlaneFilter& filter, Planes<float> rows);
+  void (*slide[PlaneFilter::kMostStride][PlaneFilter::kMostHeight])(const PlaneFilter& filter,
+                                                                    const Planes<float>& rows);
 };
 
 // A square of vectors, or a list of them if row_stride = side * stride.

@@ -23,7 +23,15 @@ Floats WithZerosBetween(Floats v, std::integer_sequence<int, kLane...>) {
   return __builtin_shufflevector(v, Floats{}, (kLane % 2 * kWidth + kFirst + kLane / 2)...);
 }
 
-void Spread(Planes<const float> rows, float* to, int64_t to_stride) {
+void Copy(const Planes<const float>& given, float* to, int64_t to_stride) {
+  Planes<const float> rows = given;
+  for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, to += to_stride) {
+    ForEachVector<float>(rows.length, [&](auto at) { Store(to + at.index, at.load(rows.data)); });
+  }
+}
+
+void Spread(const Planes<const float>& given, float* to, int64_t to_stride) {
+  Planes<const float> rows = given;
   for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, to += to_stride) {
     ForEachVector<float>(rows.length, [&](auto at) {
       const Floats v = at.load(rows.data);
@@ -33,12 +41,15 @@ void Spread(Planes<const float> rows, float* to, int64_t to_stride) {
   }
 }
 
-void Split(Planes<const float> rows, float* even, float* odd, int64_t to_stride) {
+void Split(const Planes<const float>& given, float* even, float* odd, int64_t to_stride) {
+  Planes<const float> rows = given;
   for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, even += to_stride, odd += to_stride) {
     const auto load = [&](int64_t i) {
       return i + kWidth <= rows.length ? Load(rows.data + i) : Load(rows.data + i, Max<int64_t>(rows.length - i, 0));
     };
     for (int64_t i = 0; i < rows.length; i += 2 * kWidth) {
+      // A large plane is more than the last slide could fetch.
+      for (int j = 0; j < 2 * kWidth; j += 16) __builtin_prefetch(rows.data + i + j + 1024);
       const Floats a = load(i), b = load(i + kWidth);
       Store(even + i / 2, EveryOther<0>(a, b, kAllLanes));
       Store(odd + i / 2, EveryOther<1>(a, b, kAllLanes));
@@ -48,8 +59,9 @@ void Split(Planes<const float> rows, float* even, float* odd, int64_t to_stride)
 
 // Works on a block of rows, so that each vector of pixels is loaded once for all the taps in a column.
 template <int kStride, int kHeight, int kRows>
-void SlideBlocks(const PlaneFilter& given, Planes<float> rows) {
+void SlideBlocks(const PlaneFilter& given, const Planes<float>& given_rows) {
   const PlaneFilter filter = given;
+  const Planes<float> rows = given_rows;
   const float* upcoming = filter.upcoming;
   for (int64_t next = 0; next < rows.count; next += kRows) {
     const int64_t top = Min(next, rows.count - kRows);  // The last block may overlap the one before.
@@ -77,7 +89,7 @@ void SlideBlocks(const PlaneFilter& given, Planes<float> rows) {
 
 // Four sums wait on one another, so twice as many are made where few of them would be made twice.
 template <int kStride, int kHeight>
-void Slide(const PlaneFilter& filter, Planes<float> rows) {
+void Slide(const PlaneFilter& filter, const Planes<float>& rows) {
   constexpr int kFew = PlaneFilter::kBlockRows, kMany = 2 * kFew;
   if constexpr (kStride == 1 && kHeight > 3) {
     if (rows.count >= kMany && 4 * (-rows.count & (kMany - 1)) <= rows.count)
@@ -88,7 +100,7 @@ void Slide(const PlaneFilter& filter, Planes<float> rows) {
 
 template <int... kIndex>
 constexpr PlaneLoops MakeLoops(std::integer_sequence<int, kIndex...>) {
-  return {Spread, Split, {{Slide<1, kIndex + 1>...}, {Slide<2, kIndex + 1>...}}};
+  return {Copy, Spread, Split, {{Slide<1, kIndex + 1>...}, {Slide<2, kIndex + 1>...}}};
 }
 
 }  // namespace
