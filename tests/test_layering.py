@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -75,3 +77,14 @@ def test_the_packages(folder):
 def test_the_top_of_the_framework_is_public():
     private = {path.name for path in (ROOT / "framework").glob("_[!_]*")}
     assert private == {"_compat", "_graph", "_support"}
+
+
+def test_importing_chainer_leaves_the_large_parts_for_later():
+    code = """
+import sys, chainer
+late = ["training", "distributions", "graph_optimizations.schedule_manager", "inference._rewriting"]
+assert not [name for name in late if f"chainer.{name}" in sys.modules]
+from chainer.graph_optimizations.static_graph import ScheduleManager
+assert isinstance(chainer.static_graph(abs).schedule_manager, ScheduleManager)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,15 +3,25 @@
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from chainer.configuration import config
-from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager
 from chainer.link import Link
+
+if TYPE_CHECKING:
+    from chainer.graph_optimizations.schedule_manager import ScheduleManager
 
 __all__ = ["ScheduleManager", "static_graph"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def __getattr__(name: str) -> "type[ScheduleManager]":
+    if name != "ScheduleManager":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from chainer.graph_optimizations.schedule_manager import ScheduleManager
+
+    return ScheduleManager
 
 
 @overload
@@ -49,6 +59,8 @@ def static_graph(  # type: ignore[misc]
     >>> predict.schedule_manager.replays
     3
     """
+    # The recorder is loaded on first use: it would make `import chainer` a sixth slower.
+    from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager
 
     def decorate(method: _Function) -> _Function:
         if not callable(method):

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from chainer.graph_optimizations._scope import Unseen
-from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager
 from chainer.link import Link
 from chainer.optimizer import GradientMethod, Optimizer
 from chainer.variable import Variable, as_variable
 
 __all__ = ["StaticUpdate", "static_update"]
 
-_OPTIONS = Options()
 Loss = Callable[..., Variable]
 
 
@@ -37,8 +35,10 @@ class StaticUpdate(Unseen):
             raise TypeError(f"static_update takes an optimizer first, not {type(optimizer)}")
         if not callable(lossfun):
             raise TypeError(f"lossfun must be callable, not {type(lossfun)}")
+        from chainer.graph_optimizations.schedule_manager import Options, ScheduleManager  # as in static_graph
+
         self.optimizer, self.lossfun = optimizer, lossfun
-        self.schedule_manager = ScheduleManager()
+        self.schedule_manager, self._options = ScheduleManager(), Options()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Variable:
         optimizer: Any = self.optimizer
@@ -47,7 +47,7 @@ class StaticUpdate(Unseen):
             args = optimizer.target, self.lossfun, *args
             # A replay lists the parameters, which spares another walk over the model.
             params: list[Variable] = []
-            loss, plan = self.schedule_manager.call(_gradients, args, kwargs, _OPTIONS, params), optimizer._plan_
+            loss, plan = self.schedule_manager.call(_gradients, args, kwargs, self._options, params), optimizer._plan_
             optimizer._update_from_gradients_(
                 plan if params and plan and plan.valid and plan.roster.matches(params) else None
             )
@@ -66,7 +66,7 @@ class StaticUpdate(Unseen):
 
     def loss(self, *args: Any, **kwargs: Any) -> Variable:
         """Replays ``lossfun`` alone, for a caller that runs the backward pass itself."""
-        return self.schedule_manager.call(_loss, (self.lossfun, *args), kwargs, _OPTIONS, [])
+        return self.schedule_manager.call(_loss, (self.lossfun, *args), kwargs, self._options, [])
 
 
 def static_update(optimizer: Optimizer, lossfun: Loss) -> StaticUpdate:

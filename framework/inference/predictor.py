@@ -12,7 +12,6 @@ from chainer._support.model_trace import arrays_in
 from chainer.configuration import autocast
 from chainer.inference._packing import PRECISIONS
 from chainer.inference._plan import Plan
-from chainer.inference._rewriting import rewrite
 from chainer.inference._snapshot import Arguments, Snapshot
 from chainer.variable import _VARIABLES_AND_ARRAYS, as_array
 
@@ -87,6 +86,8 @@ class Predictor:
             return self._plans.get(key)
 
     def _make_plan(self, key: Hashable, arguments: Arguments) -> Plan:
+        from chainer.inference._rewriting import rewrite  # here, so that `import chainer` stays quick
+
         # One at a time, so that no weight is packed twice. Calls that have a plan do not wait.
         with self._planning_lock, autocast(enabled=False):
             if plan := self._cached_plan(key):
