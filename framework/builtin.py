@@ -22,9 +22,9 @@ from chainer.function_hook import FunctionHook, hook_state
 from chainer.function_node import FunctionNode
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable, VariableNode, as_array, as_variable
-from chainerx import _core, is_float
+from chainerx import _core
 from chainerx._core import note
-from chainerx._dtypes import COMPUTE_TYPE
+from chainerx._dtypes import COMPUTE_TYPE, is_float
 from chainerx._nesting import leaves, map_leaves
 
 __all__ = ["Builtin", "BuiltinNode", "constant", "function", "note"]

@@ -9,8 +9,6 @@ from typing import IO, Any
 
 import numpy
 
-from chainerx import _core
-
 
 class _Mixed16:
     """The ``dtype`` setting that means float16 for most arrays and float32 where precision matters."""
@@ -129,7 +127,6 @@ vars(global_config).update(
     warn_nondeterministic=False,
 )
 config: Any = LocalConfig(global_config)
-_core.set_autocast_setting(lambda: bool(config.autocast))
 
 _UNSET = object()
 

@@ -14,7 +14,7 @@ from chainer.backends.cpu import array_to_cpu
 from chainer.configuration import using_config
 from chainer.function_node import FunctionNode
 from chainer.variable import Variable
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 _Outputs = list[numpy.ndarray | None]
 

@@ -23,8 +23,8 @@ from chainer.link_hook import LinkHook, _ForwardPostprocessCallbackArgs, _Forwar
 from chainer.serializer import Deserializer, optional
 from chainer.types import DTypeSpec, InitializerSpec, ShapeSpec
 from chainer.variable import Parameter
-from chainerx import _core, is_float
-from chainerx._dtypes import DTYPES
+from chainerx import _core
+from chainerx._dtypes import DTYPES, is_float
 
 if TYPE_CHECKING:
     from chainer.sequential import Sequential

@@ -14,8 +14,9 @@ from chainer._graph.lifting import Transform
 from chainer._graph.mapping import mapped
 from chainer.link import Link
 from chainer.variable import Variable, as_variable
-from chainerx import _core, is_float, ndarray
+from chainerx import _core, ndarray
 from chainerx._batching import Arrays, Batcher, gradients
+from chainerx._dtypes import is_float
 from chainerx._nesting import leaves, map_leaves
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "per_example_grads", "vjp", "vmap"]

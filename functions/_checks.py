@@ -4,8 +4,8 @@ from typing import NoReturn
 
 from chainer.configuration import config
 from chainer.utils.type_check import InvalidType
-from chainerx import is_float
 from chainerx import ndarray as Array
+from chainerx._dtypes import is_float
 
 
 def fail(problem: str) -> NoReturn:

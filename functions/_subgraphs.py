@@ -8,7 +8,8 @@ import chainerx as cx
 from chainer._graph.strategies import backprop, core_observer
 from chainer.function_hook import FunctionHook
 from chainer.variable import Variable, as_variable
-from chainerx import _core, is_float
+from chainerx import _core
+from chainerx._dtypes import is_float
 
 _Seeds = Sequence[tuple[Variable, Variable]]
 

@@ -21,8 +21,9 @@ from chainer.functions._precision import narrow, widen
 from chainer.functions.activations import softmax
 from chainer.types import VariableLike
 from chainer.variable import Variable
-from chainerx import _core, is_float
+from chainerx import _core
 from chainerx import ndarray as Array
+from chainerx._dtypes import is_float
 from chainerx._losses import logistic_loss
 
 __all__ = ["black_out", "hinge", "negative_sampling", "sigmoid_cross_entropy", "softmax_cross_entropy"]

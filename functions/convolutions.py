@@ -18,8 +18,9 @@ from chainer.utils.argument import parse_kwargs
 from chainer.utils.conv import get_deconv_outsize
 from chainer.utils.type_check import InvalidType
 from chainer.variable import Variable
-from chainerx import _core, is_float
+from chainerx import _core
 from chainerx import ndarray as Array
+from chainerx._dtypes import is_float
 
 __all__ = [
     "convolution_1d",

@@ -15,9 +15,9 @@ from chainer.functions._checks import (
 )
 from chainer.functions._labels import require_between
 from chainer.functions._precision import narrow, require_bias_dtype, widen
-from chainerx import _core, is_float
+from chainerx import _core
 from chainerx import ndarray as Array
-from chainerx._dtypes import COMPUTE_TYPE
+from chainerx._dtypes import COMPUTE_TYPE, is_float
 
 __all__ = ["bilinear", "embed_id", "fused_linear", "linear"]
 

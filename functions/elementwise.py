@@ -11,8 +11,8 @@ from chainer.functions._checks import fail, require_elementwise, require_float, 
 from chainer.functions._precision import narrow, widen
 from chainer.types import VariableLike
 from chainer.variable import Variable
-from chainerx import is_float
 from chainerx import ndarray as Array
+from chainerx._dtypes import is_float
 
 __all__ = [
     "arccos",

@@ -12,9 +12,9 @@ from chainer.functions._axes import INTEGERS, distinct_axes, one_axis
 from chainer.functions._checks import fail, require_int, require_ndim, require_same_dtype
 from chainer.types import VariableLike
 from chainer.variable import Variable, as_variable
-from chainerx import _core, is_float
+from chainerx import _core
 from chainerx import ndarray as Array
-from chainerx._dtypes import DTYPES
+from chainerx._dtypes import DTYPES, is_float
 from chainerx._indexing import selected_shape
 from chainerx._tracing import operation
 

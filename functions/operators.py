@@ -16,8 +16,8 @@ from chainer.functions.reductions import average, sum
 from chainer.functions.shapes import cast, reshape, transpose
 from chainer.types import VariableLike
 from chainer.variable import Variable
-from chainerx import is_float
 from chainerx import ndarray as Array
+from chainerx._dtypes import is_float
 
 __all__ = ["absolute", "add"]
 

@@ -15,7 +15,8 @@ from chainer.function_node import FunctionNode
 from chainer.functions._circumstances import Circumstances
 from chainer.functions._subgraphs import CoreSubgraph, PythonSubgraph
 from chainer.variable import Variable
-from chainerx import _core, is_float
+from chainerx import _core
+from chainerx._dtypes import is_float
 
 __all__ = ["forget"]
 

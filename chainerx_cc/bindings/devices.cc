@@ -5,7 +5,6 @@
 #include "kernels/gemm.h"
 #include "kernels/isa.h"
 #include "kernels/pairs.h"
-#include "ops/autocast.h"
 
 namespace chainerx {
 namespace {
@@ -15,15 +14,7 @@ using Immortal = py::class_<T, std::unique_ptr<T, py::nodelete>>;
 
 constexpr auto kReference = py::return_value_policy::reference;
 
-void BindAutocast(py::module_& m) {
-  static py::handle setting;  // Never released, since a product may run while the interpreter shuts down.
-  m.def("set_autocast_setting", [](py::function getter) {
-    setting = getter.release();
-    autocast_setting = [] {
-      const py::gil_scoped_acquire lock;
-      return setting().cast<bool>();
-    };
-  });
+void BindBFloat16(py::module_& m) {
   warn_of_instruction = [](const char* message) {
     const py::gil_scoped_acquire lock;
     if (PyErr_WarnEx(PyExc_RuntimeWarning, message, 1) != 0) throw py::error_already_set();
@@ -108,7 +99,7 @@ void BindDevices(py::module_& m) {
   m.def("instruction_sets", SupportedIsas, "The kernel variants that this processor can run, best first.");
   m.def("get_instruction_set", ActiveIsa, "The kernel variant in use.");
   m.def("set_instruction_set", SetActiveIsa, "name"_a, "Chooses a kernel variant. No kernel may be running.");
-  BindAutocast(m);
+  BindBFloat16(m);
   m.def("load_blas", LoadBlas, "path"_a);
 }
 

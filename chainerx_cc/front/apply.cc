@@ -8,25 +8,13 @@
 namespace chainerx {
 namespace {
 
-py::object DictOf(py::handle object) {
-  static const py::handle name = Interned("__dict__");
-  return Steal(PyObject_GetAttr(object.ptr(), name.ptr()));
-}
-
-// Reads the dictionaries, as going through `config` would call its Python __getattr__.
 struct Settings {
   Settings() {
     static const py::handle backprop_key = Interned("enable_backprop"), debug_key = Interned("debug"),
                             hooks_key = Interned("hooks");
-    const py::object local = DictOf(framework().config);
-    const auto setting = [&](py::handle key) {
-      PyObject* value = PyDict_GetItem(local.ptr(), key.ptr());
-      return PyObject_IsTrue(value != nullptr
-                                 ? value
-                                 : Steal(PyObject_GetAttr(framework().global_config.ptr(), key.ptr())).ptr()) == 1;
-    };
-    backprop = setting(backprop_key);
-    observed = setting(debug_key) ||
+    const ThreadConfig config;
+    backprop = config.IsSet(backprop_key);
+    observed = config.IsSet(debug_key) ||
                PyObject_IsTrue(Steal(PyObject_GetAttr(framework().hook_state.ptr(), hooks_key.ptr())).ptr()) == 1;
   }
 

@@ -1,6 +1,7 @@
 #include "front/framework.h"
 
 #include "bindings/bindings.h"
+#include "ops/autocast.h"
 
 // After Python.h, which it needs.
 #include <structmember.h>
@@ -43,6 +44,16 @@ Framework::Framework(const py::dict& names) {
 const Framework& framework() {
   if (bound == nullptr) throw ChainerxError("import chainer first");
   return *bound;
+}
+
+ThreadConfig::ThreadConfig() {
+  static const py::handle name = Interned("__dict__");
+  local_ = Steal(PyObject_GetAttr(framework().config.ptr(), name.ptr()));
+}
+
+bool ThreadConfig::IsSet(py::handle name) const {
+  if (PyObject* own = PyDict_GetItem(local_.ptr(), name.ptr())) return PyObject_IsTrue(own) == 1;
+  return PyObject_IsTrue(Steal(PyObject_GetAttr(framework().global_config.ptr(), name.ptr())).ptr()) == 1;
 }
 
 py::object RawArrayOf(py::handle variable) {
@@ -92,7 +103,14 @@ const Pullback& PullbackOf(py::handle node) {
 }
 
 void BindFramework(py::module_& m) {
-  m.def("bind_framework", [](const py::dict& names) { bound = new Framework(names); });
+  m.def("bind_framework", [](const py::dict& names) {
+    bound = new Framework(names);
+    autocast_setting = [] {
+      const py::gil_scoped_acquire lock;
+      static const py::handle name = Interned("autocast");
+      return ThreadConfig().IsSet(name);
+    };
+  });
   m.def("pullback_of", [](py::handle node) { return Pullback(PullbackOf(node)); });
   m.def("encapsulate", Encapsulate);
   BindApply(m);

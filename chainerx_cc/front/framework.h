@@ -63,6 +63,16 @@ inline py::object Allocate(py::handle type) {
   return Steal(cls->tp_alloc(cls, 0));
 }
 
+// Reads the dictionaries of the settings, as going through `config` would run Python.
+class ThreadConfig {
+ public:
+  ThreadConfig();
+  bool IsSet(py::handle name) const;
+
+ private:
+  py::object local_;
+};
+
 py::object RawArrayOf(py::handle variable);
 py::object NewVariable(py::handle raw_array, bool requires_grad);
 // The Variable of a VariableNode, or None if it is gone.

@@ -58,7 +58,8 @@ Array MatmulAdd(const char* name, Dtype dtype, Factor a, Factor b, Array bias, A
   }
   Array c = Empty(shape, dtype, left.device());
   const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(c.device());
-  const bool plain = !residual && !activation && !AnyIsNot(compute, {left, right, bias, c});
+  const bool plain = !residual && !activation && dtype == compute && left.dtype() == compute &&
+                     right.dtype() == compute && (!bias || bias.dtype() == compute);
   if ((plain && !autocast) || IsTracing() ||
       !TryLaunch(kFusedMatmul, {left, right, bias, residual}, {c}, {autocast, AttrOf(activation)})) {
     if (!plain) {
@@ -73,9 +74,9 @@ Array MatmulAdd(const char* name, Dtype dtype, Factor a, Factor b, Array bias, A
   const Dtype b_dtype = b.array.size() == right.size() ? right.dtype() : compute;
   Keep keep = KeepFactors(a.array, b.array);
   keep.outputs = activation.has_value();
-  const Array inputs[] = {a.array, b.array, bias, residual};
+  const Array inputs[] = {std::move(a.array), std::move(b.array), std::move(bias), std::move(residual)};
   return Recorded(
-      name, List<Array>(inputs, residual ? 4 : 3), std::move(c), keep,
+      name, List<Array>(inputs, inputs[3] ? 4 : 3), std::move(c), keep,
       [ta = a.transposed, tb = b.transposed, a_dtype, b_dtype, activation, autocast](Saved& s) {
         const AutocastScope precision(autocast);
         const Array g = BeforeActivation(s, activation);

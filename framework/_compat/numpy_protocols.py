@@ -17,7 +17,7 @@ from typing import Any
 import numpy
 
 from chainer.configuration import config
-from chainerx import is_float
+from chainerx._dtypes import is_float
 from chainerx._nesting import leaves
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {

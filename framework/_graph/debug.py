@@ -6,7 +6,7 @@ from typing import Any
 
 from chainer import backend
 from chainer.variable import as_array
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 
 def _any(test: str, values: Iterable[Any]) -> bool:

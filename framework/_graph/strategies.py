@@ -11,7 +11,8 @@ import chainer
 from chainer._graph import effects
 from chainer.configuration import config, global_config, using_config
 from chainer.function_hook import hook_state
-from chainerx import _core, is_float
+from chainerx import _core
+from chainerx._dtypes import is_float
 
 if TYPE_CHECKING:
     from chainer.variable import Variable, VariableNode

@@ -11,8 +11,7 @@ from chainer.configuration import get_dtype
 from chainer.initializer import _retyped
 from chainer.types import NdArray
 from chainer.variable import Parameter
-from chainerx import is_float
-from chainerx._dtypes import DTYPES
+from chainerx._dtypes import DTYPES, is_float
 
 
 def _cast(array: NdArray, dtype: numpy.dtype[Any]) -> NdArray:

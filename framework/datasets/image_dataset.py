@@ -15,7 +15,7 @@ from chainer.configuration import get_dtype
 from chainer.dataset.dataset_mixin import DatasetMixin
 from chainer.datasets._files import SharedFile, open_text, read_line
 from chainer.datasets.containers import ConcatenatedDataset
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 available = importlib.util.find_spec("PIL") is not None
 

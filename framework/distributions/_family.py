@@ -9,7 +9,7 @@ import chainer.functions as F
 from chainer.backends.cpu import array_to_cpu
 from chainer.distribution import Distribution
 from chainer.variable import Variable, as_variable
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 
 def parameter(name: str) -> Any:

@@ -12,7 +12,7 @@ from chainer.graph_optimizations._numbers import as_doubles
 from chainer.graph_optimizations._program import Program
 from chainer.graph_optimizations._recording import Recording, on_host
 from chainer.variable import as_array
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 
 def _differ(wanted: Iterable[Any], found: Iterable[Any]) -> bool:

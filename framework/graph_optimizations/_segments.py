@@ -12,7 +12,8 @@ import chainerx
 from chainer import backend
 from chainer._graph.strategies import backprop
 from chainer.variable import Variable, as_variable
-from chainerx import _core, is_float
+from chainerx import _core
+from chainerx._dtypes import is_float
 
 Vertex = Any  # A VariableNode, or a vertex of the core.
 Node = Any  # A FunctionNode, or a node of the core.

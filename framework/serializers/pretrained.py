@@ -19,7 +19,7 @@ from chainer.link import Link
 from chainer.serializers._loading import all_or_nothing, to_host
 from chainer.serializers._published import Member, members
 from chainer.serializers.safetensors import Entries, write_tensors
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 __all__ = ["LoadReport", "load_pretrained", "save_pretrained"]
 

@@ -11,7 +11,7 @@ from chainer._support.allclose import assert_allclose
 from chainer.gradient_check import NondifferentiableError, describe_arrays
 from chainer.testing.array import _as_noncontiguous_array
 from chainer.variable import Variable
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 Arrays = tuple[Any, ...]
 

@@ -6,7 +6,7 @@ import numpy
 
 from chainer import backend
 from chainer._support.allclose import assert_allclose as assert_allclose
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 
 def _as_noncontiguous_array(array: Any) -> Any:

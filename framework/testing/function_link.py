@@ -22,7 +22,7 @@ from chainer.testing._cases import (
     numpy_tuple,
     random_like,
 )
-from chainerx import is_float
+from chainerx._dtypes import is_float
 
 _CPU = backend.CpuDevice()
 

@@ -26,7 +26,7 @@ _A = TypeVar("_A", bound=_Array)
 
 def is_float(dtype: numpy.dtype) -> bool:
     """Whether a NumPy dtype holds real floating-point numbers, bfloat16 included."""
-    return dtype.kind == "f" or dtype in _NARROW
+    return dtype in DIGITS or dtype.kind == "f"
 
 
 def is_narrow(dtype: numpy.dtype) -> bool:
