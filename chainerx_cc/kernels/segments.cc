@@ -32,7 +32,7 @@ class Segments {
   }
   void Max(const T* rows, T* out) const {
     Fold(rows, out, -std::numeric_limits<T>::infinity(),
-         [](T top, T item) { return (item > top) | (item != item) ? item : top; });
+         [](T top, T item) { return ((item > top) | (item != item)) ? item : top; });
   }
 
   // out = f(item, its segment's item), for each item of the rows.

@@ -30,9 +30,8 @@ def _is_tally(line: list[dis.Instruction]) -> bool:
 
 def _is_literal_lookup(steps: list[dis.Instruction]) -> bool:
     """Whether a call that has begun goes on as ``(a.b, "name")`` or ``(a.b, "name", None)`` does."""
-    return bool(
-        re.match(r"LOAD_\w+( LOAD_ATTR)*( LOAD_CONST){1,2} (PRE)?CALL ", "".join(f"{s.opname} " for s in steps))
-    )
+    names = "".join(f"{step.opname} " for step in steps)
+    return bool(re.match(r"LOAD_\w+( LOAD_ATTR)* LOAD_CONST( LOAD_CONST| LOAD_SMALL_INT)? (PRE)?CALL ", names))
 
 
 def words_in(code: types.CodeType) -> Iterator[tuple[str, bool, bool]]:

@@ -88,6 +88,8 @@ _NOT_IN_A_CALL = frozenset(
         "setstate",
         "reduce",
         "deepcopy",
+        "annotate",
+        "annotate_func",
     ]
 )
 

@@ -113,7 +113,7 @@ inline Floats Log(Floats x) {
   const FloatBits bits = (FloatBits)Abs(denormal ? x * 0x1p23f : x), e = (bits - 0x3f400000) >> 23;
   const Floats y = of_parts(__builtin_convertvector(e - (denormal & 23), Floats), (Floats)(bits - (e << 23)));
   const Floats special = x == 0 ? Splat(-__builtin_inff()) : x < 0 ? Splat(__builtin_nanf("")) : x;
-  return (x > 0) & (x < __builtin_inff()) ? y : special;
+  return ((x > 0) & (x < __builtin_inff())) ? y : special;
 #endif
 }
 
@@ -203,7 +203,7 @@ inline Doubles Log(Doubles x) {
                          z * Polynomial(z * z, 2.0 / 5, 2.0 / 9, 2.0 / 13, 2.0 / 17, 2.0 / 21);
   const Doubles y = n * kWideLn2High + (f - (half_square - (s * (half_square + z * series) + n * kWideLn2Low)));
   const Doubles special = x == 0 ? Splat(-__builtin_inf()) : x < 0 ? Splat(__builtin_nan("")) : x;
-  return (x > 0) & (x < __builtin_inf()) ? y : special;
+  return ((x > 0) & (x < __builtin_inf())) ? y : special;
 }
 
 inline Doubles Tanh(Doubles x) {
@@ -241,7 +241,7 @@ inline Doubles NormalCdf(Doubles x) {
 // The quotient cancels the rounding error of 1 + x.
 constexpr auto kLog1p = [](auto x) {
   const auto u = 1 + x, rounded = u - 1;
-  return (rounded == 0) | (x == __builtin_inff()) ? x : Log(u) * (x / rounded);
+  return ((rounded == 0) | (x == __builtin_inff())) ? x : Log(u) * (x / rounded);
 };
 inline Floats Log1p(Floats x) { return kLog1p(x); }
 inline Doubles Log1p(Doubles x) { return kLog1p(x); }
