@@ -125,7 +125,8 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
       const int64_t terms = paired ? CeilDiv(count, 2) : count;
       const auto pair = [&](const float* from, int64_t from_stride, int64_t lines, float* to, int64_t to_stride) {
         if (paired) Loops<PairLoops>().along({conv.arithmetic, {from, from_stride}, lines, count, to, to_stride});
-        return paired ? Planes<const float>{to, to_stride, lines, terms} : Planes{from, from_stride, lines, terms};
+        return paired ? Planes<const float>{to, to_stride, lines, terms}
+                      : Planes<const float>{from, from_stride, lines, terms};
       };
       for (int64_t i = own.begin; i < own.end; ++i) {
         const int64_t unit = block / runs * conv.groups + i / panels.count(), panel = i % panels.count();

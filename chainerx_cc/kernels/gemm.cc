@@ -109,7 +109,9 @@ void Multiply(const MixedProduct& p) {
   if (p.a.dtype != Dtype::kFloat32 || p.b.dtype != Dtype::kFloat32 || p.arithmetic != Arithmetic::kFloats) {
     return Loops<GemmLoops>().multiply_mixed(p);
   }
-  const auto floats = [](FloatMatrix a) { return Matrix{static_cast<const float*>(a.data), a.stride, a.transposed}; };
+  const auto floats = [](FloatMatrix a) {
+    return Matrix<float>{static_cast<const float*>(a.data), a.stride, a.transposed};
+  };
   Multiply<float>({p.m, p.n, p.k, floats(p.a), floats(p.b), p.c, p.c_stride, p.start, p.start_stride});
 }
 

@@ -67,8 +67,13 @@ Argument ToArgument(const T& value) {
   }
 }
 
+// What holds a parameter's value: a list needs an owner, and a device is not copied.
 template <class T>
-decltype(auto) FromArgument(const OpDef& op, const Argument& argument) {
+using Held = std::conditional_t<std::is_same_v<T, List<Array>>, Arrays,
+                                std::conditional_t<std::is_same_v<T, Device>, Device&, T>>;
+
+template <class T>
+Held<T> FromArgument(const OpDef& op, const Argument& argument) {
   const bool absent = std::holds_alternative<std::monostate>(argument);
   if constexpr (std::is_arithmetic_v<T>) {
     return FromArgument<Scalar>(op, argument).template as<T>();

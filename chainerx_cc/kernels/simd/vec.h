@@ -25,6 +25,7 @@
 
 // Put before a loop whose output may be exactly one of its inputs, which would otherwise stop vectorization.
 #if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"  // Clang takes the hint for an order, which some formulas cannot obey.
 #define CHAINERX_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define CHAINERX_INDEPENDENT _Pragma("GCC ivdep")
