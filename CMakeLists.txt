@@ -18,6 +18,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Integer arrays wrap, as in NumPy. Neither maths flag changes a result; they let loops vectorize.
 add_compile_options(-Wall -Wextra -fwrapv -fno-math-errno -fno-trapping-math)
+# Clang would pass a vector of doubles to a function of floats, bit for bit.
+add_compile_options(-fno-lax-vector-conversions)
 if(CHAINERX_WERROR)
   add_compile_options(-Werror)
 endif()

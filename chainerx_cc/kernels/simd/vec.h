@@ -55,6 +55,7 @@ struct VectorOf {
 
 template <class T>
 using Vec = typename VectorOf<T>::Type;
+static_assert(!std::is_convertible_v<Vec<double>, Vec<float>>, "compile with -fno-lax-vector-conversions");
 
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
