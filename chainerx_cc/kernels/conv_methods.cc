@@ -19,8 +19,9 @@ void Convolution::Multiply(const GatherProduct& product) const {
   Loops<LaneLoops>().multiply_pairs(product, arithmetic);
 }
 
-void Convolution::Finish(Planes<float> part) const {
+void Convolution::Finish(const Planes<float>& planes) const {
   if (epilogue == nullptr) return;
+  Planes<float> part = planes;
   if (part.length == part.stride) part.length *= std::exchange(part.count, 1);
   for (int64_t i = 0; i < part.count; ++i, part.data += part.stride) {
     epilogue->Apply(part.data, part.data - result, part.length);

@@ -29,7 +29,7 @@ struct Convolution {
 
   void Multiply(const GatherProduct& product) const;
   // Applies the epilogue. A method calls it once for each part of the result, as soon as that is complete.
-  void Finish(Planes<float> part) const;
+  void Finish(const Planes<float>& planes) const;
 };
 
 // Dense filters of float32, float16 or bfloat16.

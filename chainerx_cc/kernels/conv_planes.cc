@@ -56,7 +56,7 @@ void ConvolvePlanes(const Convolution& conv, const Ints& spacing, const float* x
               {y + (unit * conv.outputs + o) * points, window.grid[1], window.grid[0], window.grid[1]});
       }
       if (filter == conv.groups * conv.outputs) filter = 0;
-      if (conv.epilogue) conv.Finish({y + unit * conv.outputs * points, points, conv.outputs, points});
+      conv.Finish({y + unit * conv.outputs * points, points, conv.outputs, points});
     }
   });
 }

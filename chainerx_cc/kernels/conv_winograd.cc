@@ -382,6 +382,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 }
 
 bool HasForm(const Window& window) {
+  // Each tap along the depth keeps its own transformed tiles, so many would take too much working memory.
   if (window.ndim() == 3) return window.stride[0] == 1 && window.ksize[0] <= 7 && HasForm(PlaneOf(window));
   if (window.ndim() != 2) return false;
   for (const int axis : {0, 1}) {

@@ -103,7 +103,7 @@ Array Convolve(bool transpose, Dtype dtype, const Window& window, int64_t groups
   }
   Array y = Empty(ResultShape(transpose, x, w, window, groups), dtype, x.device());
   const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(y.device());
-  const bool is_plain = !residual && !activation && !AnyIsNot(compute, {x, w, b, y});
+  const bool is_plain = !residual && !activation && !AnyIsNot(compute, {&x, &w, &b, &y});
   if (!TryFused(transpose ? kFusedConvTranspose : kFusedConv, {x, w, b, residual}, y, window, groups, is_plain,
                 autocast, activation)) {
     if (!is_plain) {
@@ -134,7 +134,7 @@ Array Correlate(Dtype dtype, const Window& window, int64_t groups, const Array& 
   const Dtype compute = ComputeType(dtype);
   Array w = Empty(Join({y.dim(1), x.dim(1) / groups}, window.ksize), dtype, x.device());
   const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(w.device());
-  const bool is_plain = !AnyIsNot(compute, {x, y, w});
+  const bool is_plain = !AnyIsNot(compute, {&x, &y, &w});
   if (!TryFused(kFusedConvFilterGrad, {x, y}, w, window, groups, is_plain, autocast)) {
     if (!is_plain) return AsType(Correlate(compute, window, groups, Widened(x, compute), Widened(y, compute)), dtype);
     if (!TryLaunch(kConvFilterGrad, {x, y}, {w}, window.Attrs(groups))) {

@@ -30,8 +30,8 @@ void MakeReadable(std::initializer_list<Array*> arrays, Dtype compute) {
 
 Array Widened(const Array& a, Dtype compute) { return a && a.dtype() != compute ? AsType(a, compute) : a; }
 
-bool AnyIsNot(Dtype dtype, List<Array> arrays) {
-  return std::ranges::any_of(arrays, [&](const Array& a) { return a && a.dtype() != dtype; });
+bool AnyIsNot(Dtype dtype, std::initializer_list<const Array*> arrays) {
+  return std::ranges::any_of(arrays, [&](const Array* a) { return *a && a->dtype() != dtype; });
 }
 
 bool NeedsSums(Activation activation) {

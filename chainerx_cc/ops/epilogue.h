@@ -20,7 +20,7 @@ void MakeReadable(std::initializer_list<Array*> arrays, Dtype compute);
 // The array, which may be null, in exactly that dtype.
 Array Widened(const Array& a, Dtype compute);
 // Whether any of them, other than a null one, has another dtype.
-bool AnyIsNot(Dtype dtype, List<Array> arrays);
+bool AnyIsNot(Dtype dtype, std::initializer_list<const Array*> arrays);
 
 // Whether an activation's gradient reads the sums before it. If it will be taken, a kernel must not overwrite them.
 bool NeedsSums(Activation activation);

@@ -58,8 +58,7 @@ Array MatmulAdd(const char* name, Dtype dtype, Factor a, Factor b, Array bias, A
   }
   Array c = Empty(shape, dtype, left.device());
   const bool autocast = compute == Dtype::kFloat32 && IsAutocasting(c.device());
-  const bool plain = !residual && !activation && dtype == compute && left.dtype() == compute &&
-                     right.dtype() == compute && (!bias || bias.dtype() == compute);
+  const bool plain = !residual && !activation && !AnyIsNot(compute, {&left, &right, &bias, &c});
   if ((plain && !autocast) || IsTracing() ||
       !TryLaunch(kFusedMatmul, {left, right, bias, residual}, {c}, {autocast, AttrOf(activation)})) {
     if (!plain) {
