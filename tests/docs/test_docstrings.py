@@ -5,8 +5,9 @@ import functools
 import importlib
 import inspect
 import operator
-import pkgutil
+import pathlib
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ import chainer.functions as F
 import chainer.links as L
 
 PACKAGES = ["chainer", "chainerx", "chainermn", "onnx_chainer"]
+public_modules = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "tools" / "reference.py"))["public_modules"]
 
 # What the most libraries built on Chainer use, and the main names that Chainer lacked.
 NEED_EXAMPLES = {
@@ -61,17 +63,6 @@ NEED_EXAMPLES = {
 
 def is_ours(value):
     return str(getattr(value, "__module__", None)).startswith(("chainer", "onnx_chainer"))
-
-
-def public_modules(name):
-    module = importlib.import_module(name)
-    yield module
-    children = {child.name for child in pkgutil.iter_modules(vars(module).get("__path__", []))}
-    if name == "chainer":  # In an editable install, these two lie outside its folder.
-        children |= {"functions", "links"}
-    for child in sorted(children):
-        if not child.startswith("_"):
-            yield from public_modules(f"{name}.{child}")
 
 
 def public_objects(module):
