@@ -135,9 +135,7 @@ void ForwardToFew(const Convolution& conv, const float* x, const float* w, const
 // y (points by outputs) = windows (points by taps) filters (taps by outputs)
 void Forward(const Convolution& conv, const float* x, Filters w, const float* bias, float* y) {
   if (HasFewOutputs(conv)) return ForwardToFew(conv, x, WideFilters(conv, w).data(), bias, y);
-  // From one channel, with few taps, transposing the sums would cost nearly as much as making them.
-  if (conv.depth() <= 9 && HasWidePlanes(conv))
-    return ConvolvePlanes(conv, {1, 1}, x, WideFilters(conv, w).data(), bias, y);
+  if (SuitsRows(conv)) return ConvolveRows(conv, x, WideFilters(conv, w).data(), bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));

@@ -71,9 +71,6 @@ void Forward(const Convolution& conv, const float* x, Filters filters, const flo
   const float* w = wide.data();
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth();
-  // Narrow vectors transpose cheaply, so there many small planes are better off in the lanes.
-  const bool small = lanes <= 8 && conv.window.image.back() < 16 && conv.batch * conv.groups >= lanes;
-  if (!small && HasWidePlanes(conv)) return ConvolvePlanes(conv, {1, 1}, x, w, bias, y);
   const Bands bands(conv.window, conv.batch * conv.groups, conv.inputs, Bands::kGrid);
   bands.ForEach(conv.outputs * depth, [&](const Band& band, int64_t begin, int64_t end) {
     Units units(conv, band, 1);
@@ -101,9 +98,6 @@ void Transpose(const Convolution& conv, const float* y, Filters filters, const f
   const Convolution reversed = conv.Reversed();
   if (conv.window.has_unit_stride() && conv.window.pixels() < 2 * conv.window.points()) {
     return Forward(reversed, y, ReversedFilters(conv, w).data(), bias, x);
-  }
-  if (HasWidePlanes(reversed) && std::max(conv.window.stride[0], conv.window.stride[1]) <= 2) {
-    return ConvolvePlanes(reversed, conv.window.stride, y, ReversedFilters(conv, w).data(), bias, x);
   }
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth();
@@ -159,13 +153,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
     }
   });
 
-  // Adds the terms in pairs, so that the error does not grow with the batch.
-  const int64_t w_size = conv.groups * size;
-  for (int64_t count = bands.count() * conv.batch; count > 1; count = CeilDiv(count, 2)) {
-    const float* upper = &terms[CeilDiv(count, 2) * w_size];
-    for (int64_t i = 0; i < count / 2 * w_size; ++i) terms[i] += upper[i];
-  }
-  std::copy_n(terms.data(), w_size, w);
+  SumInPairs(terms.data(), bands.count() * conv.batch, conv.groups * size, w);
 }
 
 }  // namespace

@@ -9,15 +9,19 @@
 namespace chainerx {
 namespace {
 
+// So short a sum leaves the time to writing the result, which goes faster in fewer and longer streams.
+bool IsShallow(const Convolution& conv) { return conv.depth() <= 8; }
+
 // The windows at a run of points, in one row for each channel and tap. Read in place, the channels of a long signal
 // would be a multiple of a page apart, and so share a few sets of the cache.
 class Columns {
  public:
   // Divides each line evenly into runs of whole panels.
   static int64_t RunLength(const Convolution& conv) {
-    constexpr int64_t kItems = 1 << 15, kLongest = 256;
+    constexpr int64_t kItems = 1 << 15;
     const int64_t points = conv.window.points(), unit = Loops<LaneLoops>().panel_width;
-    const int64_t runs = CeilDiv(points, std::clamp(kItems / conv.depth(), 4 * unit, kLongest));
+    const int64_t longest = IsShallow(conv) ? 1024 : 256;
+    const int64_t runs = CeilDiv(points, std::clamp(kItems / conv.depth(), 4 * unit, longest));
     return CeilDiv(points, runs * unit) * unit;
   }
 
@@ -64,17 +68,17 @@ class Columns {
 // The filter of output i has its item k at w[outputs[i] + depth[k]].
 void MultiplyLines(const Convolution& conv, const float* x, const float* w, const Offsets& outputs,
                    const Offsets& depth, const float* bias, float* y) {
-  constexpr int64_t kBlockOutputs = 24;
+  const int64_t block_outputs = IsShallow(conv) ? 12 : 24;
   const int64_t points = conv.window.points(), units = conv.batch * conv.groups;
   const int64_t length = Columns::RunLength(conv), runs = CeilDiv(points, length);
-  const int64_t blocks = CeilDiv(conv.outputs, kBlockOutputs), width = Loops<LaneLoops>().panel_width;
+  const int64_t blocks = CeilDiv(conv.outputs, block_outputs), width = Loops<LaneLoops>().panel_width;
 
   ParallelFor(
-      units * runs * blocks, GrainForProducts(kBlockOutputs * conv.depth() * length), [&](int64_t begin, int64_t end) {
+      units * runs * blocks, GrainForProducts(block_outputs * conv.depth() * length), [&](int64_t begin, int64_t end) {
         const Columns columns(conv, x, length);
         for (int64_t i = begin; i < end; ++i) {
           const int64_t unit = i / blocks / runs, group = unit % conv.groups, point = i / blocks % runs * length;
-          const int64_t first = i % blocks * kBlockOutputs, rows = std::min(kBlockOutputs, conv.outputs - first);
+          const int64_t first = i % blocks * block_outputs, rows = std::min(block_outputs, conv.outputs - first);
           const int64_t count = std::min(length, points - point);
           if (i == begin || first == 0) columns.Load(unit, point, count);
           float* out = y + (unit * conv.outputs + first) * points + point;
@@ -87,7 +91,9 @@ void MultiplyLines(const Convolution& conv, const float* x, const float* w, cons
                            std::min(width, count - j),
                            {out + j, points},
                            false,
-                           bias ? bias + group * conv.outputs + first : nullptr});
+                           bias ? bias + group * conv.outputs + first : nullptr,
+                           nullptr,
+                           true});
           }
           conv.Finish({out, points, rows, count});
         }

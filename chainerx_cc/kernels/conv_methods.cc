@@ -92,6 +92,15 @@ bool FilterPanel::Load(int64_t number, Interval inputs, List<TapRows> order) {
   return true;
 }
 
+void SumInPairs(float* terms, int64_t count, int64_t size, float* sum) {
+  const Loop add = LoopOf(Elementwise::kAdd, Dtype::kFloat32);
+  for (; count > 1; count = CeilDiv(count, 2)) {
+    const void* operands[] = {terms, terms + CeilDiv(count, 2) * size};
+    add(count / 2 * size, terms, operands);
+  }
+  std::copy_n(terms, size, sum);
+}
+
 void SumFilterGrad(const Convolution& conv, const Panels& panels, int64_t blocks, float* w,
                    FunctionRef<void(Interval, Interval, float*)> body) {
   const int64_t depth = conv.depth(), panel_count = conv.groups * panels.count(), panel_size = depth * panels.stride();

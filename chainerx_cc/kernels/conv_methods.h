@@ -65,17 +65,21 @@ struct ConvMethod {
 extern const ConvMethod kDirectConv;     // Any shape. Channels fill the lanes.
 extern const ConvMethod kLineConv;       // One axis with no stride. Pixels fill the lanes.
 extern const ConvMethod kGroupwiseConv;  // Any shape. Groups and images fill the lanes.
+extern const ConvMethod kPlaneConv;      // Depthwise, on images or volumes. Pixels fill the lanes.
 extern const ConvMethod kWinogradConv;   // Images or volumes, with 2 or 3 taps for each step of the stride.
 
 // If the alternative is in pairs, it is that much faster.
 bool WinogradIsFaster(const Convolution& conv, bool against_pairs);
 
-// Whether each output plane comes from one input plane, in rows that fill their vectors. Then ConvolvePlanes is the
-// faster way forward, as it transposes nothing.
-bool HasWidePlanes(const Convolution& conv);
-// The window's image is x with its pixels `spacing` apart, among zeros. A spacing is 1, or else 2 with unit strides.
-void ConvolvePlanes(const Convolution& conv, const Ints& spacing, const float* x, const float* w, const float* bias,
-                    float* y);
+// Whether each group has one input, in rows that fill their vectors well enough.
+bool SuitsPlanes(const Convolution& conv, bool transposed);
+
+// A way forward for images of a few channels, in rows that fill their vectors.
+bool SuitsRows(const Convolution& conv);
+void ConvolveRows(const Convolution& conv, const float* x, const float* w, const float* bias, float* y);
+
+// Adds up `count` arrays, which it overwrites. Adding them in pairs keeps the error from growing with their number.
+void SumInPairs(float* terms, int64_t count, int64_t size, float* sum);
 
 // The grain at which a range is worth a thread, if each item costs this many multiplications.
 constexpr int64_t GrainForProducts(int64_t products) { return 1 + (int64_t{1} << 18) / products; }

@@ -1,64 +1,171 @@
-// Depthwise convolution of wide images, one padded plane at a time.
+// Depthwise convolution, one plane at a time, with neighbouring pixels in the lanes. Nothing is transposed or padded.
+// A volume is a stack of planes, and each tap along its depth is one more pass.
 
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
 #include "kernels/isa.h"
+#include "kernels/planes_loops.h"
 
 namespace chainerx {
+namespace {
 
-bool HasWidePlanes(const Convolution& conv) {
-  const Window& window = conv.window;
-  if (conv.inputs > 1 || window.ndim() != 2 || std::min(window.pad[0], window.pad[1]) < 0) return false;
-  const int64_t lanes = Loops<LaneLoops>().lanes, width = window.grid[1];
-  return window.ksize[0] <= PlaneFilter::kMostHeight && window.dilate[0] == 1 &&
-         std::max(window.stride[0], window.stride[1]) <= PlaneFilter::kMostStride &&
-         window.grid[0] >= PlaneFilter::kBlockRows && 4 * width >= 3 * CeilDiv(width, lanes) * lanes;
+// The planes that a pass reads, and the window over each.
+class Sources {
+ public:
+  Sources(const Window& plane, bool transposed, const float* data, int64_t count)
+      : source_(transposed ? plane.grid : plane.image),
+        size_(Product(source_)),
+        margin_(MarginFor(plane, transposed)),
+        inside_(source_[1] + 2 * margin_),
+        data_(data),
+        total_(count * size_),
+        copy_(size_ + 2 * margin_) {
+    std::fill_n(&inside_[margin_], source_[1], -1);
+    const Ints& target = transposed ? plane.image : plane.grid;
+    window = {source_[0],   source_[1],   target[0],      target[1],
+              plane.pad[0], plane.pad[1], plane.ksize[1], &inside_[margin_]};
+  }
+
+  // Those at the ends of the array are copied, lest a vector reach beyond it.
+  const float* operator[](int64_t index) {
+    const int64_t start = index * size_;
+    if (start >= margin_ && start + size_ + margin_ <= total_) return data_ + start;
+    if (std::exchange(copied_, index) != index) std::copy_n(data_ + start, size_, &copy_[margin_]);
+    return &copy_[margin_];
+  }
+
+  PlaneWindow window;
+
+ private:
+  // How far beyond a row of the source the last strip may load, which is no less than the padding before it.
+  static int64_t MarginFor(const Window& plane, bool transposed) {
+    const int64_t stride = plane.stride[1], image = plane.image[1], grid = plane.grid[1];
+    const int64_t excess = transposed ? CeilDiv(image, stride) - grid : grid * stride - image;
+    return std::max<int64_t>(excess, 0) + plane.ksize[1] + 2 * Loops<LaneLoops>().lanes;
+  }
+
+  const Ints& source_;
+  int64_t size_, margin_;
+  std::vector<int32_t> inside_;
+  const float* data_;
+  int64_t total_, copied_ = -1;
+  Scratch<float> copy_;
+};
+
+const PlaneLoops::Form& FormOf(const Window& plane) {
+  return Loops<PlaneLoops>().forms[plane.stride[0] - 1][plane.ksize[0] - 1];
 }
 
-void ConvolvePlanes(const Convolution& conv, const Ints& spacing, const float* x, const float* w, const float* bias,
-                    float* y) {
-  const LaneLoops& loops = Loops<LaneLoops>();
-  const PlaneLoops& plane_loops = Loops<PlaneLoops>();
-  const Window& window = conv.window;
-  const auto slide = plane_loops.slide[window.stride[0] - 1][window.ksize[0] - 1];
-  const int64_t height = CeilDiv(window.image[0], spacing[0]), width = CeilDiv(window.image[1], spacing[1]);
-  const int64_t top = window.pad[0], left = window.pad[1], points = window.points(), taps = window.taps();
+// The slice that a tap along the depth reads for a slice of the result, or -1.
+int64_t SliceFor(const Window& depth, bool transposed, int64_t slice, int64_t tap) {
+  const int64_t shift = tap * depth.dilate[0] - depth.pad[0], stride = depth.stride[0];
+  const int64_t from = !transposed                     ? slice * stride + shift
+                       : (slice - shift) % stride == 0 ? (slice - shift) / stride
+                                                       : -1;
+  return from >= 0 && from < (transposed ? depth.grid : depth.image)[0] ? from : -1;
+}
 
-  // A padded row is stored as one run of columns for each remainder by the stride, with room for whole vectors.
-  const int64_t phases = window.stride[1], padded_width = left + std::max(window.image[1], window.reach(1));
-  const int64_t run = (CeilDiv(padded_width, phases * loops.lanes) + spacing[1]) * loops.lanes;
-  const int64_t row_stride = phases * run, size = (top + std::max(window.image[0], window.reach(0))) * row_stride;
-  const auto place = [&](int64_t column) { return column % phases * run + column / phases; };
-  Ints columns;
-  for (int64_t i = 0; i < window.ksize[1]; ++i) columns.push_back(place(i * window.dilate[1]));
+// How far ahead to fetch: a plane, or several small ones.
+int64_t Lead(int64_t size) { return std::max<int64_t>(size, 768); }
 
-  // Small planes alternate between two boxes, since loads that straddle fresh stores must wait for them.
-  constexpr int64_t kSmallBox = 2048;
-  const int64_t ahead = size <= kSmallBox ? 1 : 0, pixels = height * width;
-  const int64_t first = top * row_stride + place(left), second = top * row_stride + place(left + 1);
+template <bool kTranspose>
+void Slide(const Convolution& conv, const float* from, Filters filters, const float* bias, float* to) {
+  const WideFilters w(conv, filters);
+  const Window plane = conv.window.Plane(), depth = conv.window.Depth();
+  const auto slide = kTranspose ? FormOf(plane).transpose : FormOf(plane).forward;
+  const int64_t source_size = kTranspose ? plane.points() : plane.pixels(),
+                size = kTranspose ? plane.pixels() : plane.points();
+  const int64_t source_slices = kTranspose ? depth.points() : depth.pixels(),
+                slices = kTranspose ? depth.pixels() : depth.points();
+  const int64_t units = conv.batch * conv.groups, channels = conv.groups * conv.outputs;
+  const int64_t passes = depth.taps(), taps = plane.taps(), outputs = conv.outputs;
+  const bool flat = conv.window.ndim() == 2;
 
-  ParallelFor(conv.batch * conv.groups, GrainFor(size + conv.outputs * points), [&](int64_t begin, int64_t end) {
-    const Scratch<float> memory((1 + ahead) * size + loops.lanes);
-    std::fill_n(memory.data(), (1 + ahead) * size + loops.lanes, 0.0f);
-    float* boxes = &memory[loops.lanes - place(left) % loops.lanes];  // So that the copy writes aligned vectors.
-    const auto load = [&](int64_t unit) {
-      const Planes<const float> rows{x + unit * pixels, width, height, width};
-      float* box = boxes + (unit & ahead) * size;
-      if (phases == 2) return plane_loops.split(rows, box + first, box + second, row_stride);
-      (spacing[1] == 2 ? plane_loops.spread : plane_loops.copy)(rows, box + first, spacing[0] * row_stride);
-    };
-    if (ahead > 0) load(begin);
-    for (int64_t unit = begin, filter = begin % conv.groups * conv.outputs; unit < end; ++unit) {
-      if (unit + ahead < end) load(unit + ahead);
-      const float *box = boxes + (unit & ahead) * size, *upcoming = x + (unit + ahead + 1) * pixels;
-      for (int64_t o = 0; o < conv.outputs; ++o, ++filter) {
-        slide({box, row_stride, {columns.data(), columns.size()}, w + filter * taps, bias ? bias[filter] : 0, upcoming},
-              {y + (unit * conv.outputs + o) * points, window.grid[1], window.grid[0], window.grid[1]});
+  ParallelFor(units, GrainFor(conv.window.pixels() + outputs * conv.window.points()), [&](int64_t begin, int64_t end) {
+    Sources sources(plane, kTranspose, from, units * source_slices);
+    float* target = to + begin * outputs * slices * size;
+    for (int64_t unit = begin, channel = begin % conv.groups * outputs; unit < end; ++unit) {
+      for (int64_t o = 0; o < outputs; ++o, ++channel) {
+        for (int64_t slice = 0; slice < slices; ++slice, target += size) {
+          PlaneCall call{nullptr, nullptr, target, bias ? bias[channel] : 0, false, nullptr, target + Lead(size)};
+          for (int64_t pass = 0; pass < passes; ++pass) {
+            const int64_t own = flat ? 0 : SliceFor(depth, kTranspose, slice, pass), index = unit * source_slices + own;
+            if (own < 0) continue;
+            call.source = sources[index];
+            call.next_source = from + index * source_size + Lead(source_size);
+            call.taps = w.data() + (channel * passes + pass) * taps;
+            slide(sources.window, call);
+            call.accumulate = true;
+          }
+          if (!call.accumulate) std::fill_n(target, size, call.bias);
+          if (conv.epilogue) conv.Finish({target, size, 1, size});
+        }
       }
-      if (filter == conv.groups * conv.outputs) filter = 0;
-      conv.Finish({y + unit * conv.outputs * points, points, conv.outputs, points});
+      if (channel == channels) channel = 0;
     }
   });
 }
+
+// A filter's gradient stays in vectors through a few images, since summing their lanes costs as much as a small plane.
+void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
+  constexpr int64_t kMostTogether = 8;
+  const LaneLoops& loops = Loops<LaneLoops>();
+  const Window plane = conv.window.Plane(), depth = conv.window.Depth();
+  const auto correlate = FormOf(plane).filter_grad;
+  const int64_t pixels = plane.pixels(), points = plane.points(), source_slices = depth.pixels(),
+                slices = depth.points();
+  const int64_t passes = depth.taps(), taps = plane.taps(), channels = conv.groups * conv.outputs, lanes = loops.lanes;
+  const int64_t together =
+      std::clamp<int64_t>(std::min(conv.batch / ThreadCount(), 4096 / conv.window.points()), 1, kMostTogether);
+  const int64_t parts = CeilDiv(conv.batch, together), size = passes * taps;
+  const Scratch<float> terms(parts * channels * size);
+
+  const int64_t grain = GrainFor(together * (conv.window.pixels() + conv.window.points()));
+  ParallelFor(parts * channels, grain, [&](int64_t begin, int64_t end) {
+    Sources sources(plane, false, x, conv.batch * conv.groups * source_slices);
+    const Scratch<float> sums(size * lanes);
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = i / channels * together, channel = i % channels, group = channel / conv.outputs;
+      std::fill_n(sums.data(), size * lanes, 0.0f);
+      for (int64_t image = first; image < std::min(first + together, conv.batch); ++image) {
+        for (int64_t slice = 0; slice < slices; ++slice) {
+          float* target = const_cast<float*>(y) + ((image * channels + channel) * slices + slice) * points;
+          for (int64_t pass = 0; pass < passes; ++pass) {
+            const int64_t own = SliceFor(depth, false, slice, pass),
+                          index = (image * conv.groups + group) * source_slices + own;
+            if (own < 0) continue;
+            correlate(sources.window,
+                      {sources[index], nullptr, target, 0, true, x + (index + 1) * pixels, target + points},
+                      &sums[pass * taps * lanes]);
+          }
+        }
+      }
+      Loops<PlaneLoops>().sum_lanes(sums.data(), size, &terms[i * size]);
+    }
+  });
+  SumInPairs(terms.data(), parts, channels * size, w);
+}
+
+}  // namespace
+
+bool SuitsPlanes(const Convolution& conv, bool transposed) {
+  const Window& window = conv.window;
+  if (conv.inputs > 1 || (transposed && conv.outputs > 1) || window.ndim() < 2 || window.ndim() > 3) return false;
+  const Window plane = window.Plane();
+  for (const int axis : {0, 1}) {
+    if (plane.dilate[axis] > 1 || plane.pad[axis] < 0 || plane.pad[axis] >= plane.ksize[axis]) return false;
+  }
+  if (plane.ksize[0] > PlaneLoops::kMostHeight || plane.stride[0] > PlaneLoops::kMostStride ||
+      plane.stride[1] != plane.stride[0])
+    return false;
+  const int64_t lanes = Loops<LaneLoops>().lanes, width = plane.grid[1];
+  // The alternative has a plane in each lane, which is faster for narrow ones if there are enough of them, unless it
+  // has to scatter.
+  const int64_t room = CeilDiv(width, lanes) * lanes;
+  if (conv.batch * conv.groups < lanes || (transposed && !window.has_unit_stride())) return 3 * width >= room;
+  return 2 * width > room;
+}
+
+const ConvMethod kPlaneConv{Slide<false>, Slide<true>, FilterGrad};
 
 }  // namespace chainerx

@@ -32,24 +32,12 @@ struct SliceAxis {
   int64_t size, pad, taps, tap_step;
 };
 
-Window AxesOf(Window window, int begin, int end) {
-  for (Ints* sizes : {&window.image, &window.grid, &window.ksize, &window.stride, &window.pad, &window.dilate}) {
-    *sizes = Ints(sizes->begin() + begin, sizes->begin() + end);
-  }
-  return window;
-}
-
-Window PlaneOf(const Window& window) { return AxesOf(window, window.ndim() - 2, window.ndim()); }
-Window DepthOf(const Window& window) {
-  return window.ndim() == 3 ? AxesOf(window, 0, 1) : Window{{1}, {1}, {1}, {1}, {0}, {1}};
-}
-
 // Divides a batch into strips, each one group of tiles high and as wide as the image, and the strips evenly into
 // blocks.
 struct Tiling {
   // If `transposed`, the tiles cover the image, and otherwise the grid.
   Tiling(const Convolution& conv, bool transposed)
-      : window(PlaneOf(conv.window)), depth(DepthOf(conv.window)), transposed(transposed) {
+      : window(conv.window.Plane()), depth(conv.window.Depth()), transposed(transposed) {
     const auto groups = [&](int axis) {
       const int64_t cells = transposed ? CeilDiv(window.image[axis], window.stride[axis]) : window.grid[axis];
       return CeilDiv(cells, outputs(axis) * window.dilate[axis]);
@@ -383,7 +371,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 
 bool HasForm(const Window& window) {
   // Each tap along the depth keeps its own transformed tiles, so many would take too much working memory.
-  if (window.ndim() == 3) return window.stride[0] == 1 && window.ksize[0] <= 7 && HasForm(PlaneOf(window));
+  if (window.ndim() == 3) return window.stride[0] == 1 && window.ksize[0] <= 7 && HasForm(window.Plane());
   if (window.ndim() != 2) return false;
   for (const int axis : {0, 1}) {
     const int64_t stride = window.stride[axis], dilate = window.dilate[axis];

@@ -41,17 +41,22 @@ struct GatherProduct {
   LaneRows c;
   bool accumulate = false;
   const float* bias = nullptr;
+  const int64_t* b_places = nullptr;  // If given, row k of b starts at b + b_places[k]. Only `multiply` reads it.
+  bool fetches = false;               // Whether what follows each row of c is written next, and is not in the cache.
 };
 
+// Arguments are passed by reference: a copy on the stack would wait for all earlier stores.
 struct LaneLoops {
   int64_t lanes;
   int64_t panel_width;  // The widest product that fits the registers.
 
   // to[i][j] = item i of plane j. The lanes beyond the last plane are zeroed.
-  void (*to_lanes)(Planes<const float> from, LaneRows to);
+  void (*to_lanes)(const Planes<const float>& from, const LaneRows& to);
   // The reverse, adding bias[j] unless it is null.
-  void (*from_lanes)(LaneRows from, const float* bias, Planes<float> to);
-  void (*copy)(Planes<const float> from, float* to, int64_t to_stride);
+  void (*from_lanes)(const LaneRows& from, const float* bias, const Planes<float>& to);
+  void (*copy)(const Planes<const float>& from, float* to, int64_t to_stride);
+  // Copies the even and the odd items of each row to different places, in whole vectors that end with zeros.
+  void (*split)(const Planes<const float>& from, float* even, float* odd, int64_t to_stride);
 
   void (*multiply)(const GatherProduct& product);
   void (*multiply_pairs)(const GatherProduct& product, Arithmetic arithmetic);  // The items are pairs of bfloat16.
@@ -59,31 +64,6 @@ struct LaneLoops {
   void (*multiply_lanes)(const GatherProduct& product);
   // For each row, the first largest of the vectors a[rows[i] + depth[k]], or the first NaN, and its k as an int32.
   void (*maximum)(const float* a, OffsetList rows, OffsetList depth, float* values, float* indices);
-};
-
-// A filter that slides over one padded plane. Here the lanes hold neighbouring pixels, for rows that fill vectors.
-struct PlaneFilter {
-  static constexpr int kBlockRows = 4, kMostHeight = 7, kMostStride = 2;
-  const float* plane;
-  int64_t row_stride;
-  OffsetList columns;  // Where each column of taps starts in a row. Its pixels are consecutive, whatever the stride.
-  const float* taps;
-  float bias;
-  const float* upcoming;  // The plane to fetch into the cache meanwhile.
-};
-
-// Planes are passed by reference: a copy on the stack would wait for all earlier stores, which small planes cannot
-// afford.
-struct PlaneLoops {
-  // These three write whole vectors, with zeros beyond the end of a row.
-  void (*copy)(const Planes<const float>& rows, float* to, int64_t to_stride);
-  // Copies each row with a zero after each item.
-  void (*spread)(const Planes<const float>& rows, float* to, int64_t to_stride);
-  // Copies the even and the odd items of each row to different places.
-  void (*split)(const Planes<const float>& rows, float* even, float* odd, int64_t to_stride);
-  // By the stride between rows and the filter's height, less one. There are at least kBlockRows rows to write.
-  void (*slide[PlaneFilter::kMostStride][PlaneFilter::kMostHeight])(const PlaneFilter& filter,
-                                                                    const Planes<float>& rows);
 };
 
 // A square of vectors, or a list of them if row_stride = side * stride.

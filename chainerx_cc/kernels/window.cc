@@ -78,6 +78,13 @@ void RunCol2im(const KernelCall& call) {
   x.Commit();
 }
 
+Window AxesOf(Window window, int begin, int end) {
+  for (Ints* sizes : {&window.image, &window.grid, &window.ksize, &window.stride, &window.pad, &window.dilate}) {
+    *sizes = Ints(sizes->begin() + begin, sizes->begin() + end);
+  }
+  return window;
+}
+
 }  // namespace
 
 const Kernel kIm2col{"im2col", RunIm2col};
@@ -116,6 +123,9 @@ Window Window::Reversed() const {
   }
   return reversed;
 }
+
+Window Window::Plane() const { return AxesOf(*this, ndim() - 2, ndim()); }
+Window Window::Depth() const { return ndim() == 3 ? AxesOf(*this, 0, 1) : Window{{1}, {1}, {1}, {1}, {0}, {1}}; }
 
 Offsets Offsets::Then(int64_t count, int64_t step) const {
   Offsets sums;

@@ -32,6 +32,10 @@ struct Window {
   // The transpose as a window of unit stride, its taps in reverse order. Its image is the grid, with the points as far
   // apart as the stride here.
   Window Reversed() const;
+
+  // The last two axes of an image or a volume, and the one before them, which in an image is one slice deep.
+  Window Plane() const;
+  Window Depth() const;
 };
 
 // A table of offsets, made as a sum of ranges: Offsets().Then(2, 10).Then(3, 1) is 0, 1, 2, 10, 11, 12.

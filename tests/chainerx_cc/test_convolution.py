@@ -151,6 +151,48 @@ def test_random_volumes_of_many_channels(three_threads):
         assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
 
 
+@pytest.mark.parametrize("ksize", [(3, 3), (5, 5), (7, 7), (1, 9), (2, 2), (4, 5), (6, 1)])
+def test_random_depthwise_shapes(ksize, instruction_set, three_threads):
+    rng = np.random.default_rng(5)
+    for _ in range(12):
+        (batch, groups), outputs, stride = rng.integers(1, [12, 7]), rng.choice([1, 1, 2]), rng.integers(1, 3)
+        size, taps, strides, pad = rng.integers(ksize, [16, 70]), ksize, (stride, stride), rng.integers(0, ksize)
+        if rng.random() < 0.3:
+            size, taps = (rng.integers(3, 6), *size), (rng.integers(1, 4), *taps)
+            strides, pad = (rng.integers(1, 4), *strides), (rng.integers(0, 4), *pad)
+        options = {"stride": strides, "pad": pad, "groups": groups, "cover_all": rng.random() < 0.5}
+        shapes = (batch, groups, *size), (groups * outputs, 1, *taps)
+        assert max(relative_errors(*shapes, **options)) < 1.5e-6, (shapes, options)
+
+
+def test_random_shapes_of_first_layers(instruction_set, three_threads):
+    rng = np.random.default_rng(6)
+    for _ in range(40):
+        (batch, groups, inputs), outputs = rng.integers(1, [4, 3, 5]), rng.integers(9, 30)
+        ksize, stride, dilate = rng.integers(1, 6, 2), rng.integers(1, [5, 3]), rng.choice([1, 1, 2], 2)
+        pad = rng.integers(0, (ksize - 1) * dilate + 1)
+        options = {"stride": stride, "pad": pad, "dilate": dilate, "groups": groups, "cover_all": rng.random() < 0.5}
+        shapes = (batch, groups * inputs, *rng.integers(9, [50, 150])), (groups * outputs, inputs, *ksize)
+        assert max(relative_errors(*shapes, **options)) < 1.5e-6, (shapes, options)
+
+
+@pytest.mark.parametrize(("ksize", "stride"), [(3, 1), (3, 2), (4, 2), (5, 1), (1, 2)])
+@pytest.mark.parametrize("width", [7, 14, 29, 64])
+def test_a_nan_stays_in_its_depthwise_windows(ksize, stride, width, instruction_set):
+    """Vectors are loaded across the ends of rows and planes, whose neighbours must not show."""
+    x, w = np.ones((2, 9, 6, width), "float32"), np.ones((9, 1, ksize, ksize), "float32")
+    options = {"stride": stride, "pad": (ksize - 1) // 2, "groups": 9}
+    gy = windows.conv(x, w, **options).astype("float32")
+    for a in x, gy:
+        a[:, ::2], a[0, 1, 2, 0], a[1, 1, 0, -1] = np.nan, np.nan, np.nan
+    inputs = [cx.array(a).require_grad() for a in (x, w)]
+    y = cx.conv(*inputs, **options)
+    gx, gw = map(cx.to_numpy, cx.grad([y], inputs, grad_outputs=[cx.array(gy)]))
+    np.testing.assert_array_equal(cx.to_numpy(y), windows.conv(x, w, **options))
+    np.testing.assert_array_equal(gx, windows.conv_transpose(gy, w, **options, outsize=x.shape[2:]))
+    np.testing.assert_array_equal(gw[2:], windows.filter_grad(x, gy, w.shape[2:], **options)[2:])
+
+
 @pytest.mark.parametrize("shapes", [((4, 64, 16, 16), (64, 64, 3, 3)), ((1, 24, 4, 16, 16), (24, 24, 3, 3, 3))])
 def test_winograd_can_be_turned_off(shapes):
     errors = functools.partial(relative_errors, *shapes, pad=1)

@@ -31,43 +31,70 @@ void PrefetchNextPlanes(const float* item, int64_t stride) {
   CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) __builtin_prefetch(item + (kWidth + j) * stride, kWrite, 2);
 }
 
-void ToLanes(Planes<const float> from, LaneRows to) {
-  for (int64_t first = 0; first < from.count; first += kWidth, to.data += kWidth) {
-    const int64_t planes = from.count - first;
-    ForEachVector<float>(from.length, [&](auto at) {
+// Calls body(first, count) for each vector of planes, with a constant count if it is whole.
+template <class Body>
+[[gnu::always_inline]] inline void ForEachVectorOfPlanes(int64_t planes, Body body) {
+  int64_t first = 0;
+  for (; first + kWidth <= planes; first += kWidth) body(first, std::integral_constant<int64_t, kWidth>());
+  if (first < planes) body(first, planes - first);
+}
+
+// A tail this short, as that of a 7x7 image, is moved item by item.
+constexpr int64_t kShortTail = kWidth / 8;
+
+void ToLanes(const Planes<const float>& from, const LaneRows& given) {
+  const int64_t stride = from.stride, length = from.length;
+  ForEachVectorOfPlanes(from.count, [&](int64_t first, auto planes) __attribute__((always_inline)) {
+    const float* plane = from.data + first * stride;
+    const LaneRows to{given.data + first, given.stride, given.places};
+    const int64_t tail = length % kWidth <= kShortTail ? length % kWidth : 0;
+    ForEachVector<float>(length - tail, [=](auto at) __attribute__((always_inline)) {
       Floats v[kWidth];
-      const float* plane = from.data + first * from.stride;
-      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) v[j] = j < planes ? at.load(plane + j * from.stride) : Floats{};
-      PrefetchNextPlanes<false>(plane + at.index, from.stride);
+      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) v[j] = j < planes ? at.load(plane + j * stride) : Floats{};
+      PrefetchNextPlanes<false>(plane + at.index, stride);
       TransposeVectors(v);
       CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) {
         if (i < at.count) Store(RowOf(to, at.index + i), v[i]);
       }
     });
-  }
+    for (int64_t i = length - tail; i < length; ++i) {
+      Floats v{};
+      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) v[j] = j < planes ? plane[j * stride + i] : 0;
+      Store(RowOf(to, i), v);
+    }
+  });
 }
 
-void FromLanes(LaneRows from, const float* bias, Planes<float> to) {
-  for (int64_t first = 0; first < to.count; first += kWidth, from.data += kWidth) {
-    const int64_t planes = Min<int64_t>(to.count - first, kWidth);
-    const Floats shift = bias != nullptr ? Load(bias + first, planes) : Floats{};
-    ForEachVector<float>(to.length, [&](auto at) {
+void FromLanes(const LaneRows& given, const float* bias, const Planes<float>& to) {
+  const int64_t stride = to.stride, length = to.length;
+  ForEachVectorOfPlanes(to.count, [&](int64_t first, auto planes) __attribute__((always_inline)) {
+    float* plane = to.data + first * stride;
+    const LaneRows from{given.data + first, given.stride, given.places};
+    const Floats shift = bias != nullptr ? Load(bias + first, planes) : Splat(-0.0f);
+    const int64_t tail = length % kWidth <= kShortTail ? length % kWidth : 0;
+    ForEachVector<float>(length - tail, [=](auto at) __attribute__((always_inline)) {
       Floats v[kWidth];
       CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) v[i] = i < at.count ? Load(RowOf(from, at.index + i)) : Floats{};
       if (bias != nullptr) {
         CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) v[i] += shift;
       }
       TransposeVectors(v);
-      float* plane = to.data + first * to.stride;
-      PrefetchNextPlanes<true>(plane + at.index, to.stride);
+      PrefetchNextPlanes<true>(plane + at.index, stride);
       CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) {
-        if (j < planes) at.store(plane + j * to.stride, v[j]);
+        if (j < planes) at.store(plane + j * stride, v[j]);
       }
     });
-  }
+    for (int64_t i = length - tail; i < length; ++i) {
+      const Floats v = Load(RowOf(from, i)) + shift;
+      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) {
+        if (j < planes) plane[j * stride + i] = v[j];
+      }
+    }
+  });
 }
 
-void Copy(Planes<const float> from, float* to, int64_t to_stride) {
+void Copy(const Planes<const float>& given, float* to, int64_t to_stride) {
+  Planes<const float> from = given;
   for (int64_t i = 0; i < from.count; ++i, from.data += from.stride, to += to_stride) {
     ForEachVector<float>(from.length, [&](auto at) {
       // The caller copies what lies to the right next, and there are too many rows for the processor to follow.
@@ -77,22 +104,54 @@ void Copy(Planes<const float> from, float* to, int64_t to_stride) {
   }
 }
 
-// Does the rows from `first` to `end`, kRows at a time.
-template <Arithmetic kArithmetic, bool kByLane, int kVectors, int kRows>
-void MultiplyRows(const GatherProduct product, int64_t first, int64_t end) {
+void Split(const Planes<const float>& given, float* even, float* odd, int64_t to_stride) {
+  constexpr auto kAllLanes = std::make_integer_sequence<int, kWidth>();
+  Planes<const float> rows = given;
+  for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, even += to_stride, odd += to_stride) {
+    const auto load = [&](int64_t i) {
+      return i + kWidth <= rows.length ? Load(rows.data + i) : Load(rows.data + i, Max<int64_t>(rows.length - i, 0));
+    };
+    for (int64_t i = 0; i < rows.length; i += 2 * kWidth) {
+      for (int j = 0; j < 2 * kWidth; j += 16) __builtin_prefetch(rows.data + i + j + 1024);
+      const Floats a = load(i), b = load(i + kWidth);
+      Store(even + i / 2, EveryOther<0>(a, b, kAllLanes));
+      Store(odd + i / 2, EveryOther<1>(a, b, kAllLanes));
+    }
+  }
+}
+
+// What a product reads through tables: only the windows, or also whole vectors of them, or the rows of b as well.
+enum class Reading { kItems, kVectors, kPlacedRows };
+
+// Does the rows from `first` to `end`, kRows at a time, for some of the terms. The product is not copied, since that
+// would wait for all earlier stores.
+template <Arithmetic kArithmetic, Reading kReading, int kVectors, int kRows>
+void MultiplyRows(const GatherProduct& product, int64_t first, int64_t end, int64_t term, int64_t terms) {
+  constexpr bool kByLane = kReading == Reading::kVectors, kPlaced = kReading == Reading::kPlacedRows;
   constexpr int64_t kItem = kByLane ? kWidth : 1;
-  const int64_t tail = product.width - (kVectors - 1) * kWidth;
+  const int64_t tail = product.width - (kVectors - 1) * kWidth, b_stride = product.b_stride;
+  const int64_t *depth = product.depth.data + term, *b_places = kPlaced ? product.b_places + term : nullptr;
+  const float *biases = term == 0 ? product.bias : nullptr, *first_row = product.b + term * b_stride;
+  const bool accumulate = product.accumulate || term > 0, fetches = product.fetches && term == 0;
+  const LaneRows c_rows{product.c.data, product.c.stride, product.c.places};
   for (; first < end; first += kRows) {
     const float* a[kRows];
     Floats sums[kRows][kVectors];
     CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
       a[i] = product.a + product.rows.data[first + i] * kItem;
-      const Floats bias = !kByLane && product.bias != nullptr ? Splat(product.bias[first + i]) : Floats{};
+      const Floats bias = !kByLane && biases != nullptr ? Splat(biases[first + i]) : Floats{};
       CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = bias;
     }
-    const float* b_row = product.b;
-    for (int64_t k = 0; k < product.depth.count; ++k, b_row += product.b_stride) {
-      const int64_t offset = product.depth.data[k] * kItem;
+    if (fetches) {
+      const float* next = c_rows.data + first * c_rows.stride + kBlockVectors * kWidth;
+      CHAINERX_UNROLL for (int i = 0; i < kRows; ++i, next += c_rows.stride) {
+        CHAINERX_UNROLL for (int j = 0; j < kVectors * kWidth; j += 16) __builtin_prefetch(next + j, 1, 2);
+      }
+    }
+    const float* b_row = first_row;
+    for (int64_t k = 0; k < terms; ++k, b_row += b_stride) {
+      const int64_t offset = depth[k] * kItem;
+      if constexpr (kPlaced) b_row = first_row + b_places[k];
       Floats b[kVectors];
       CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = Load(b_row + j * kWidth);
       CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -101,39 +160,35 @@ void MultiplyRows(const GatherProduct product, int64_t first, int64_t end) {
       }
     }
     CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
-      float* c = RowOf(product.c, first + i);
+      float* c = RowOf(c_rows, first + i);
       CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j, c += kWidth) {
         if (kByLane || j + 1 < kVectors || tail == kWidth) {
-          Store(c, product.accumulate ? sums[i][j] + Load(c) : sums[i][j]);
+          Store(c, accumulate ? sums[i][j] + Load(c) : sums[i][j]);
         } else {
-          Store(c, product.accumulate ? sums[i][j] + Load(c, tail) : sums[i][j], tail);
+          Store(c, accumulate ? sums[i][j] + Load(c, tail) : sums[i][j], tail);
         }
       }
     }
   }
 }
 
-template <Arithmetic kArithmetic, bool kByLane, int kVectors>
-void MultiplyPanel(GatherProduct product) {
+template <Arithmetic kArithmetic, Reading kReading, int kVectors>
+void MultiplyPanel(const GatherProduct& product) {
   // Blocks of one or two rows would wait on their own sums, so any count above 5 is made of sixes, fours and threes.
   static_assert(kBlockRows == 6);
-  constexpr int kFours[] = {0, 1, 2, 0, 1, 2}, kThrees[] = {0, 1, 0, 1, 0, 1};
+  static constexpr int kFours[] = {0, 1, 2, 0, 1, 2}, kThrees[] = {0, 1, 0, 1, 0, 1};
   const int64_t rows = product.rows.count, depth = product.depth.count;
   int64_t fours = kFours[rows % 6], threes = kThrees[rows % 6];
   if (4 * fours + 3 * threes > rows) fours = rows / 4, threes = 0;
   const int64_t sixes_end = (rows - 4 * fours - 3 * threes) / 6 * 6;
   const int64_t fours_end = sixes_end + 4 * fours, threes_end = fours_end + 3 * threes;
 
-  for (int64_t done = 0; done < depth; done += kBlockDepth) {
-    product.depth.count = Min(kBlockDepth, depth - done);
-    if (sixes_end > 0) MultiplyRows<kArithmetic, kByLane, kVectors, 6>(product, 0, sixes_end);
-    if (fours > 0) MultiplyRows<kArithmetic, kByLane, kVectors, 4>(product, sixes_end, fours_end);
-    if (threes > 0) MultiplyRows<kArithmetic, kByLane, kVectors, 3>(product, fours_end, threes_end);
-    if (threes_end < rows) MultiplyRows<kArithmetic, kByLane, kVectors, 1>(product, threes_end, rows);
-    product.depth.data += product.depth.count;
-    product.b += product.depth.count * product.b_stride;
-    product.accumulate = true;
-    product.bias = nullptr;
+  for (int64_t term = 0; term < depth; term += kBlockDepth) {
+    const int64_t terms = Min(kBlockDepth, depth - term);
+    if (sixes_end > 0) MultiplyRows<kArithmetic, kReading, kVectors, 6>(product, 0, sixes_end, term, terms);
+    if (fours > 0) MultiplyRows<kArithmetic, kReading, kVectors, 4>(product, sixes_end, fours_end, term, terms);
+    if (threes > 0) MultiplyRows<kArithmetic, kReading, kVectors, 3>(product, fours_end, threes_end, term, terms);
+    if (threes_end < rows) MultiplyRows<kArithmetic, kReading, kVectors, 1>(product, threes_end, rows, term, terms);
   }
 }
 
@@ -142,14 +197,17 @@ void Multiply(const GatherProduct& product) {
   if constexpr (kVectors > 1) {
     if (product.width <= (kVectors - 1) * kWidth) return Multiply<kArithmetic, kVectors - 1>(product);
   }
-  MultiplyPanel<kArithmetic, false, kVectors>(product);
+  if constexpr (kArithmetic == Arithmetic::kFloats) {
+    if (product.b_places != nullptr) return MultiplyPanel<kArithmetic, Reading::kPlacedRows, kVectors>(product);
+  }
+  MultiplyPanel<kArithmetic, Reading::kItems, kVectors>(product);
 }
 
 void MultiplyPairs(const GatherProduct& product, Arithmetic arithmetic) {
   VisitArithmetic(arithmetic, [&](auto constant) { Multiply<constant()>(product); });
 }
 
-void MultiplyLanes(const GatherProduct& product) { MultiplyPanel<Arithmetic::kFloats, true, 1>(product); }
+void MultiplyLanes(const GatherProduct& product) { MultiplyPanel<Arithmetic::kFloats, Reading::kVectors, 1>(product); }
 
 void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, float* indices) {
   for (int64_t i = 0; i < rows.count; ++i) {
@@ -170,7 +228,7 @@ void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, f
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy,
+CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Split,
                                   Multiply<Arithmetic::kFloats>, MultiplyPairs, MultiplyLanes, Maximum})
 
 }  // namespace chainerx

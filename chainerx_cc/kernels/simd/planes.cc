@@ -1,110 +1,205 @@
 #include <utility>
 
-#include "kernels/lanes.h"
+#include "kernels/planes_loops.h"
 #include "kernels/simd/transpose.h"
+
+#define CHAINERX_UNROLL _Pragma("GCC unroll 8")
 
 namespace chainerx {
 namespace {
 
 using Floats = Vec<float>;
+using Mask = Vec<int32_t>;
 constexpr int kWidth = kLanes<float>;
 constexpr auto kAllLanes = std::make_integer_sequence<int, kWidth>();
 
-// Stops the compiler from repeating a load at each use, which is dear when it straddles two cache lines.
-Floats InRegister(Floats v) {
-#if defined(__x86_64__) && !defined(CHAINERX_WIDE_PORTABLE)
-  asm("" : "+v"(v));
+#if defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
 #endif
-  return v;
+
+// The items kStep apart, from row[column] on. Neighbouring columns share their loads.
+template <int kStep, class T>
+[[gnu::always_inline]] inline Vec<T> LoadEvery(const T* row, int64_t column) {
+  if constexpr (kStep == 1) return Load(row + column);
+  const Vec<T> a = Load(row + (column & ~1)), b = Load(row + (column & ~1) + kWidth);
+  return column & 1 ? EveryOther<1>(a, b, kAllLanes) : EveryOther<0>(a, b, kAllLanes);
 }
 
-template <int kFirst, int... kLane>
-Floats WithZerosBetween(Floats v, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(v, Floats{}, (kLane % 2 * kWidth + kFirst + kLane / 2)...);
+Floats Masked(Floats v, Mask mask) { return (Floats)((Mask)v & mask); }
+
+template <int kHalf, int... kLane>
+Floats Alternate(Floats even, Floats odd, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(even, odd, (kLane % 2 * kWidth + kHalf * kWidth / 2 + kLane / 2)...);
 }
 
-void Copy(const Planes<const float>& given, float* to, int64_t to_stride) {
-  Planes<const float> rows = given;
-  for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, to += to_stride) {
-    ForEachVector<float>(rows.length, [&](auto at) { Store(to + at.index, at.load(rows.data)); });
+template <int kItems>
+[[gnu::always_inline]] inline void Fetch(const float*& next) {
+  CHAINERX_UNROLL for (int i = 0; i < kItems; i += 16) __builtin_prefetch(next + i, 0, 2);
+  next += kItems;
+}
+
+bool IsWithin(int64_t row, int64_t height) { return static_cast<uint64_t>(row) < static_cast<uint64_t>(height); }
+
+// Each step reads kIn rows of the source, adds them to all the rows of the target that they reach, and writes the kOut
+// rows that are then complete. One of the two is the stride, and the other 1. If kColumns is 0, the window gives it.
+template <bool kTranspose, int kStride, int kHeight, int kColumns>
+void Slide(const PlaneWindow& window, const PlaneCall& call) {
+  constexpr int kIn = kTranspose ? 1 : kStride, kOut = kTranspose ? kStride : 1;
+  constexpr int kSlots = kHeight < kOut ? kOut : (kHeight + kIn - 1) / kIn;
+  constexpr bool kHoldsTaps = kColumns > 0 && kHeight * kColumns <= 25;
+  const int64_t source_height = window.source_height, source_width = window.source_width, left = window.left;
+  const int64_t height = window.target_height, width = window.target_width;
+  const int64_t columns = kColumns > 0 ? kColumns : window.columns;
+  const int64_t first_target = kTranspose ? -window.top : 1 - kSlots;
+  const int64_t first_source = kTranspose ? 0 : kIn * first_target + kHeight - 1 - window.top;
+  const float *taps = call.taps, *next_source = call.next_source, *next_target = call.next_target;
+  const bool accumulate = call.accumulate;
+  const Floats start = Splat(accumulate ? 0 : call.bias);
+
+  Floats held[kHeight * kColumns + 1];
+  if constexpr (kHoldsTaps) {
+    _Pragma("GCC unroll 25") for (int i = 0; i < kHeight * kColumns; ++i) held[i] = Splat(taps[i]);
   }
-}
+  const auto column_of = [&](int64_t tap) { return kTranspose ? (left - tap + kOut - 1) >> (kOut - 1) : tap; };
+  const auto write = [&](float* to, Floats v, int64_t count) __attribute__((always_inline)) {
+    if (count >= kWidth) return Store(to, accumulate ? v + Load(to) : v);
+    if (count > 0) Store(to, accumulate ? v + Load(to, count) : v, count);
+  };
 
-void Spread(const Planes<const float>& given, float* to, int64_t to_stride) {
-  Planes<const float> rows = given;
-  for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, to += to_stride) {
-    ForEachVector<float>(rows.length, [&](auto at) {
-      const Floats v = at.load(rows.data);
-      Store(to + 2 * at.index, WithZerosBetween<0>(v, kAllLanes));
-      Store(to + 2 * at.index + kWidth, WithZerosBetween<kWidth / 2>(v, kAllLanes));
-    });
-  }
-}
+  for (int64_t strip = 0; strip < width; strip += kOut * kWidth) {
+    const int64_t shift = kTranspose ? strip / kOut : strip * kIn - left, count = width - strip;
+    const int32_t* inside = window.inside + shift;
+    Mask masks[kColumns + 1];
+    CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) masks[j] = LoadEvery<kIn>(inside, column_of(j));
+    Floats sums[kSlots][kOut];
+    _Pragma("GCC unroll 16") for (int i = 0; i < kSlots * kOut; ++i) sums[i / kOut][i % kOut] = start;
+    const float* source = call.source + first_source * source_width + shift;
+    float* target = call.target + first_target * width + strip;
 
-void Split(const Planes<const float>& given, float* even, float* odd, int64_t to_stride) {
-  Planes<const float> rows = given;
-  for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, even += to_stride, odd += to_stride) {
-    const auto load = [&](int64_t i) {
-      return i + kWidth <= rows.length ? Load(rows.data + i) : Load(rows.data + i, Max<int64_t>(rows.length - i, 0));
-    };
-    for (int64_t i = 0; i < rows.length; i += 2 * kWidth) {
-      // A large plane is more than the last slide could fetch.
-      for (int j = 0; j < 2 * kWidth; j += 16) __builtin_prefetch(rows.data + i + j + 1024);
-      const Floats a = load(i), b = load(i + kWidth);
-      Store(even + i / 2, EveryOther<0>(a, b, kAllLanes));
-      Store(odd + i / 2, EveryOther<1>(a, b, kAllLanes));
+    for (int64_t from = first_source, to = first_target; to < height; from += kIn, to += kOut) {
+      Fetch<kIn * kIn * kWidth>(next_source);
+      Fetch<kOut * kOut * kWidth>(next_target);
+      CHAINERX_UNROLL for (int back = Min(kIn, kHeight) - 1; back >= 0; --back) {
+        if (!IsWithin(from - back, source_height)) continue;
+        const auto add = [&](int64_t j, int phase) __attribute__((always_inline)) {
+          const Mask mask = kColumns > 0 ? masks[j] : LoadEvery<kIn>(inside, column_of(j));
+          const Floats pixels = Masked(LoadEvery<kIn>(source - back * source_width, column_of(j)), mask);
+          CHAINERX_UNROLL for (int i = back; i < kHeight; i += kIn) {
+            const int64_t tap = (kTranspose ? i : kHeight - 1 - i) * columns + j;
+            sums[i / kIn][phase] += pixels * (kHoldsTaps ? held[tap] : Splat(taps[tap]));
+          }
+        };
+        CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) add(j, j % kOut);
+        for (int64_t j = 0; kColumns == 0 && j < columns; j += kOut) {
+          add(j, 0);
+          if (kOut > 1 && j + 1 < columns) add(j + 1, kOut - 1);
+        }
+      }
+      CHAINERX_UNROLL for (int i = 0; i < kOut; ++i, target += width) {
+        if (!IsWithin(to + i, height)) continue;
+        if constexpr (kOut == 1) {
+          write(target, sums[i][0], count);
+        } else {
+          const Floats even = left & 1 ? sums[i][1] : sums[i][0], odd = left & 1 ? sums[i][0] : sums[i][1];
+          write(target, Alternate<0>(even, odd, kAllLanes), count);
+          write(target + kWidth, Alternate<1>(even, odd, kAllLanes), count - kWidth);
+        }
+      }
+      CHAINERX_UNROLL for (int i = 0; i < kSlots; ++i) {
+        CHAINERX_UNROLL for (int j = 0; j < kOut; ++j) sums[i][j] = i + kOut < kSlots ? sums[i + kOut][j] : start;
+      }
+      source += kIn * source_width;
     }
   }
 }
 
-// Works on a block of rows, so that each vector of pixels is loaded once for all the taps in a column.
-template <int kStride, int kHeight, int kRows>
-void SlideBlocks(const PlaneFilter& given, const Planes<float>& given_rows) {
-  const PlaneFilter filter = given;
-  const Planes<float> rows = given_rows;
-  const float* upcoming = filter.upcoming;
-  for (int64_t next = 0; next < rows.count; next += kRows) {
-    const int64_t top = Min(next, rows.count - kRows);  // The last block may overlap the one before.
-    ForEachVector<float>(rows.length, [&](auto at) {
-      for (int i = 0; i < kRows * kStride * kStride * kWidth; i += 16, upcoming += 16)
-        __builtin_prefetch(upcoming, 0, 2);
-      Floats sums[kRows];
-      for (Floats& sum : sums) sum = Splat(filter.bias);
-      for (int64_t column = 0; column < filter.columns.count; ++column) {
-        const float* first = filter.plane + top * kStride * filter.row_stride + filter.columns.data[column] + at.index;
-#pragma GCC unroll 16
-        for (int row = 0; row < (kRows - 1) * kStride + kHeight; ++row) {
-          const Floats pixels = InRegister(Load(first + row * filter.row_stride));
-#pragma GCC unroll 8
-          for (int i = 0; i < kRows; ++i) {
-            const int tap = row - i * kStride;
-            if (tap >= 0 && tap < kHeight) sums[i] += pixels * filter.taps[tap * filter.columns.count + column];
-          }
+template <bool kTranspose, int kStride, int kHeight>
+void SlideAny(const PlaneWindow& window, const PlaneCall& call) {
+  if constexpr (kHeight > 1 && kHeight % 2 == 1) {
+    if (window.columns == kHeight) return Slide<kTranspose, kStride, kHeight, kHeight>(window, call);
+  }
+  Slide<kTranspose, kStride, kHeight, 0>(window, call);
+}
+
+// The gradient of kColumns columns of taps, from `first` on. The steps are those of the forward pass.
+template <int kStride, int kHeight, int kColumns>
+void Correlate(const PlaneWindow& window, const PlaneCall& call, int64_t first, float* totals) {
+  constexpr int kSlots = (kHeight + kStride - 1) / kStride;
+  const int64_t source_height = window.source_height, source_width = window.source_width;
+  const int64_t height = window.target_height, width = window.target_width;
+  const int64_t first_source = kStride * (1 - kSlots) + kHeight - 1 - window.top;
+  const float *next_source = call.next_source, *next_target = call.next_target;
+
+  for (int64_t strip = 0; strip < width; strip += kWidth) {
+    const int64_t shift = strip * kStride - window.left + first, count = Min<int64_t>(width - strip, kWidth);
+    Mask masks[kColumns];
+    CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) {
+      masks[j] = LoadEvery<kStride>(window.inside + shift, j) & FirstLanes<float>(count);
+    }
+    Floats sums[kHeight][kColumns] = {}, grads[kSlots] = {};
+    const float *source = call.source + first_source * source_width + shift, *target = call.target + strip;
+
+    for (int64_t from = first_source, to = 0; to < height + kSlots - 1; from += kStride, ++to, target += width) {
+      Fetch<kStride * kStride * kWidth>(next_source);
+      Fetch<kWidth>(next_target);
+      CHAINERX_UNROLL for (int i = 0; i + 1 < kSlots; ++i) grads[i] = grads[i + 1];
+      grads[kSlots - 1] = to >= height ? Floats{} : count == kWidth ? Load(target) : Load(target, count);
+      CHAINERX_UNROLL for (int back = Min(kStride, kHeight) - 1; back >= 0; --back) {
+        if (!IsWithin(from - back, source_height)) continue;
+        CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) {
+          const Floats pixels = Masked(LoadEvery<kStride>(source - back * source_width, j), masks[j]);
+          CHAINERX_UNROLL for (int i = back; i < kHeight; i += kStride) sums[i][j] += pixels * grads[i / kStride];
         }
       }
-      for (int i = 0; i < kRows; ++i) at.store(rows.data + (top + i) * rows.stride, sums[i]);
-    });
+      source += kStride * source_width;
+    }
+    const int64_t columns = window.columns;
+    CHAINERX_UNROLL for (int i = 0; i < kHeight; ++i) {
+      float* total = totals + ((kHeight - 1 - i) * columns + first) * kWidth;
+      CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j)
+          Store(total + j * kWidth, Load(total + j * kWidth) + sums[i][j]);
+    }
   }
 }
 
-// Four sums wait on one another, so twice as many are made where few of them would be made twice.
+// Takes as many columns at a time as the registers hold.
 template <int kStride, int kHeight>
-void Slide(const PlaneFilter& filter, const Planes<float>& rows) {
-  constexpr int kFew = PlaneFilter::kBlockRows, kMany = 2 * kFew;
-  if constexpr (kStride == 1 && kHeight > 3) {
-    if (rows.count >= kMany && 4 * (-rows.count & (kMany - 1)) <= rows.count)
-      return SlideBlocks<1, kHeight, kMany>(filter, rows);
+void FilterGrad(const PlaneWindow& window, const PlaneCall& call, float* sums) {
+  constexpr int kMost = (kRegisters - 1) / kHeight - 1;
+  for (int64_t first = 0, left; (left = window.columns - first) > 0;) {
+    if constexpr (kMost >= 3) {
+      if (left >= 3 && left != 4) {
+        Correlate<kStride, kHeight, 3>(window, call, first, sums), first += 3;
+        continue;
+      }
+    }
+    if constexpr (kMost >= 2) {
+      if (left >= 2) {
+        Correlate<kStride, kHeight, 2>(window, call, first, sums), first += 2;
+        continue;
+      }
+    }
+    Correlate<kStride, kHeight, 1>(window, call, first++, sums);
   }
-  SlideBlocks<kStride, kHeight, kFew>(filter, rows);
 }
+
+void SumEachVector(const float* vectors, int64_t count, float* sums) {
+  for (int64_t i = 0; i < count; ++i) sums[i] = SumLanes(Load(vectors + i * kWidth));
+}
+
+template <int kStride, int kHeight>
+constexpr PlaneLoops::Form kForm{SlideAny<false, kStride, kHeight>, SlideAny<true, kStride, kHeight>,
+                                 FilterGrad<kStride, kHeight>};
 
 template <int... kIndex>
 constexpr PlaneLoops MakeLoops(std::integer_sequence<int, kIndex...>) {
-  return {Copy, Spread, Split, {{Slide<1, kIndex + 1>...}, {Slide<2, kIndex + 1>...}}};
+  return {{{kForm<1, kIndex + 1>...}, {kForm<2, kIndex + 1>...}}, SumEachVector};
 }
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(PlaneLoops, MakeLoops(std::make_integer_sequence<int, PlaneFilter::kMostHeight>()))
+CHAINERX_DEFINE_LOOPS(PlaneLoops, MakeLoops(std::make_integer_sequence<int, PlaneLoops::kMostHeight>()))
 
 }  // namespace chainerx
