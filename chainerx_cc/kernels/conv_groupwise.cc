@@ -8,17 +8,37 @@
 namespace chainerx {
 namespace {
 
-// Gives each lane the `size` values of its unit's group.
-void Spread(const Convolution& conv, const float* values, int64_t size, int64_t unit, int64_t count, float* to) {
+// Some values for each group, transposed so that one load gives each lane those of its unit. Each thread makes its own,
+// for its range of units: that is faster than reading what another core has just written.
+class GroupTable {
+ public:
+  GroupTable(const float* values, int64_t groups, int64_t size, Interval units)
+      : count_(std::min(groups, units.end - units.begin)),
+        first_(units.begin),
+        stride_((CeilDiv(count_, 16) * 16 + 16) | 16),
+        rows_(values != nullptr ? size * stride_ : 0) {
+    if (values == nullptr) return;
+    const LaneLoops& loops = Loops<LaneLoops>();
+    const int64_t group = first_ % groups, before_wrap = std::min(count_, groups - group);
+    loops.to_lanes({values + group * size, size, before_wrap, size}, {rows_.data(), stride_});
+    loops.to_lanes({values, size, count_ - before_wrap, size}, {&rows_[before_wrap], stride_});
+    for (float* row = rows_.data(); row < &rows_[size * stride_]; row += stride_) {
+      for (int64_t i = 0; i < loops.lanes; ++i) row[count_ + i] = row[i];  // Units run on into the next image.
+    }
+  }
+
+  const float* At(int64_t unit, int64_t item) const { return &rows_[item * stride_ + (unit - first_) % count_]; }
+  int64_t stride() const { return stride_; }
+
+ private:
+  int64_t count_, first_, stride_;
+  Scratch<float> rows_;
+};
+
+// How many channels, of which each is one vector, to take at a time.
+int64_t StackFor(int64_t channels) {
   const LaneLoops& loops = Loops<LaneLoops>();
-  const int64_t group = unit % conv.groups;
-  if (conv.groups == 1 || group + count <= conv.groups) {
-    return loops.to_lanes({values + group * size, conv.groups == 1 ? 0 : size, count, size}, {to, loops.lanes});
-  }
-  for (int64_t lane = 0; lane < loops.lanes; ++lane) {
-    const float* from = values + (group + lane) % conv.groups * size;
-    for (int64_t i = 0; i < size; ++i) to[i * loops.lanes + lane] = from[i];
-  }
+  return CeilDiv(channels, CeilDiv(channels, loops.panel_width / loops.lanes));
 }
 
 // The working memory for one vector of units in one band.
@@ -28,9 +48,7 @@ struct Units {
         band(band),
         box_size(conv.inputs * band.frame.size * lanes),
         box(box_size),
-        grid(grid_channels * band.points() * lanes),
-        filters(conv.outputs * conv.depth() * lanes),
-        biases(std::max(conv.inputs, conv.outputs) * lanes) {}
+        grid(grid_channels * band.points() * lanes) {}
 
   void Select(int64_t unit, int64_t end) {
     first = unit;
@@ -53,6 +71,8 @@ struct Units {
     return {&box[channel * band.frame.size * lanes], lanes, band.frame.pixels.data()};
   }
 
+  LaneRows GridRows(int64_t channel) const { return {&grid[channel * band.points() * lanes], lanes}; }
+
   void ClearBox() const { std::fill_n(box.data(), box_size, 0.0f); }
   void ReadInputs(const float* x) const {
     for (int64_t c = 0; c < conv.inputs; ++c) loops.to_lanes(InputPlanes(x, c), BoxRows(c));
@@ -62,65 +82,81 @@ struct Units {
   const Convolution& conv;
   const Band& band;
   const int64_t lanes = loops.lanes, pixels = conv.window.pixels(), points = conv.window.points(), box_size;
-  const Scratch<float> box, grid, filters, biases;
+  const Scratch<float> box, grid;
   int64_t first = 0, count = 0;
 };
 
 void Forward(const Convolution& conv, const float* x, Filters filters, const float* bias, float* y) {
   const WideFilters wide(conv, filters);
-  const float* w = wide.data();
+  // Short rows make products too small to repay their calls, unless there are too few groups to be worth transposing.
+  const bool is_wide = conv.groups == 1 || conv.window.grid.back() > 2 * Loops<LaneLoops>().lanes;
+  if (is_wide && conv.outputs >= 3 && SuitsRows(conv)) return ConvolveRows(conv, x, wide.data(), bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
-  const int64_t lanes = loops.lanes, depth = conv.depth();
+  const int64_t lanes = loops.lanes, depth = conv.depth(), stack = StackFor(conv.outputs);
   const Bands bands(conv.window, conv.batch * conv.groups, conv.inputs, Bands::kGrid);
   bands.ForEach(conv.outputs * depth, [&](const Band& band, int64_t begin, int64_t end) {
-    Units units(conv, band, 1);
+    const GroupTable w(wide.data(), conv.groups, conv.outputs * depth, {begin, end});
+    const GroupTable biases(bias, conv.groups, conv.outputs, {begin, end});
+    Units units(conv, band, stack);
     units.ClearBox();
     for (int64_t unit = begin; unit < end; unit += lanes) {
       units.Select(unit, end);
       units.ReadInputs(x);
-      Spread(conv, w, conv.outputs * depth, unit, units.count, units.filters.data());
-      if (bias) Spread(conv, bias, conv.outputs, unit, units.count, units.biases.data());
-      for (int64_t o = 0; o < conv.outputs; ++o) {
-        const LaneRows sums{units.grid.data(), lanes};
-        loops.multiply_lanes({units.box.data(), band.frame.corners, band.frame.taps, &units.filters[o * depth * lanes],
-                              lanes, lanes, sums});
-        loops.from_lanes(sums, bias ? &units.biases[o * lanes] : nullptr, units.OutputPlanes(y, o));
-        conv.Finish(units.OutputPlanes(y, o));
+      for (int64_t first = 0; first < conv.outputs; first += stack) {
+        const int64_t count = std::min(stack, conv.outputs - first);
+        loops.multiply_lanes({.a = units.box.data(),
+                              .rows = band.frame.corners,
+                              .depth = band.frame.taps,
+                              .b = w.At(unit, first * depth),
+                              .b_stride = w.stride(),
+                              .width = lanes,
+                              .c = units.GridRows(0),
+                              .stack = {count, depth * w.stride(), band.points() * lanes}});
+        for (int64_t o = first; o < first + count; ++o) {
+          const Planes<float> planes = units.OutputPlanes(y, o);
+          loops.from_lanes(units.GridRows(o - first), bias ? biases.At(unit, o) : nullptr, planes);
+          conv.Finish(planes);
+        }
       }
     }
   });
 }
 
 void Transpose(const Convolution& conv, const float* y, Filters filters, const float* bias, float* x) {
-  const WideFilters wide(conv, filters);
-  const float* w = wide.data();
   // Gathering is faster than scattering, unless most of what it gathers is zeros.
-  const Convolution reversed = conv.Reversed();
   if (conv.window.has_unit_stride() && conv.window.pixels() < 2 * conv.window.points()) {
-    return Forward(reversed, y, ReversedFilters(conv, w).data(), bias, x);
+    return Forward(conv.Reversed(), y, ReversedFilters(conv, filters).data(), bias, x);
   }
   const LaneLoops& loops = Loops<LaneLoops>();
-  const int64_t lanes = loops.lanes, depth = conv.depth();
+  const int64_t lanes = loops.lanes, depth = conv.depth(), taps = conv.window.taps(), stack = StackFor(conv.inputs);
+  const WideFilters wide(conv, filters);
   const Bands bands(conv.window, conv.batch * conv.groups, conv.inputs, Bands::kImage);
   bands.ForEach(conv.outputs * depth, [&](const Band& band, int64_t begin, int64_t end) {
+    const GroupTable w(wide.data(), conv.groups, conv.outputs * depth, {begin, end});
+    const GroupTable biases(bias, conv.groups, conv.inputs, {begin, end});
     Units units(conv, band, conv.outputs);
     const Offsets points = Offsets().Then(band.points(), 1), channels = Offsets().Then(conv.outputs, band.points());
     for (int64_t unit = begin; unit < end; unit += lanes) {
       units.Select(unit, end);
       units.ClearBox();
-      Spread(conv, w, conv.outputs * depth, unit, units.count, units.filters.data());
-      if (bias) Spread(conv, bias, conv.inputs, unit, units.count, units.biases.data());
-      for (int64_t o = 0; o < conv.outputs; ++o) {
-        loops.to_lanes(units.OutputPlanes(y, o), {&units.grid[channels[o] * lanes], lanes});
-      }
-      for (int64_t tap = 0; tap < depth; ++tap) {
-        const LaneRows targets{&units.box[band.frame.taps[tap] * lanes], lanes, band.frame.corners.data()};
-        loops.multiply_lanes(
-            {units.grid.data(), points, channels, &units.filters[tap * lanes], depth * lanes, lanes, targets, true});
+      for (int64_t o = 0; o < conv.outputs; ++o) loops.to_lanes(units.OutputPlanes(y, o), units.GridRows(o));
+      for (int64_t c = 0; c < conv.inputs; c += stack) {
+        for (int64_t tap = c * taps; tap < (c + 1) * taps; ++tap) {
+          loops.multiply_lanes({.a = units.grid.data(),
+                                .rows = points,
+                                .depth = channels,
+                                .b = w.At(unit, tap),
+                                .b_stride = depth * w.stride(),
+                                .width = lanes,
+                                .c = {&units.box[band.frame.taps[tap] * lanes], lanes, band.frame.corners.data()},
+                                .accumulate = true,
+                                .stack = {std::min(stack, conv.inputs - c), taps * w.stride(), band.frame.size * lanes}});
+        }
       }
       for (int64_t c = 0; c < conv.inputs; ++c) {
-        loops.from_lanes(units.BoxRows(c), bias ? &units.biases[c * lanes] : nullptr, units.InputPlanes(x, c));
-        conv.Finish(units.InputPlanes(x, c));
+        const Planes<float> planes = units.InputPlanes(x, c);
+        loops.from_lanes(units.BoxRows(c), bias ? biases.At(unit, c) : nullptr, planes);
+        conv.Finish(planes);
       }
     }
   });
@@ -129,30 +165,32 @@ void Transpose(const Convolution& conv, const float* y, Filters filters, const f
 void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
   const LaneLoops& loops = Loops<LaneLoops>();
   const int64_t lanes = loops.lanes, depth = conv.depth(), size = conv.outputs * depth;
-  const int64_t unit_count = conv.batch * conv.groups;
+  const int64_t unit_count = conv.batch * conv.groups, stack = StackFor(conv.outputs);
   const Bands bands(conv.window, unit_count, conv.inputs, Bands::kGrid);
   const Scratch<float> terms(bands.count() * unit_count * size);
   bands.ForEach(size, [&](const Band& band, int64_t begin, int64_t end) {
-    Units units(conv, band, 1);
+    Units units(conv, band, stack);
+    const Scratch<float> sums(size * lanes);
     units.ClearBox();
     for (int64_t unit = begin; unit < end; unit += lanes) {
       units.Select(unit, end);
       units.ReadInputs(x);
-      for (int64_t o = 0; o < conv.outputs; ++o) {
-        loops.to_lanes(units.OutputPlanes(y, o), {units.grid.data(), lanes});
-        loops.multiply_lanes({units.box.data(),
-                              band.frame.taps,
-                              band.frame.corners,
-                              units.grid.data(),
-                              lanes,
-                              lanes,
-                              {&units.filters[o * depth * lanes], lanes}});
+      for (int64_t first = 0; first < conv.outputs; first += stack) {
+        const int64_t count = std::min(stack, conv.outputs - first);
+        for (int64_t i = 0; i < count; ++i) loops.to_lanes(units.OutputPlanes(y, first + i), units.GridRows(i));
+        loops.multiply_lanes({.a = units.box.data(),
+                              .rows = band.frame.taps,
+                              .depth = band.frame.corners,
+                              .b = units.grid.data(),
+                              .b_stride = lanes,
+                              .width = lanes,
+                              .c = {&sums[first * depth * lanes], lanes},
+                              .stack = {count, band.points() * lanes, depth * lanes}});
       }
-      loops.from_lanes({units.filters.data(), lanes}, nullptr,
+      loops.from_lanes({sums.data(), lanes}, nullptr,
                        {&terms[(band.index * unit_count + unit) * size], size, units.count, size});
     }
   });
-
   SumInPairs(terms.data(), bands.count() * conv.batch, conv.groups * size, w);
 }
 

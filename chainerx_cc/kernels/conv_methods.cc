@@ -94,10 +94,19 @@ bool FilterPanel::Load(int64_t number, Interval inputs, List<TapRows> order) {
 
 void SumInPairs(float* terms, int64_t count, int64_t size, float* sum) {
   const Loop add = LoopOf(Elementwise::kAdd, Dtype::kFloat32);
-  for (; count > 1; count = CeilDiv(count, 2)) {
-    const void* operands[] = {terms, terms + CeilDiv(count, 2) * size};
-    add(count / 2 * size, terms, operands);
-  }
+  const auto fold = [&](float* first, int64_t left) {
+    for (; left > 1; left = CeilDiv(left, 2)) {
+      const void* operands[] = {first, first + CeilDiv(left, 2) * size};
+      add(left / 2 * size, first, operands);
+    }
+  };
+  // Each thread first adds up the arrays that it has probably just made.
+  const int64_t parts = std::clamp<int64_t>(count / std::max<int64_t>(GrainFor(size), 2), 1, ThreadCount());
+  ParallelTasks(parts, [&](int64_t i) {
+    fold(terms + i * count / parts * size, (i + 1) * count / parts - i * count / parts);
+  });
+  for (int64_t i = 1; i < parts; ++i) std::copy_n(terms + i * count / parts * size, size, terms + i * size);
+  fold(terms, parts);
   std::copy_n(terms, size, sum);
 }
 

@@ -22,8 +22,16 @@ class Sources {
         copy_(size_ + 2 * margin_) {
     std::fill_n(&inside_[margin_], source_[1], -1);
     const Ints& target = transposed ? plane.image : plane.grid;
-    window = {source_[0],   source_[1],   target[0],      target[1],
-              plane.pad[0], plane.pad[1], plane.ksize[1], &inside_[margin_]};
+    const int64_t dilate = plane.dilate[0];
+    for (int64_t first = 0; first < std::min(dilate, target[0]); ++first) {
+      const int64_t lead = transposed ? first + plane.pad[0] : plane.pad[0] - first;
+      const int64_t top = transposed ? lead / dilate : (lead + dilate - 1) / dilate;
+      const int64_t source = transposed ? lead % dilate : top * dilate - lead;
+      sets_.push_back({source * source_[1], (source_[0] - source + dilate - 1) / dilate, first * target[1],
+                       CeilDiv(target[0] - first, dilate), top});
+    }
+    window = {sets_.data(), std::ssize(sets_), dilate * source_[1], dilate * target[1], target[1], plane.pad[1],
+              plane.ksize[1], plane.dilate[1], &inside_[margin_]};
   }
 
   // Those at the ends of the array are copied, lest a vector reach beyond it.
@@ -41,11 +49,12 @@ class Sources {
   static int64_t MarginFor(const Window& plane, bool transposed) {
     const int64_t stride = plane.stride[1], image = plane.image[1], grid = plane.grid[1];
     const int64_t excess = transposed ? CeilDiv(image, stride) - grid : grid * stride - image;
-    return std::max<int64_t>(excess, 0) + plane.ksize[1] + 2 * Loops<LaneLoops>().lanes;
+    return std::max<int64_t>(excess, 0) + plane.span(1) + 2 * Loops<LaneLoops>().lanes;
   }
 
   const Ints& source_;
   int64_t size_, margin_;
+  std::vector<RowSet> sets_;
   std::vector<int32_t> inside_;
   const float* data_;
   int64_t total_, copied_ = -1;
@@ -54,15 +63,6 @@ class Sources {
 
 const PlaneLoops::Form& FormOf(const Window& plane) {
   return Loops<PlaneLoops>().forms[plane.stride[0] - 1][plane.ksize[0] - 1];
-}
-
-// The slice that a tap along the depth reads for a slice of the result, or -1.
-int64_t SliceFor(const Window& depth, bool transposed, int64_t slice, int64_t tap) {
-  const int64_t shift = tap * depth.dilate[0] - depth.pad[0], stride = depth.stride[0];
-  const int64_t from = !transposed                     ? slice * stride + shift
-                       : (slice - shift) % stride == 0 ? (slice - shift) / stride
-                                                       : -1;
-  return from >= 0 && from < (transposed ? depth.grid : depth.image)[0] ? from : -1;
 }
 
 // How far ahead to fetch: a plane, or several small ones.
@@ -89,7 +89,8 @@ void Slide(const Convolution& conv, const float* from, Filters filters, const fl
         for (int64_t slice = 0; slice < slices; ++slice, target += size) {
           PlaneCall call{nullptr, nullptr, target, bias ? bias[channel] : 0, false, nullptr, target + Lead(size)};
           for (int64_t pass = 0; pass < passes; ++pass) {
-            const int64_t own = flat ? 0 : SliceFor(depth, kTranspose, slice, pass), index = unit * source_slices + own;
+            const int64_t own = flat ? 0 : kTranspose ? depth.PointAt(slice, pass) : depth.PixelAt(slice, pass);
+ const int64_t index = unit * source_slices + own;
             if (own < 0) continue;
             call.source = sources[index];
             call.next_source = from + index * source_size + Lead(source_size);
@@ -131,7 +132,8 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
         for (int64_t slice = 0; slice < slices; ++slice) {
           float* target = const_cast<float*>(y) + ((image * channels + channel) * slices + slice) * points;
           for (int64_t pass = 0; pass < passes; ++pass) {
-            const int64_t own = SliceFor(depth, false, slice, pass),
+            const int64_t own = depth.PixelAt(slice, pass);
+ const int64_t
                           index = (image * conv.groups + group) * source_slices + own;
             if (own < 0) continue;
             correlate(sources.window,
@@ -153,7 +155,8 @@ bool SuitsPlanes(const Convolution& conv, bool transposed) {
   if (conv.inputs > 1 || (transposed && conv.outputs > 1) || window.ndim() < 2 || window.ndim() > 3) return false;
   const Window plane = window.Plane();
   for (const int axis : {0, 1}) {
-    if (plane.dilate[axis] > 1 || plane.pad[axis] < 0 || plane.pad[axis] >= plane.ksize[axis]) return false;
+    if (plane.dilate[axis] > (plane.stride[axis] > 1 ? 1 : plane.image[axis])) return false;
+    if (plane.pad[axis] < 0 || plane.pad[axis] >= plane.span(axis)) return false;
   }
   if (plane.ksize[0] > PlaneLoops::kMostHeight || plane.stride[0] > PlaneLoops::kMostStride ||
       plane.stride[1] != plane.stride[0])

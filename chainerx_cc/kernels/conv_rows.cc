@@ -7,78 +7,121 @@
 #include "kernels/isa.h"
 
 namespace chainerx {
+namespace {
+
+// The padded rows of the image that some rows of the grid read: a box for each channel, and in a volume for each tap
+// along the depth. A row is stored as one run of columns for each remainder by the stride, with room for whole vectors.
+class RowBoxes {
+ public:
+  static int64_t RowSize(const Window& plane) {
+    const int64_t lanes = Loops<LaneLoops>().lanes, width = plane.pad[1] + std::max(plane.image[1], plane.reach(1));
+    return plane.stride[1] * (CeilDiv(width, plane.stride[1] * lanes) + 1) * lanes;
+  }
+
+  RowBoxes(const Window& plane, int64_t count, int64_t most_rows)
+      : row_size(RowSize(plane)),
+        plane_(plane),
+        box_size_(HeightFor(most_rows) * row_size),
+        memory_(count * box_size_ + loops_.lanes),
+        data_(&memory_[loops_.lanes - Place(plane.pad[1]) % loops_.lanes]) {  // The copy then writes aligned vectors.
+    std::fill_n(memory_.data(), count * box_size_ + loops_.lanes, 0.0f);
+    for (int64_t box = 0; box < count; ++box) {
+      for (int64_t i = 0; i < plane.ksize[0]; ++i) {
+        for (int64_t j = 0; j < plane.ksize[1]; ++j) {
+          taps.push_back(box * box_size_ + i * plane.dilate[0] * row_size + Place(j * plane.dilate[1]));
+        }
+      }
+    }
+  }
+
+  // A null image is a slice of padding.
+  void Load(int64_t box, const float* image, Interval rows) const {
+    const int64_t top = rows.begin * plane_.stride[0] - plane_.pad[0], height = HeightFor(rows.end - rows.begin);
+    const int64_t first = std::max<int64_t>(-top, 0), width = plane_.image[1], left = plane_.pad[1];
+    const int64_t last = image != nullptr ? std::clamp(plane_.image[0] - top, first, height) : first;
+    float *start = data_ + box * box_size_, *to = start + first * row_size;
+    std::fill(start, to, 0.0f);
+    std::fill(start + last * row_size, start + height * row_size, 0.0f);
+    if (first == last) return;
+    const Planes<const float> from{image + (top + first) * width, width, last - first, width};
+    if (plane_.stride[1] == 1) return loops_.copy(from, to + left, row_size);
+    loops_.split(from, to + Place(left), to + Place(left + 1), row_size);
+  }
+
+  const float* data() const { return data_; }
+
+  const int64_t row_size;
+  std::vector<int64_t> taps;  // Where each starts, for the first point.
+
+ private:
+  int64_t HeightFor(int64_t rows) const { return (rows - 1) * plane_.stride[0] + plane_.span(0); }
+  int64_t Place(int64_t column) const {
+    const int64_t phases = plane_.stride[1];
+    return column % phases * (row_size / phases) + column / phases;
+  }
+
+  const LaneLoops& loops_ = Loops<LaneLoops>();
+  const Window& plane_;
+  int64_t box_size_;
+  Scratch<float> memory_;
+  float* data_;
+};
+
+}  // namespace
 
 bool SuitsRows(const Convolution& conv) {
-  const Window& window = conv.window;
-  if (window.ndim() != 2 || window.stride[1] > 2 || conv.arithmetic != Arithmetic::kFloats) return false;
+  if (conv.window.ndim() < 2 || conv.window.ndim() > 3 || conv.arithmetic != Arithmetic::kFloats) return false;
+  const Window plane = conv.window.Plane();
   for (const int axis : {0, 1}) {
-    if (window.pad[axis] < 0 || window.pad[axis] >= window.span(axis) || window.span(axis) > window.image[axis])
-      return false;
+    if (plane.pad[axis] < 0 || plane.pad[axis] >= plane.span(axis) || plane.span(axis) > plane.image[axis]) return false;
   }
-  const int64_t lanes = Loops<LaneLoops>().lanes, width = window.grid[1];
-  return conv.depth() <= 160 && 4 * width >= 3 * CeilDiv(width, lanes) * lanes;
+  const int64_t lanes = Loops<LaneLoops>().lanes, width = plane.grid[1];
+  return plane.stride[1] <= 2 && conv.depth() <= 256 && 4 * width >= 3 * CeilDiv(width, lanes) * lanes;
 }
 
 void ConvolveRows(const Convolution& conv, const float* x, const float* w, const float* bias, float* y) {
   constexpr int64_t kBandItems = 1 << 13;
   const LaneLoops& loops = Loops<LaneLoops>();
-  const Window& window = conv.window;
-  const int64_t height = window.image[0], width = window.image[1], left = window.pad[1], step = window.stride[0];
-  const int64_t rows = window.grid[0], length = window.grid[1], points = window.points(), pixels = window.pixels();
-
-  // A padded row is stored as one run of columns for each remainder by the stride, with room for whole vectors.
-  const int64_t phases = window.stride[1], padded_width = left + std::max(width, window.reach(1));
-  const int64_t run = (CeilDiv(padded_width, phases * loops.lanes) + 1) * loops.lanes, row_size = phases * run;
-  const auto place = [&](int64_t column) { return column % phases * run + column / phases; };
-  const int64_t bands = CeilDiv(rows, std::max(kBandItems / (conv.inputs * step * row_size), window.span(0)));
-  const int64_t box_size = ((CeilDiv(rows, bands) - 1) * step + window.span(0)) * row_size;
-  std::vector<int64_t> taps;
-  for (int64_t c = 0; c < conv.inputs; ++c) {
-    for (int64_t i = 0; i < window.ksize[0]; ++i) {
-      for (int64_t j = 0; j < window.ksize[1]; ++j) {
-        taps.push_back(c * box_size + i * window.dilate[0] * row_size + place(j * window.dilate[1]));
-      }
-    }
-  }
-  const Offsets outputs = Offsets().Then(conv.outputs, conv.depth()), depth = Offsets().Then(conv.depth(), 1);
+  const Window plane = conv.window.Plane(), depth = conv.window.Depth();
+  const int64_t rows = plane.grid[0], length = plane.grid[1], points = conv.window.points(), slices = depth.points();
+  const int64_t box_count = conv.inputs * depth.taps(), step = plane.stride[0] * RowBoxes::RowSize(plane);
+  // Rows of one vector are made several at a time.
+  const int64_t together = length <= loops.lanes ? loops.panel_width / loops.lanes : 1;
+  const int64_t band_rows = CeilDiv(std::max(kBandItems / (box_count * step), plane.span(0)), together) * together;
+  const int64_t bands = CeilDiv(rows, band_rows);
+  const Offsets outputs = Offsets().Then(conv.outputs, conv.depth()), terms = Offsets().Then(conv.depth(), 1);
   const Panels panels(length);
 
-  const int64_t grain = GrainForProducts(conv.outputs * conv.depth() * CeilDiv(points, bands));
-  ParallelFor(conv.batch * conv.groups * bands, grain, [&](int64_t begin, int64_t end) {
-    const Scratch<float> memory(conv.inputs * box_size + loops.lanes);
-    std::fill_n(memory.data(), conv.inputs * box_size + loops.lanes, 0.0f);
-    float* boxes = &memory[loops.lanes - place(left) % loops.lanes];  // So that the copy writes aligned vectors.
+  const int64_t grain = GrainForProducts(conv.outputs * conv.depth() * CeilDiv(rows, bands) * length);
+  ParallelFor(conv.batch * conv.groups * slices * bands, grain, [&](int64_t begin, int64_t end) {
+    const RowBoxes boxes(plane, box_count, CeilDiv(rows, bands));
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t unit = i / bands, channel = unit % conv.groups * conv.outputs;
-      const int64_t first = i % bands * rows / bands, last = (i % bands + 1) * rows / bands;
-      const int64_t top = first * step - window.pad[0], count = (last - first - 1) * step + window.span(0);
-      const Interval inside{std::max<int64_t>(-top, 0), std::clamp<int64_t>(height - top, 0, count)};
-      for (int64_t c = 0; c < conv.inputs; ++c) {
-        float *box = boxes + c * box_size, *to = box + inside.begin * row_size;
-        std::fill(box, to, 0.0f);
-        std::fill(box + inside.end * row_size, box + count * row_size, 0.0f);
-        const Planes<const float> from{x + (unit * conv.inputs + c) * pixels + (top + inside.begin) * width, width,
-                                       inside.end - inside.begin, width};
-        phases == 1 ? loops.copy(from, to + left, row_size)
-                    : loops.split(from, to + place(left), to + place(left + 1), row_size);
-      }
-      float* out = y + unit * conv.outputs * points;
-      for (int64_t row = first; row < last; ++row) {
-        for (int64_t panel = 0; panel < panels.count(); ++panel) {
-          loops.multiply({w + channel * conv.depth(),
-                          outputs,
-                          depth,
-                          boxes + (row - first) * step * row_size + panels.begin(panel),
-                          0,
-                          panels.width(panel),
-                          {out + row * length + panels.begin(panel), points},
-                          false,
-                          bias ? bias + channel : nullptr,
-                          taps.data(),
-                          true});
+      const int64_t unit = i / bands / slices, slice = i / bands % slices, channel = unit % conv.groups * conv.outputs;
+      const Interval band{i % bands * rows / bands, (i % bands + 1) * rows / bands};
+      for (int64_t tap = 0; tap < depth.taps(); ++tap) {
+        const int64_t own = depth.PixelAt(slice, tap);
+        for (int64_t c = 0; c < conv.inputs; ++c) {
+          const int64_t index = (unit * conv.inputs + c) * depth.image[0] + own;
+          boxes.Load(c * depth.taps() + tap, own >= 0 ? x + index * plane.pixels() : nullptr, band);
         }
       }
-      conv.Finish({out + first * length, points, conv.outputs, (last - first) * length});
+      float* out = y + unit * conv.outputs * points + slice * rows * length;
+      for (int64_t row = band.begin; row < band.end; row += together) {
+        for (int64_t panel = 0; panel < panels.count(); ++panel) {
+          loops.multiply({.a = w + channel * conv.depth(),
+                          .rows = outputs,
+                          .depth = terms,
+                          .b = boxes.data() + (row - band.begin) * step + panels.begin(panel),
+                          .b_stride = 0,
+                          .width = panels.width(panel),
+                          .c = {out + row * length + panels.begin(panel), points},
+                          .bias = bias ? bias + channel : nullptr,
+                          .fetches = true,
+                          .b_places = boxes.taps.data(),
+                          .stack = {std::min(together, band.end - row), step, length}});
+        }
+      }
+      conv.Finish({out + band.begin * length, points, conv.outputs, (band.end - band.begin) * length});
     }
   });
 }

@@ -14,7 +14,7 @@ namespace chainerx {
 namespace {
 
 // Rows at random places are fetched this many turns before their use.
-constexpr int64_t kAhead = 8;
+constexpr int64_t kAhead = 16;
 
 void FetchRow(const void* row, int64_t bytes) {
   for (int64_t i = 0; i < std::min<int64_t>(bytes, 512); i += 64) __builtin_prefetch(static_cast<const char*>(row) + i);

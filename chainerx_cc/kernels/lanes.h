@@ -31,6 +31,11 @@ struct Planes {
   int64_t length;
 };
 
+// Products one vector wide that differ only in where b and c start, and so can share the loads of `a`.
+struct ProductStack {
+  int64_t count = 1, b_step = 0, c_step = 0;
+};
+
 // c[i][j] = bias[i] + the sum over k of a[rows[i] + depth[k]] * b[k][j], for j < width.
 struct GatherProduct {
   const float* a;
@@ -41,8 +46,9 @@ struct GatherProduct {
   LaneRows c;
   bool accumulate = false;
   const float* bias = nullptr;
-  const int64_t* b_places = nullptr;  // If given, row k of b starts at b + b_places[k]. Only `multiply` reads it.
-  bool fetches = false;               // Whether what follows each row of c is written next, and is not in the cache.
+  bool fetches = false;  // Whether what follows each row of c is written next, and is not in the cache.
+  const int64_t* b_places = nullptr;  // If given, row k of b starts at b + b_places[k]. Only for floats.
+  ProductStack stack = {};                   // Only with `b_places`, or for `multiply_lanes`. It is at most a panel.
 };
 
 // Arguments are passed by reference: a copy on the stack would wait for all earlier stores.

@@ -7,12 +7,19 @@
 
 namespace chainerx {
 
+// Rows that lie as far apart as a filter's dilation, and so make an undilated problem of their own.
+struct RowSet {
+  int64_t source_start, source_height, target_start, target_height;
+  int64_t top;  // the padding
+};
+
 // How a filter slides over a source plane, which is read where it lies. Whole vectors are loaded and then masked, so
 // there must be memory on both sides of the plane, as far as `inside` reaches beyond a row.
 struct PlaneWindow {
-  int64_t source_height, source_width, target_height, target_width;
-  int64_t top, left;      // the padding
-  int64_t columns;        // of the filter
+  const RowSet* sets;
+  int64_t set_count, source_step, target_step;  // from one row of a set to the next
+  int64_t target_width, left;
+  int64_t columns, dilate;  // of the filter. There is no dilation with a stride.
   const int32_t* inside;  // For each column of the source, all ones, with zeros before and after them.
 };
 

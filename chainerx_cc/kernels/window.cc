@@ -127,6 +127,16 @@ Window Window::Reversed() const {
 Window Window::Plane() const { return AxesOf(*this, ndim() - 2, ndim()); }
 Window Window::Depth() const { return ndim() == 3 ? AxesOf(*this, 0, 1) : Window{{1}, {1}, {1}, {1}, {0}, {1}}; }
 
+int64_t Window::PixelAt(int64_t point, int64_t tap) const {
+  const int64_t pixel = point * stride[0] + tap * dilate[0] - pad[0];
+  return pixel >= 0 && pixel < image[0] ? pixel : -1;
+}
+
+int64_t Window::PointAt(int64_t pixel, int64_t tap) const {
+  const int64_t corner = pixel + pad[0] - tap * dilate[0];
+  return corner >= 0 && corner % stride[0] == 0 && corner / stride[0] < grid[0] ? corner / stride[0] : -1;
+}
+
 Offsets Offsets::Then(int64_t count, int64_t step) const {
   Offsets sums;
   sums.items_.resize(size() * count);

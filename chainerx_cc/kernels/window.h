@@ -36,6 +36,9 @@ struct Window {
   // The last two axes of an image or a volume, and the one before them, which in an image is one slice deep.
   Window Plane() const;
   Window Depth() const;
+  // Along the first axis, the pixel that a tap lies on at a point, and the point at which it lies on a pixel; or -1.
+  int64_t PixelAt(int64_t point, int64_t tap) const;
+  int64_t PointAt(int64_t pixel, int64_t tap) const;
 };
 
 // A table of offsets, made as a sum of ranges: Offsets().Then(2, 10).Then(3, 1) is 0, 1, 2, 10, 11, 12.

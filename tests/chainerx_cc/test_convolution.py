@@ -70,6 +70,8 @@ KINDS = {
     "from-colour": ((2, 3, 21, 20), (18, 3, 5, 5), {"stride": 2, "pad": 2}),
     "from-grey": ((3, 1, 11, 30), (21, 1, 3, 3), {"pad": 1}),
     "from-grey-groups": ((2, 2, 13, 59), (38, 1, 2, 4), {"groups": 2, "stride": 2, "pad": (0, 2)}),
+    "from-colour-narrow": ((3, 3, 27, 26), (19, 3, 3, 3), {"stride": 2, "pad": 1}),
+    "from-colour-3d": ((2, 3, 5, 9, 31), (17, 3, 3, 2, 3), {"stride": (2, 1, 2), "pad": (3, 1, 1), "dilate": (2, 1, 1)}),
     "to-grey": ((2, 21, 11, 30), (1, 21, 3, 3), {"pad": 1}),
     "to-colour": ((2, 19, 13, 21), (3, 19, 3, 4), {"pad": (2, 1), "dilate": (2, 1)}),
     "to-grey-groups": ((3, 34, 150), (2, 17, 5), {"groups": 2}),
@@ -91,6 +93,8 @@ KINDS = {
     "depthwise-wide-strided": ((2, 3, 22, 61), (3, 1, 7, 4), {"groups": 3, "pad": 3, "stride": 2, "cover_all": True}),
     "depthwise-gaps": ((1, 5, 9000), (5, 1, 2), {"groups": 5, "pad": 7, "stride": 5}),
     "narrow-groups": ((2, 14, 50, 47), (21, 2, 3, 2), {"groups": 7, "dilate": (2, 3), "pad": 3}),
+    "narrow-groups-small": ((7, 35, 5, 6), (49, 5, 3, 3), {"groups": 7, "pad": 1}),
+    "narrow-groups-strided": ((7, 21, 9, 10), (15, 7, 3, 3), {"groups": 3, "pad": 1, "stride": 2}),
     "winograd": ((5, 35, 18, 13), (70, 35, 3, 3), {"pad": 1}),
     "winograd-unpadded": ((1, 70, 43, 39), (19, 70, 3, 3), {}),
     "winograd-overpadded": ((3, 48, 7, 9), (40, 24, 3, 3), {"pad": (6, 3), "groups": 2}),
@@ -156,11 +160,14 @@ def test_random_depthwise_shapes(ksize, instruction_set, three_threads):
     rng = np.random.default_rng(5)
     for _ in range(12):
         (batch, groups), outputs, stride = rng.integers(1, [12, 7]), rng.choice([1, 1, 2]), rng.integers(1, 3)
-        size, taps, strides, pad = rng.integers(ksize, [16, 70]), ksize, (stride, stride), rng.integers(0, ksize)
+        dilate = rng.choice([1, 1, 2, 5], 2) if stride == 1 else (1, 1)
+        span = (np.array(ksize) - 1) * dilate + 1
+        taps, strides, pad = ksize, (stride, stride), rng.integers(0, span)
+        size = np.maximum(span - 2 * pad, 1) + rng.integers(0, [14, 65])
         if rng.random() < 0.3:
-            size, taps = (rng.integers(3, 6), *size), (rng.integers(1, 4), *taps)
+            size, taps, dilate = (rng.integers(3, 6), *size), (rng.integers(1, 4), *taps), (1, *dilate)
             strides, pad = (rng.integers(1, 4), *strides), (rng.integers(0, 4), *pad)
-        options = {"stride": strides, "pad": pad, "groups": groups, "cover_all": rng.random() < 0.5}
+        options = {"stride": strides, "pad": pad, "dilate": dilate, "groups": groups, "cover_all": rng.random() < 0.5}
         shapes = (batch, groups, *size), (groups * outputs, 1, *taps)
         assert max(relative_errors(*shapes, **options)) < 1.5e-6, (shapes, options)
 

@@ -25,10 +25,36 @@ float* RowOf(const LaneRows& rows, int64_t i) {
   return rows.data + rows.stride * (rows.places != nullptr ? rows.places[i] : i);
 }
 
-// The processor does not follow so many short streams by itself. The planes that come next are usually the next needed.
-template <bool kWrite>
-void PrefetchNextPlanes(const float* item, int64_t stride) {
-  CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) __builtin_prefetch(item + (kWidth + j) * stride, kWrite, 2);
+// Keeps the compiler from working out every row's address beforehand, which short planes do not repay.
+template <class T>
+[[gnu::always_inline]] inline void Advance(T*& pointer, int64_t step) {
+  pointer += step;
+  asm("" : "+r"(pointer));
+}
+
+// Calls visit(j, item) for an item in each of a vector of planes. The processor does not follow so many short streams
+// by itself, so this fetches the planes that come next, which are usually the next needed.
+template <class T, class Visit>
+[[gnu::always_inline]] inline void ForEachPlane(T* item, int64_t stride, int64_t planes, Visit visit) {
+  CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j, Advance(item, stride)) {
+    __builtin_prefetch(item + kWidth * stride, !std::is_const_v<T>, 2);
+    if (j < planes) visit(j, item);
+  }
+}
+
+// Calls visit(i, row) for up to a vector of rows.
+template <class Visit>
+[[gnu::always_inline]] inline void ForEachRow(const LaneRows& rows, int64_t first, int64_t count, Visit visit) {
+  if (rows.places != nullptr) {
+    CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) {
+      if (i < count) visit(i, rows.data + rows.stride * rows.places[first + i]);
+    }
+  } else {
+    float* row = rows.data + rows.stride * first;
+    CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i, Advance(row, rows.stride)) {
+      if (i < count) visit(i, row);
+    }
+  }
 }
 
 // Calls body(first, count) for each vector of planes, with a constant count if it is whole.
@@ -42,53 +68,45 @@ template <class Body>
 // A tail this short, as that of a 7x7 image, is moved item by item.
 constexpr int64_t kShortTail = kWidth / 8;
 
-void ToLanes(const Planes<const float>& from, const LaneRows& given) {
-  const int64_t stride = from.stride, length = from.length;
-  ForEachVectorOfPlanes(from.count, [&](int64_t first, auto planes) __attribute__((always_inline)) {
+[[gnu::flatten]] void ToLanes(const Planes<const float>& from, const LaneRows& given) {
+  const int64_t stride = from.stride, length = from.length, tail = length % kWidth <= kShortTail ? length % kWidth : 0;
+  ForEachVectorOfPlanes(from.count, [&](int64_t first, auto planes) {
     const float* plane = from.data + first * stride;
     const LaneRows to{given.data + first, given.stride, given.places};
-    const int64_t tail = length % kWidth <= kShortTail ? length % kWidth : 0;
-    ForEachVector<float>(length - tail, [=](auto at) __attribute__((always_inline)) {
-      Floats v[kWidth];
-      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) v[j] = j < planes ? at.load(plane + j * stride) : Floats{};
-      PrefetchNextPlanes<false>(plane + at.index, stride);
+    ForEachVector<float>(length - tail, [=](auto at) {
+      Floats v[kWidth] = {};
+      const decltype(at) here{0, at.count};
+      ForEachPlane(plane + at.index, stride, planes, [&](int j, const float* item) { v[j] = here.load(item); });
       TransposeVectors(v);
-      CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) {
-        if (i < at.count) Store(RowOf(to, at.index + i), v[i]);
-      }
+      ForEachRow(to, at.index, at.count, [&](int i, float* row) { Store(row, v[i]); });
     });
     for (int64_t i = length - tail; i < length; ++i) {
       Floats v{};
-      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) v[j] = j < planes ? plane[j * stride + i] : 0;
+      ForEachPlane(plane + i, stride, planes, [&](int j, const float* item) { v[j] = *item; });
       Store(RowOf(to, i), v);
     }
   });
 }
 
-void FromLanes(const LaneRows& given, const float* bias, const Planes<float>& to) {
-  const int64_t stride = to.stride, length = to.length;
-  ForEachVectorOfPlanes(to.count, [&](int64_t first, auto planes) __attribute__((always_inline)) {
+[[gnu::flatten]] void FromLanes(const LaneRows& given, const float* bias, const Planes<float>& to) {
+  const int64_t stride = to.stride, length = to.length, tail = length % kWidth <= kShortTail ? length % kWidth : 0;
+  ForEachVectorOfPlanes(to.count, [&](int64_t first, auto planes) {
     float* plane = to.data + first * stride;
     const LaneRows from{given.data + first, given.stride, given.places};
-    const Floats shift = bias != nullptr ? Load(bias + first, planes) : Splat(-0.0f);
-    const int64_t tail = length % kWidth <= kShortTail ? length % kWidth : 0;
-    ForEachVector<float>(length - tail, [=](auto at) __attribute__((always_inline)) {
-      Floats v[kWidth];
-      CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) v[i] = i < at.count ? Load(RowOf(from, at.index + i)) : Floats{};
+    const Floats shift = bias != nullptr ? Load(bias + first, planes) : Floats{};
+    ForEachVector<float>(length - tail, [=](auto at) {
+      Floats v[kWidth] = {};
+      ForEachRow(from, at.index, at.count, [&](int i, const float* row) { v[i] = Load(row); });
       if (bias != nullptr) {
         CHAINERX_UNROLL for (int i = 0; i < kWidth; ++i) v[i] += shift;
       }
       TransposeVectors(v);
-      PrefetchNextPlanes<true>(plane + at.index, stride);
-      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) {
-        if (j < planes) at.store(plane + j * stride, v[j]);
-      }
+      const decltype(at) here{0, at.count};
+      ForEachPlane(plane + at.index, stride, planes, [&](int j, float* item) { here.store(item, v[j]); });
     });
     for (int64_t i = length - tail; i < length; ++i) {
-      const Floats v = Load(RowOf(from, i)) + shift;
-      CHAINERX_UNROLL for (int j = 0; j < kWidth; ++j) {
-        if (j < planes) plane[j * stride + i] = v[j];
-      }
+      const Floats v = bias != nullptr ? Load(RowOf(from, i)) + shift : Load(RowOf(from, i));
+      ForEachPlane(plane + i, stride, planes, [&](int j, float* item) { *item = v[j]; });
     }
   });
 }
@@ -129,7 +147,9 @@ template <Arithmetic kArithmetic, Reading kReading, int kVectors, int kRows>
 void MultiplyRows(const GatherProduct& product, int64_t first, int64_t end, int64_t term, int64_t terms) {
   constexpr bool kByLane = kReading == Reading::kVectors, kPlaced = kReading == Reading::kPlacedRows;
   constexpr int64_t kItem = kByLane ? kWidth : 1;
-  const int64_t tail = product.width - (kVectors - 1) * kWidth, b_stride = product.b_stride;
+  const bool stacked = kByLane || (kPlaced && product.stack.count > 1);
+  const int64_t b_step = stacked ? product.stack.b_step : kWidth, c_step = stacked ? product.stack.c_step : kWidth;
+  const int64_t tail = product.width - (stacked ? 0 : (kVectors - 1) * kWidth), b_stride = product.b_stride;
   const int64_t *depth = product.depth.data + term, *b_places = kPlaced ? product.b_places + term : nullptr;
   const float *biases = term == 0 ? product.bias : nullptr, *first_row = product.b + term * b_stride;
   const bool accumulate = product.accumulate || term > 0, fetches = product.fetches && term == 0;
@@ -153,7 +173,7 @@ void MultiplyRows(const GatherProduct& product, int64_t first, int64_t end, int6
       const int64_t offset = depth[k] * kItem;
       if constexpr (kPlaced) b_row = first_row + b_places[k];
       Floats b[kVectors];
-      CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = Load(b_row + j * kWidth);
+      CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = Load(b_row + j * b_step);
       CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
         const Floats factor = kByLane ? Load(a[i] + offset) : Broadcast(a[i] + offset);
         CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j) AddProduct<kArithmetic>(sums[i][j], factor, b[j]);
@@ -161,8 +181,8 @@ void MultiplyRows(const GatherProduct& product, int64_t first, int64_t end, int6
     }
     CHAINERX_UNROLL for (int i = 0; i < kRows; ++i) {
       float* c = RowOf(c_rows, first + i);
-      CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j, c += kWidth) {
-        if (kByLane || j + 1 < kVectors || tail == kWidth) {
+      CHAINERX_UNROLL for (int j = 0; j < kVectors; ++j, c += c_step) {
+        if (kByLane || (j + 1 < kVectors && !stacked) || tail == kWidth) {
           Store(c, accumulate ? sums[i][j] + Load(c) : sums[i][j]);
         } else {
           Store(c, accumulate ? sums[i][j] + Load(c, tail) : sums[i][j], tail);
@@ -177,37 +197,46 @@ void MultiplyPanel(const GatherProduct& product) {
   // Blocks of one or two rows would wait on their own sums, so any count above 5 is made of sixes, fours and threes.
   static_assert(kBlockRows == 6);
   static constexpr int kFours[] = {0, 1, 2, 0, 1, 2}, kThrees[] = {0, 1, 0, 1, 0, 1};
-  const int64_t rows = product.rows.count, depth = product.depth.count;
+  // Even six sums of one vector would, so there eights come first.
+  const int64_t all = product.rows.count, depth = product.depth.count;
+  const int64_t eights_end = kVectors > 1 || all < 8 ? 0 : (all - (all % 8 == 1 || all % 8 == 2 ? 8 : 0)) / 8 * 8;
+  const int64_t rows = all - eights_end;
   int64_t fours = kFours[rows % 6], threes = kThrees[rows % 6];
   if (4 * fours + 3 * threes > rows) fours = rows / 4, threes = 0;
-  const int64_t sixes_end = (rows - 4 * fours - 3 * threes) / 6 * 6;
+  const int64_t sixes_end = eights_end + (rows - 4 * fours - 3 * threes) / 6 * 6;
   const int64_t fours_end = sixes_end + 4 * fours, threes_end = fours_end + 3 * threes;
 
   for (int64_t term = 0; term < depth; term += kBlockDepth) {
     const int64_t terms = Min(kBlockDepth, depth - term);
-    if (sixes_end > 0) MultiplyRows<kArithmetic, kReading, kVectors, 6>(product, 0, sixes_end, term, terms);
+    if constexpr (kVectors == 1) {
+      if (eights_end > 0) MultiplyRows<kArithmetic, kReading, 1, 8>(product, 0, eights_end, term, terms);
+    }
+    if (sixes_end > eights_end) MultiplyRows<kArithmetic, kReading, kVectors, 6>(product, eights_end, sixes_end, term, terms);
     if (fours > 0) MultiplyRows<kArithmetic, kReading, kVectors, 4>(product, sixes_end, fours_end, term, terms);
     if (threes > 0) MultiplyRows<kArithmetic, kReading, kVectors, 3>(product, fours_end, threes_end, term, terms);
-    if (threes_end < rows) MultiplyRows<kArithmetic, kReading, kVectors, 1>(product, threes_end, rows, term, terms);
+    if (threes_end < all) MultiplyRows<kArithmetic, kReading, kVectors, 1>(product, threes_end, all, term, terms);
   }
 }
 
-template <Arithmetic kArithmetic, int kVectors = kBlockVectors>
-void Multiply(const GatherProduct& product) {
+template <Arithmetic kArithmetic, Reading kReading, int kVectors = kBlockVectors>
+void MultiplyVectors(const GatherProduct& product) {
   if constexpr (kVectors > 1) {
-    if (product.width <= (kVectors - 1) * kWidth) return Multiply<kArithmetic, kVectors - 1>(product);
+    if (product.width <= (kVectors - 1) * kWidth && product.stack.count < kVectors)
+      return MultiplyVectors<kArithmetic, kReading, kVectors - 1>(product);
   }
-  if constexpr (kArithmetic == Arithmetic::kFloats) {
-    if (product.b_places != nullptr) return MultiplyPanel<kArithmetic, Reading::kPlacedRows, kVectors>(product);
-  }
-  MultiplyPanel<kArithmetic, Reading::kItems, kVectors>(product);
+  MultiplyPanel<kArithmetic, kReading, kVectors>(product);
+}
+
+void Multiply(const GatherProduct& product) {
+  if (product.b_places != nullptr) return MultiplyVectors<Arithmetic::kFloats, Reading::kPlacedRows>(product);
+  MultiplyVectors<Arithmetic::kFloats, Reading::kItems>(product);
 }
 
 void MultiplyPairs(const GatherProduct& product, Arithmetic arithmetic) {
-  VisitArithmetic(arithmetic, [&](auto constant) { Multiply<constant()>(product); });
+  VisitArithmetic(arithmetic, [&](auto constant) { MultiplyVectors<constant(), Reading::kItems>(product); });
 }
 
-void MultiplyLanes(const GatherProduct& product) { MultiplyPanel<Arithmetic::kFloats, Reading::kVectors, 1>(product); }
+void MultiplyLanes(const GatherProduct& product) { MultiplyVectors<Arithmetic::kFloats, Reading::kVectors>(product); }
 
 void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, float* indices) {
   for (int64_t i = 0; i < rows.count; ++i) {
@@ -229,6 +258,6 @@ void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, f
 }  // namespace
 
 CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Split,
-                                  Multiply<Arithmetic::kFloats>, MultiplyPairs, MultiplyLanes, Maximum})
+                                  Multiply, MultiplyPairs, MultiplyLanes, Maximum})
 
 }  // namespace chainerx

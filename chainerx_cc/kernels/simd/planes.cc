@@ -45,15 +45,16 @@ bool IsWithin(int64_t row, int64_t height) { return static_cast<uint64_t>(row) <
 // Each step reads kIn rows of the source, adds them to all the rows of the target that they reach, and writes the kOut
 // rows that are then complete. One of the two is the stride, and the other 1. If kColumns is 0, the window gives it.
 template <bool kTranspose, int kStride, int kHeight, int kColumns>
-void Slide(const PlaneWindow& window, const PlaneCall& call) {
+void Slide(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call) {
   constexpr int kIn = kTranspose ? 1 : kStride, kOut = kTranspose ? kStride : 1;
   constexpr int kSlots = kHeight < kOut ? kOut : (kHeight + kIn - 1) / kIn;
   constexpr bool kHoldsTaps = kColumns > 0 && kHeight * kColumns <= 25;
-  const int64_t source_height = window.source_height, source_width = window.source_width, left = window.left;
-  const int64_t height = window.target_height, width = window.target_width;
+  const int64_t source_height = rows.source_height, source_step = window.source_step, left = window.left;
+  const int64_t height = rows.target_height, width = window.target_width, target_step = window.target_step;
+  const int64_t dilate = kStride > 1 ? 1 : window.dilate;
   const int64_t columns = kColumns > 0 ? kColumns : window.columns;
-  const int64_t first_target = kTranspose ? -window.top : 1 - kSlots;
-  const int64_t first_source = kTranspose ? 0 : kIn * first_target + kHeight - 1 - window.top;
+  const int64_t first_target = kTranspose ? -rows.top : 1 - kSlots;
+  const int64_t first_source = kTranspose ? 0 : kIn * first_target + kHeight - 1 - rows.top;
   const float *taps = call.taps, *next_source = call.next_source, *next_target = call.next_target;
   const bool accumulate = call.accumulate;
   const Floats start = Splat(accumulate ? 0 : call.bias);
@@ -62,7 +63,7 @@ void Slide(const PlaneWindow& window, const PlaneCall& call) {
   if constexpr (kHoldsTaps) {
     _Pragma("GCC unroll 25") for (int i = 0; i < kHeight * kColumns; ++i) held[i] = Splat(taps[i]);
   }
-  const auto column_of = [&](int64_t tap) { return kTranspose ? (left - tap + kOut - 1) >> (kOut - 1) : tap; };
+  const auto column_of = [&](int64_t tap) { return kTranspose ? (left - tap * dilate + kOut - 1) >> (kOut - 1) : tap * dilate; };
   const auto write = [&](float* to, Floats v, int64_t count) __attribute__((always_inline)) {
     if (count >= kWidth) return Store(to, accumulate ? v + Load(to) : v);
     if (count > 0) Store(to, accumulate ? v + Load(to, count) : v, count);
@@ -75,8 +76,8 @@ void Slide(const PlaneWindow& window, const PlaneCall& call) {
     CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) masks[j] = LoadEvery<kIn>(inside, column_of(j));
     Floats sums[kSlots][kOut];
     _Pragma("GCC unroll 16") for (int i = 0; i < kSlots * kOut; ++i) sums[i / kOut][i % kOut] = start;
-    const float* source = call.source + first_source * source_width + shift;
-    float* target = call.target + first_target * width + strip;
+    const float* source = call.source + rows.source_start + first_source * source_step + shift;
+    float* target = call.target + rows.target_start + first_target * target_step + strip;
 
     for (int64_t from = first_source, to = first_target; to < height; from += kIn, to += kOut) {
       Fetch<kIn * kIn * kWidth>(next_source);
@@ -85,7 +86,7 @@ void Slide(const PlaneWindow& window, const PlaneCall& call) {
         if (!IsWithin(from - back, source_height)) continue;
         const auto add = [&](int64_t j, int phase) __attribute__((always_inline)) {
           const Mask mask = kColumns > 0 ? masks[j] : LoadEvery<kIn>(inside, column_of(j));
-          const Floats pixels = Masked(LoadEvery<kIn>(source - back * source_width, column_of(j)), mask);
+          const Floats pixels = Masked(LoadEvery<kIn>(source - back * source_step, column_of(j)), mask);
           CHAINERX_UNROLL for (int i = back; i < kHeight; i += kIn) {
             const int64_t tap = (kTranspose ? i : kHeight - 1 - i) * columns + j;
             sums[i / kIn][phase] += pixels * (kHoldsTaps ? held[tap] : Splat(taps[tap]));
@@ -97,7 +98,7 @@ void Slide(const PlaneWindow& window, const PlaneCall& call) {
           if (kOut > 1 && j + 1 < columns) add(j + 1, kOut - 1);
         }
       }
-      CHAINERX_UNROLL for (int i = 0; i < kOut; ++i, target += width) {
+      CHAINERX_UNROLL for (int i = 0; i < kOut; ++i, target += target_step) {
         if (!IsWithin(to + i, height)) continue;
         if constexpr (kOut == 1) {
           write(target, sums[i][0], count);
@@ -110,38 +111,44 @@ void Slide(const PlaneWindow& window, const PlaneCall& call) {
       CHAINERX_UNROLL for (int i = 0; i < kSlots; ++i) {
         CHAINERX_UNROLL for (int j = 0; j < kOut; ++j) sums[i][j] = i + kOut < kSlots ? sums[i + kOut][j] : start;
       }
-      source += kIn * source_width;
+      source += kIn * source_step;
     }
   }
 }
 
 template <bool kTranspose, int kStride, int kHeight>
 void SlideAny(const PlaneWindow& window, const PlaneCall& call) {
-  if constexpr (kHeight > 1 && kHeight % 2 == 1) {
-    if (window.columns == kHeight) return Slide<kTranspose, kStride, kHeight, kHeight>(window, call);
+  constexpr int kUsual = kHeight % 2 == 1 && kHeight > 1 ? kHeight : 0;
+  for (int64_t i = 0; i < window.set_count; ++i) {
+    if (window.columns == kUsual) {
+      Slide<kTranspose, kStride, kHeight, kUsual>(window, window.sets[i], call);
+    } else {
+      Slide<kTranspose, kStride, kHeight, 0>(window, window.sets[i], call);
+    }
   }
-  Slide<kTranspose, kStride, kHeight, 0>(window, call);
 }
 
 // The gradient of kColumns columns of taps, from `first` on. The steps are those of the forward pass.
 template <int kStride, int kHeight, int kColumns>
-void Correlate(const PlaneWindow& window, const PlaneCall& call, int64_t first, float* totals) {
+void Correlate(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call, int64_t first, float* totals) {
   constexpr int kSlots = (kHeight + kStride - 1) / kStride;
-  const int64_t source_height = window.source_height, source_width = window.source_width;
-  const int64_t height = window.target_height, width = window.target_width;
-  const int64_t first_source = kStride * (1 - kSlots) + kHeight - 1 - window.top;
+  const int64_t source_height = rows.source_height, source_step = window.source_step;
+  const int64_t height = rows.target_height, width = window.target_width, target_step = window.target_step;
+  const int64_t dilate = kStride > 1 ? 1 : window.dilate;
+  const int64_t first_source = kStride * (1 - kSlots) + kHeight - 1 - rows.top;
   const float *next_source = call.next_source, *next_target = call.next_target;
 
   for (int64_t strip = 0; strip < width; strip += kWidth) {
-    const int64_t shift = strip * kStride - window.left + first, count = Min<int64_t>(width - strip, kWidth);
+    const int64_t shift = strip * kStride - window.left + first * dilate, count = Min<int64_t>(width - strip, kWidth);
     Mask masks[kColumns];
     CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) {
-      masks[j] = LoadEvery<kStride>(window.inside + shift, j) & FirstLanes<float>(count);
+      masks[j] = LoadEvery<kStride>(window.inside + shift, j * dilate) & FirstLanes<float>(count);
     }
     Floats sums[kHeight][kColumns] = {}, grads[kSlots] = {};
-    const float *source = call.source + first_source * source_width + shift, *target = call.target + strip;
+    const float *source = call.source + rows.source_start + first_source * source_step + shift;
+ const float* target = call.target + rows.target_start + strip;
 
-    for (int64_t from = first_source, to = 0; to < height + kSlots - 1; from += kStride, ++to, target += width) {
+    for (int64_t from = first_source, to = 0; to < height + kSlots - 1; from += kStride, ++to, target += target_step) {
       Fetch<kStride * kStride * kWidth>(next_source);
       Fetch<kWidth>(next_target);
       CHAINERX_UNROLL for (int i = 0; i + 1 < kSlots; ++i) grads[i] = grads[i + 1];
@@ -149,11 +156,11 @@ void Correlate(const PlaneWindow& window, const PlaneCall& call, int64_t first, 
       CHAINERX_UNROLL for (int back = Min(kStride, kHeight) - 1; back >= 0; --back) {
         if (!IsWithin(from - back, source_height)) continue;
         CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) {
-          const Floats pixels = Masked(LoadEvery<kStride>(source - back * source_width, j), masks[j]);
+          const Floats pixels = Masked(LoadEvery<kStride>(source - back * source_step, j * dilate), masks[j]);
           CHAINERX_UNROLL for (int i = back; i < kHeight; i += kStride) sums[i][j] += pixels * grads[i / kStride];
         }
       }
-      source += kStride * source_width;
+      source += kStride * source_step;
     }
     const int64_t columns = window.columns;
     CHAINERX_UNROLL for (int i = 0; i < kHeight; ++i) {
@@ -164,25 +171,18 @@ void Correlate(const PlaneWindow& window, const PlaneCall& call, int64_t first, 
   }
 }
 
-// Takes as many columns at a time as the registers hold.
+// Takes as many columns at a time as the registers hold, up to three.
+template <int kStride, int kHeight, int kColumns = (kRegisters - 1) / kHeight < 4 ? (kRegisters - 1) / kHeight - 1 : 3>
+void CorrelateFrom(const PlaneWindow& window, const PlaneCall& call, int64_t first, float* sums) {
+  for (; first + kColumns <= window.columns; first += kColumns) {
+    for (int64_t i = 0; i < window.set_count; ++i) Correlate<kStride, kHeight, kColumns>(window, window.sets[i], call, first, sums);
+  }
+  if constexpr (kColumns > 1) CorrelateFrom<kStride, kHeight, kColumns - 1>(window, call, first, sums);
+}
+
 template <int kStride, int kHeight>
 void FilterGrad(const PlaneWindow& window, const PlaneCall& call, float* sums) {
-  constexpr int kMost = (kRegisters - 1) / kHeight - 1;
-  for (int64_t first = 0, left; (left = window.columns - first) > 0;) {
-    if constexpr (kMost >= 3) {
-      if (left >= 3 && left != 4) {
-        Correlate<kStride, kHeight, 3>(window, call, first, sums), first += 3;
-        continue;
-      }
-    }
-    if constexpr (kMost >= 2) {
-      if (left >= 2) {
-        Correlate<kStride, kHeight, 2>(window, call, first, sums), first += 2;
-        continue;
-      }
-    }
-    Correlate<kStride, kHeight, 1>(window, call, first++, sums);
-  }
+  CorrelateFrom<kStride, kHeight>(window, call, 0, sums);
 }
 
 void SumEachVector(const float* vectors, int64_t count, float* sums) {
