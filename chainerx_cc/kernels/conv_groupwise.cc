@@ -142,15 +142,16 @@ void Transpose(const Convolution& conv, const float* y, Filters filters, const f
       for (int64_t o = 0; o < conv.outputs; ++o) loops.to_lanes(units.OutputPlanes(y, o), units.GridRows(o));
       for (int64_t c = 0; c < conv.inputs; c += stack) {
         for (int64_t tap = c * taps; tap < (c + 1) * taps; ++tap) {
-          loops.multiply_lanes({.a = units.grid.data(),
-                                .rows = points,
-                                .depth = channels,
-                                .b = w.At(unit, tap),
-                                .b_stride = depth * w.stride(),
-                                .width = lanes,
-                                .c = {&units.box[band.frame.taps[tap] * lanes], lanes, band.frame.corners.data()},
-                                .accumulate = true,
-                                .stack = {std::min(stack, conv.inputs - c), taps * w.stride(), band.frame.size * lanes}});
+          loops.multiply_lanes(
+              {.a = units.grid.data(),
+               .rows = points,
+               .depth = channels,
+               .b = w.At(unit, tap),
+               .b_stride = depth * w.stride(),
+               .width = lanes,
+               .c = {&units.box[band.frame.taps[tap] * lanes], lanes, band.frame.corners.data()},
+               .accumulate = true,
+               .stack = {std::min(stack, conv.inputs - c), taps * w.stride(), band.frame.size * lanes}});
         }
       }
       for (int64_t c = 0; c < conv.inputs; ++c) {

@@ -91,7 +91,8 @@ void MultiplyLines(const Convolution& conv, const float* x, const float* w, cons
                            std::min(width, count - j),
                            {out + j, points},
                            false,
-                           bias ? bias + group * conv.outputs + first : nullptr, true});
+                           bias ? bias + group * conv.outputs + first : nullptr,
+                           true});
           }
           conv.Finish({out, points, rows, count});
         }

@@ -102,9 +102,8 @@ void SumInPairs(float* terms, int64_t count, int64_t size, float* sum) {
   };
   // Each thread first adds up the arrays that it has probably just made.
   const int64_t parts = std::clamp<int64_t>(count / std::max<int64_t>(GrainFor(size), 2), 1, ThreadCount());
-  ParallelTasks(parts, [&](int64_t i) {
-    fold(terms + i * count / parts * size, (i + 1) * count / parts - i * count / parts);
-  });
+  ParallelTasks(
+      parts, [&](int64_t i) { fold(terms + i * count / parts * size, (i + 1) * count / parts - i * count / parts); });
   for (int64_t i = 1; i < parts; ++i) std::copy_n(terms + i * count / parts * size, size, terms + i * size);
   fold(terms, parts);
   std::copy_n(terms, size, sum);

@@ -66,7 +66,7 @@ extern const ConvMethod kDirectConv;     // Any shape. Channels fill the lanes.
 extern const ConvMethod kLineConv;       // One axis with no stride. Pixels fill the lanes.
 extern const ConvMethod kGroupwiseConv;  // Any shape. Groups and images fill the lanes.
 extern const ConvMethod kPlaneConv;      // Depthwise, on images or volumes. Pixels fill the lanes.
-extern const ConvMethod kWinogradConv;   // Images or volumes, with 2 or 3 taps for each step of the stride.
+extern const ConvMethod kWinogradConv;   // Images or volumes, with 2 to 5 taps for each step of the stride.
 
 // If the alternative is in pairs, it is that much faster.
 bool WinogradIsFaster(const Convolution& conv, bool against_pairs);

@@ -30,8 +30,8 @@ class Sources {
       sets_.push_back({source * source_[1], (source_[0] - source + dilate - 1) / dilate, first * target[1],
                        CeilDiv(target[0] - first, dilate), top});
     }
-    window = {sets_.data(), std::ssize(sets_), dilate * source_[1], dilate * target[1], target[1], plane.pad[1],
-              plane.ksize[1], plane.dilate[1], &inside_[margin_]};
+    window = {sets_.data(), std::ssize(sets_), dilate * source_[1], dilate * target[1], target[1],
+              plane.pad[1], plane.ksize[1],    plane.dilate[1],     &inside_[margin_]};
   }
 
   // Those at the ends of the array are copied, lest a vector reach beyond it.
@@ -90,7 +90,7 @@ void Slide(const Convolution& conv, const float* from, Filters filters, const fl
           PlaneCall call{nullptr, nullptr, target, bias ? bias[channel] : 0, false, nullptr, target + Lead(size)};
           for (int64_t pass = 0; pass < passes; ++pass) {
             const int64_t own = flat ? 0 : kTranspose ? depth.PointAt(slice, pass) : depth.PixelAt(slice, pass);
- const int64_t index = unit * source_slices + own;
+            const int64_t index = unit * source_slices + own;
             if (own < 0) continue;
             call.source = sources[index];
             call.next_source = from + index * source_size + Lead(source_size);
@@ -133,8 +133,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
           float* target = const_cast<float*>(y) + ((image * channels + channel) * slices + slice) * points;
           for (int64_t pass = 0; pass < passes; ++pass) {
             const int64_t own = depth.PixelAt(slice, pass);
- const int64_t
-                          index = (image * conv.groups + group) * source_slices + own;
+            const int64_t index = (image * conv.groups + group) * source_slices + own;
             if (own < 0) continue;
             correlate(sources.window,
                       {sources[index], nullptr, target, 0, true, x + (index + 1) * pixels, target + points},

@@ -73,7 +73,8 @@ bool SuitsRows(const Convolution& conv) {
   if (conv.window.ndim() < 2 || conv.window.ndim() > 3 || conv.arithmetic != Arithmetic::kFloats) return false;
   const Window plane = conv.window.Plane();
   for (const int axis : {0, 1}) {
-    if (plane.pad[axis] < 0 || plane.pad[axis] >= plane.span(axis) || plane.span(axis) > plane.image[axis]) return false;
+    if (plane.pad[axis] < 0 || plane.pad[axis] >= plane.span(axis) || plane.span(axis) > plane.image[axis])
+      return false;
   }
   const int64_t lanes = Loops<LaneLoops>().lanes, width = plane.grid[1];
   return plane.stride[1] <= 2 && conv.depth() <= 256 && 4 * width >= 3 * CeilDiv(width, lanes) * lanes;

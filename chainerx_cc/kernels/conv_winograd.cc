@@ -3,10 +3,10 @@
 // Tiles and filters are transformed to 36 components, and the sum over channels is a matrix product for each component.
 // All of that is done for one block of tiles at a time, so the transformed arrays never leave the cache.
 //
-// Other windows come down to the same, or to its forms for 2 taps and for one axis. With dilation, a tile's items lie
-// that far apart, and tiles interleave. With a stride of 2, the even and the odd pixels along each axis are phases, and
-// each phase meets half the taps: a 4x4 filter is four of 2x2, which take 100 multiplications, not 256. A volume is a
-// batch of slices, and each tap along its depth is one more phase, which reads another slice.
+// Other windows come down to the same, or to its forms for 2, 4 or 5 taps and for one axis. With dilation, a tile's
+// items lie that far apart, and tiles interleave. With a stride of 2, the even and the odd pixels along each axis are
+// phases, and each phase meets half the taps: a 4x4 filter is four of 2x2, which take 100 multiplications, not 256. A
+// volume is a batch of slices, and each tap along its depth is one more phase, which reads another slice.
 
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
@@ -50,7 +50,7 @@ struct Tiling {
 
   bool is_column() const { return window.ksize[1] == 1; }
   int64_t taps(int axis) const { return window.ksize[axis] / window.stride[axis]; }  // of one phase
-  int64_t outputs(int axis) const { return taps(axis) > 1 ? 4 : 1; }
+  int64_t outputs(int axis) const { return taps(axis) > 1 ? std::min<int64_t>(7 - taps(axis), 4) : 1; }
   int64_t side(int axis) const { return outputs(axis) + taps(axis) - 1; }
   int64_t components() const { return side(0) * side(1); }
   int64_t phases() const { return window.stride[0] * window.stride[1] * depth.taps(); }
@@ -321,15 +321,48 @@ void Convolve(const Convolution& conv, const Tiling& tiling, const float* x, Fil
   });
 }
 
-void Forward(const Convolution& conv, const float* x, Filters w, const float* bias, float* y) {
-  Convolve(conv, Tiling(conv, false), x, w, bias, y);
+// The same problem with whole phases. A filter of 5 taps at a stride of 2, say, gains a sixth, which is zero.
+Convolution Completed(Convolution conv) {
+  Window& window = conv.window;
+  for (int axis = std::max(window.ndim() - 2, 0); axis < window.ndim(); ++axis) {
+    if (window.stride[axis] == 2 && window.ksize[axis] > 3) window.ksize[axis] += window.ksize[axis] % 2;
+  }
+  return conv;
 }
 
-void Transpose(const Convolution& conv, const float* y, Filters w, const float* bias, float* x) {
-  Convolve(conv.Reversed(), Tiling(conv, true), y, w, bias, x);
+// Calls visit(item, completed item) for each item of the filters.
+template <class Visit>
+void ForEachItem(const Convolution& conv, const Convolution& completed, Visit visit) {
+  const Window plane = conv.window.Plane(), whole = completed.window.Plane();
+  const Offsets places = Offsets().Then(plane.ksize[0], whole.ksize[1]).Then(plane.ksize[1], 1);
+  const int64_t taps = plane.taps(), whole_taps = whole.taps();
+  ParallelFor(conv.filter_size() / taps, GrainFor(2 * taps), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      for (int64_t tap = 0; tap < taps; ++tap) visit(i * taps + tap, i * whole_taps + places[tap]);
+    }
+  });
+}
+
+template <bool kTranspose>
+void Pass(const Convolution& conv, const float* from, Filters w, const float* bias, float* to) {
+  const Convolution completed = Completed(conv);
+  if (completed.window.ksize == conv.window.ksize) {
+    return Convolve(kTranspose ? conv.Reversed() : conv, Tiling(conv, kTranspose), from, w, bias, to);
+  }
+  const WideFilters wide(conv, w);
+  const Scratch<float> whole(completed.filter_size());
+  ParallelFor(completed.filter_size(), GrainFor(1),
+              [&](int64_t i, int64_t end) { std::fill(&whole[i], &whole[end], 0.0f); });
+  ForEachItem(conv, completed, [own = wide.data(), to = whole.data()](int64_t i, int64_t j) { to[j] = own[i]; });
+  Pass<kTranspose>(completed, from, whole.data(), bias, to);
 }
 
 void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
+  if (const Convolution completed = Completed(conv); !(completed.window.ksize == conv.window.ksize)) {
+    const Scratch<float> whole(completed.filter_size());
+    FilterGrad(completed, x, y, whole.data());
+    return ForEachItem(conv, completed, [w, from = whole.data()](int64_t i, int64_t j) { w[i] = from[j]; });
+  }
   const LaneLoops& loops = Loops<LaneLoops>();
   const Tiling tiling(conv, false);
   const WinogradLoops& transforms = tiling.transforms();
@@ -379,23 +412,26 @@ bool HasForm(const Window& window) {
     if (dilate > window.grid[axis] || window.pad[axis] < 0) return false;
   }
   const int64_t taps = window.ksize[0] / window.stride[0];
-  return (taps == 2 || taps == 3) && (window.ksize[1] == 1 || window.ksize[1] == taps * window.stride[1]);
+  return taps >= 2 && taps <= 5 && (window.ksize[1] == 1 || window.ksize[1] == taps * window.stride[1]);
 }
 
 }  // namespace
 
 // Compares estimates of the cycles that one input channel and one vector of outputs take.
 bool WinogradIsFaster(const Convolution& conv, bool against_pairs) {
-  if (!HasForm(conv.window)) return false;
-  const Tiling tiling(conv, false);
+  const Convolution completed = Completed(conv);
+  if (!HasForm(completed.window)) return false;
+  const Tiling tiling(completed, false);
   // The forms for one axis save at most half, which only a long signal of many channels keeps.
   const int64_t channels = std::min(conv.inputs, conv.outputs), points = conv.batch * conv.window.points();
   if (tiling.is_column() ? channels < 32 || points < 2048 : channels < 8) return false;
   const double transform = tiling.is_column() ? 70 : 200, tiles = tiling.strips * tiling.strip_tiles;
   const double tile = tiling.components() / 0.9 + transform / conv.inputs + transform / conv.outputs;
-  return tiling.phases() * (tiles * tile + transform) < conv.window.taps() * (against_pairs ? 0.55 : 1.0) * points;
+  // Completing the filters sends them through memory twice more.
+  const double filter = completed.window.ksize == conv.window.ksize ? transform : 6 * transform;
+  return tiling.phases() * (tiles * tile + filter) < conv.window.taps() * (against_pairs ? 0.55 : 1.0) * points;
 }
 
-const ConvMethod kWinogradConv{Forward, Transpose, FilterGrad};
+const ConvMethod kWinogradConv{Pass<false>, Pass<true>, FilterGrad};
 
 }  // namespace chainerx

@@ -46,9 +46,9 @@ struct GatherProduct {
   LaneRows c;
   bool accumulate = false;
   const float* bias = nullptr;
-  bool fetches = false;  // Whether what follows each row of c is written next, and is not in the cache.
+  bool fetches = false;               // Whether what follows each row of c is written next, and is not in the cache.
   const int64_t* b_places = nullptr;  // If given, row k of b starts at b + b_places[k]. Only for floats.
-  ProductStack stack = {};                   // Only with `b_places`, or for `multiply_lanes`. It is at most a panel.
+  ProductStack stack = {};            // Only with `b_places`, or for `multiply_lanes`. It is at most a panel.
 };
 
 // Arguments are passed by reference: a copy on the stack would wait for all earlier stores.

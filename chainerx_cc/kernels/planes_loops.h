@@ -20,7 +20,7 @@ struct PlaneWindow {
   int64_t set_count, source_step, target_step;  // from one row of a set to the next
   int64_t target_width, left;
   int64_t columns, dilate;  // of the filter. There is no dilation with a stride.
-  const int32_t* inside;  // For each column of the source, all ones, with zeros before and after them.
+  const int32_t* inside;    // For each column of the source, all ones, with zeros before and after them.
 };
 
 struct PlaneCall {

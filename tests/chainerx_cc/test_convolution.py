@@ -71,7 +71,7 @@ KINDS = {
     "from-grey": ((3, 1, 11, 30), (21, 1, 3, 3), {"pad": 1}),
     "from-grey-groups": ((2, 2, 13, 59), (38, 1, 2, 4), {"groups": 2, "stride": 2, "pad": (0, 2)}),
     "from-colour-narrow": ((3, 3, 27, 26), (19, 3, 3, 3), {"stride": 2, "pad": 1}),
-    "from-colour-3d": ((2, 3, 5, 9, 31), (17, 3, 3, 2, 3), {"stride": (2, 1, 2), "pad": (3, 1, 1), "dilate": (2, 1, 1)}),
+    "from-colour-3d": ((2, 3, 5, 9, 31), (17, 3, 3, 2, 3), {"stride": 2, "pad": (3, 1, 1), "dilate": (2, 1, 1)}),
     "to-grey": ((2, 21, 11, 30), (1, 21, 3, 3), {"pad": 1}),
     "to-colour": ((2, 19, 13, 21), (3, 19, 3, 4), {"pad": (2, 1), "dilate": (2, 1)}),
     "to-grey-groups": ((3, 34, 150), (2, 17, 5), {"groups": 2}),
@@ -103,6 +103,10 @@ KINDS = {
     "winograd-4x4": ((7, 35, 31, 24), (70, 35, 4, 4), {"stride": 2, "pad": (1, 0)}),
     "winograd-4x4-overpadded": ((3, 48, 15, 22), (50, 24, 4, 4), {"stride": 2, "pad": (5, 6), "groups": 2}),
     "winograd-6x6": ((2, 20, 32, 45), (19, 20, 6, 6), {"stride": 2, "pad": (2, 3), "cover_all": True}),
+    "winograd-5x5": ((3, 35, 13, 18), (70, 35, 5, 5), {"pad": (2, 0)}),
+    "winograd-5x5-strided": ((3, 35, 31, 24), (40, 35, 5, 5), {"stride": 2, "pad": (2, 1)}),
+    "winograd-4x4-unstrided": ((2, 70, 17, 13), (33, 70, 4, 4), {"pad": 1, "dilate": (1, 2)}),
+    "winograd-line-of-five": ((3, 70, 901), (65, 70, 5), {"pad": 2}),
     "winograd-line": ((3, 70, 901), (45, 70, 3), {"dilate": 7, "pad": 9}),
     "winograd-line-of-two": ((2, 64, 1, 1500), (67, 64, 1, 2), {"dilate": 64}),
     "winograd-line-strided": ((2, 65, 2101), (70, 65, 4), {"stride": 2, "pad": 1}),
@@ -142,6 +146,16 @@ def test_random_shapes_of_many_channels(three_threads):
             ksize[1] = stride[1] = 1
         options = {"stride": stride, "pad": pad, "dilate": dilate, "cover_all": rng.random() < 0.5}
         shapes = (rng.integers(1, 4), inputs, *rng.integers(12, 40, 2)), (outputs, inputs, *ksize)
+        assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
+
+
+def test_random_large_filters_of_many_channels(three_threads):
+    rng = np.random.default_rng(7)
+    for _ in range(24):
+        stride, taps, (inputs, outputs) = rng.integers(1, 3, 2), rng.integers(3, 6), rng.integers(24, 40, 2)
+        ksize = stride * taps - rng.integers(0, stride)
+        options = {"stride": stride, "pad": rng.integers(0, 7, 2), "cover_all": rng.random() < 0.5}
+        shapes = (rng.integers(2, 4), inputs, *rng.integers(20, 36, 2)), (outputs, inputs, *ksize)
         assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
 
 

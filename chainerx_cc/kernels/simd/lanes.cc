@@ -211,7 +211,8 @@ void MultiplyPanel(const GatherProduct& product) {
     if constexpr (kVectors == 1) {
       if (eights_end > 0) MultiplyRows<kArithmetic, kReading, 1, 8>(product, 0, eights_end, term, terms);
     }
-    if (sixes_end > eights_end) MultiplyRows<kArithmetic, kReading, kVectors, 6>(product, eights_end, sixes_end, term, terms);
+    if (sixes_end > eights_end)
+      MultiplyRows<kArithmetic, kReading, kVectors, 6>(product, eights_end, sixes_end, term, terms);
     if (fours > 0) MultiplyRows<kArithmetic, kReading, kVectors, 4>(product, sixes_end, fours_end, term, terms);
     if (threes > 0) MultiplyRows<kArithmetic, kReading, kVectors, 3>(product, fours_end, threes_end, term, terms);
     if (threes_end < all) MultiplyRows<kArithmetic, kReading, kVectors, 1>(product, threes_end, all, term, terms);
@@ -257,7 +258,7 @@ void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, f
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Split,
-                                  Multiply, MultiplyPairs, MultiplyLanes, Maximum})
+CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Split, Multiply,
+                                  MultiplyPairs, MultiplyLanes, Maximum})
 
 }  // namespace chainerx

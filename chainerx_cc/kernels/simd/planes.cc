@@ -63,7 +63,9 @@ void Slide(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call)
   if constexpr (kHoldsTaps) {
     _Pragma("GCC unroll 25") for (int i = 0; i < kHeight * kColumns; ++i) held[i] = Splat(taps[i]);
   }
-  const auto column_of = [&](int64_t tap) { return kTranspose ? (left - tap * dilate + kOut - 1) >> (kOut - 1) : tap * dilate; };
+  const auto column_of = [&](int64_t tap) {
+    return kTranspose ? (left - tap * dilate + kOut - 1) >> (kOut - 1) : tap * dilate;
+  };
   const auto write = [&](float* to, Floats v, int64_t count) __attribute__((always_inline)) {
     if (count >= kWidth) return Store(to, accumulate ? v + Load(to) : v);
     if (count > 0) Store(to, accumulate ? v + Load(to, count) : v, count);
@@ -145,8 +147,8 @@ void Correlate(const PlaneWindow& window, const RowSet& rows, const PlaneCall& c
       masks[j] = LoadEvery<kStride>(window.inside + shift, j * dilate) & FirstLanes<float>(count);
     }
     Floats sums[kHeight][kColumns] = {}, grads[kSlots] = {};
-    const float *source = call.source + rows.source_start + first_source * source_step + shift;
- const float* target = call.target + rows.target_start + strip;
+    const float* source = call.source + rows.source_start + first_source * source_step + shift;
+    const float* target = call.target + rows.target_start + strip;
 
     for (int64_t from = first_source, to = 0; to < height + kSlots - 1; from += kStride, ++to, target += target_step) {
       Fetch<kStride * kStride * kWidth>(next_source);
@@ -175,7 +177,8 @@ void Correlate(const PlaneWindow& window, const RowSet& rows, const PlaneCall& c
 template <int kStride, int kHeight, int kColumns = (kRegisters - 1) / kHeight < 4 ? (kRegisters - 1) / kHeight - 1 : 3>
 void CorrelateFrom(const PlaneWindow& window, const PlaneCall& call, int64_t first, float* sums) {
   for (; first + kColumns <= window.columns; first += kColumns) {
-    for (int64_t i = 0; i < window.set_count; ++i) Correlate<kStride, kHeight, kColumns>(window, window.sets[i], call, first, sums);
+    for (int64_t i = 0; i < window.set_count; ++i)
+      Correlate<kStride, kHeight, kColumns>(window, window.sets[i], call, first, sums);
   }
   if constexpr (kColumns > 1) CorrelateFrom<kStride, kHeight, kColumns - 1>(window, call, first, sums);
 }

@@ -8,7 +8,7 @@ using Floats = Vec<float>;
 
 // Polynomials are evaluated at 0, a, -a, b, -b and infinity. These a and b lose far fewer bits than 1 and 2.
 constexpr float kA = 0.625f, kB = 1.5f;
-constexpr float kA2 = kA * kA, kB2 = kB * kB, kA3 = kA2 * kA, kB3 = kB2 * kB;
+constexpr float kA2 = kA * kA, kB2 = kB * kB;
 constexpr float kScale0 = 1 / (kA2 * kB2), kScaleA = 1 / (2 * kA2 * (kA2 - kB2)), kScaleB = 1 / (2 * kB2 * (kB2 - kA2));
 
 template <int kSize>
@@ -23,30 +23,38 @@ Line<6> FromImage(const Line<6>& line) {
            even_b - kB * odd_b, d5 - (kA2 + kB2) * d3 + kA2 * kB2 * d1}};
 }
 
-Line<6> FromFilter(const Line<3>& line) {
-  const auto& [g0, g1, g2] = line.v;
-  const Floats even_a = kScaleA * g0 + kScaleA * kA2 * g2, even_b = kScaleB * g0 + kScaleB * kB2 * g2;
-  return {{kScale0 * g0, even_a + kScaleA * kA * g1, even_a - kScaleA * kA * g1, even_b + kScaleB * kB * g1,
-           even_b - kScaleB * kB * g1, g2}};
+constexpr float Power(float x, int n) { return n > 0 ? x * Power(x, n - 1) : 1; }
+
+// A polynomial's values at the six points. Those of a filter also take the scales that interpolation needs.
+template <int kSize, bool kScaled>
+Line<6> Evaluate(const Line<kSize>& line) {
+  Line<6> values{{kScaled ? kScale0 * line.v[0] : line.v[0]}};
+  _Pragma("GCC unroll 2") for (int pair = 0; pair < 2; ++pair) {
+    const float point = pair == 0 ? kA : kB, scale = !kScaled ? 1 : pair == 0 ? kScaleA : kScaleB;
+    Floats even = scale * line.v[0], odd = line.v[1];
+    _Pragma("GCC unroll 3") for (int i = 2; i < kSize; ++i) {
+      i % 2 == 0 ? even += scale * Power(point, i) * line.v[i] : odd += Power(point, i - 1) * line.v[i];
+    }
+    values.v[1 + 2 * pair] = even + scale * point * odd;
+    values.v[2 + 2 * pair] = even - scale * point * odd;
+  }
+  values.v[5] = line.v[kSize - 1];
+  return values;
 }
 
-Line<3> ToFilter(const Line<6>& line) {
+// The adjoint of that.
+template <int kSize, bool kScaled>
+Line<kSize> Collect(const Line<6>& line) {
   const auto& [m0, m1, m2, m3, m4, m5] = line.v;
-  const Floats even_a = m1 + m2, even_b = m3 + m4;
-  return {{kScale0 * m0 + kScaleA * even_a + kScaleB * even_b, kScaleA * kA * (m1 - m2) + kScaleB * kB * (m3 - m4),
-           m5 + kScaleA * kA2 * even_a + kScaleB * kB2 * even_b}};
-}
-
-Line<4> ToOutput(const Line<6>& line) {
-  const auto& [m0, m1, m2, m3, m4, m5] = line.v;
-  const Floats even_a = m1 + m2, odd_a = m1 - m2, even_b = m3 + m4, odd_b = m3 - m4;
-  return {{m0 + even_a + even_b, kA * odd_a + kB * odd_b, kA2 * even_a + kB2 * even_b, m5 + kA3 * odd_a + kB3 * odd_b}};
-}
-
-Line<6> FromOutputToSix(const Line<4>& line) {
-  const auto& [y0, y1, y2, y3] = line.v;
-  const Floats even_a = y0 + kA2 * y2, odd_a = y1 + kA2 * y3, even_b = y0 + kB2 * y2, odd_b = y1 + kB2 * y3;
-  return {{y0, even_a + kA * odd_a, even_a - kA * odd_a, even_b + kB * odd_b, even_b - kB * odd_b, y3}};
+  const Floats from_a[] = {m1 + m2, m1 - m2}, from_b[] = {m3 + m4, m3 - m4};
+  Line<kSize> items;
+  _Pragma("GCC unroll 5") for (int i = 0; i < kSize; ++i) {
+    Floats sum = (kScaled ? kScaleA : 1) * Power(kA, i) * from_a[i % 2];
+    if (i == 0) sum += kScaled ? kScale0 * m0 : m0;
+    if (i == kSize - 1) sum += m5;
+    items.v[i] = sum + (kScaled ? kScaleB : 1) * Power(kB, i) * from_b[i % 2];
+  }
+  return items;
 }
 
 // For two taps, the points are c, -c, d, -d and infinity.
@@ -113,19 +121,28 @@ template <bool kSquare, int kFrom, int kTo, Line<kTo> (*kTransform)(const Line<k
   }
 }
 
-template <bool kSquare, int kTaps, Line<kTaps + 3> (*kFromOutput)(const Line<4>&)>
+template <bool kSquare, int kTaps>
 constexpr WinogradLoops MakeLoops() {
-  constexpr int kSide = kTaps + 3;
-  return {TransformTile<kSquare, kSide, kSide, FromImage>, TransformTile<kSquare, kTaps, kSide, FromFilter>,
-          TransformTile<kSquare, kSide, 4, ToOutput>,      TransformTile<kSquare, 4, kSide, kFromOutput>,
-          TransformTile<kSquare, kSide, kTaps, ToFilter>,  TransformTile<kSquare, kSide, kTaps, ToFilter, true>};
+  if constexpr (kTaps == 2) {
+    return {TransformTile<kSquare, 5, 5, FromImage>, TransformTile<kSquare, 2, 5, FromFilter>,
+            TransformTile<kSquare, 5, 4, ToOutput>,  TransformTile<kSquare, 4, 5, FromOutputToFive>,
+            TransformTile<kSquare, 5, 2, ToFilter>,  TransformTile<kSquare, 5, 2, ToFilter, true>};
+  } else {
+    constexpr int kOutputs = 7 - kTaps;
+    return {TransformTile<kSquare, 6, 6, FromImage>,
+            TransformTile<kSquare, kTaps, 6, Evaluate<kTaps, true>>,
+            TransformTile<kSquare, 6, kOutputs, Collect<kOutputs, false>>,
+            TransformTile<kSquare, kOutputs, 6, Evaluate<kOutputs, false>>,
+            TransformTile<kSquare, 6, kTaps, Collect<kTaps, true>>,
+            TransformTile<kSquare, 6, kTaps, Collect<kTaps, true>, true>};
+  }
 }
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(WinogradLoops, MakeLoops<true, 3, FromOutputToSix>())
+CHAINERX_DEFINE_LOOPS(WinogradLoops, MakeLoops<true, 3>())
 CHAINERX_DEFINE_LOOPS(WinogradForms,
-                      {{MakeLoops<true, 2, FromOutputToFive>(), MakeLoops<true, 3, FromOutputToSix>()},
-                       {MakeLoops<false, 2, FromOutputToFive>(), MakeLoops<false, 3, FromOutputToSix>()}})
+                      {{MakeLoops<true, 2>(), MakeLoops<true, 3>(), MakeLoops<true, 4>(), MakeLoops<true, 5>()},
+                       {MakeLoops<false, 2>(), MakeLoops<false, 3>(), MakeLoops<false, 4>(), MakeLoops<false, 5>()}})
 
 }  // namespace chainerx
