@@ -149,6 +149,7 @@ void Backprop::Propagate(const std::shared_ptr<Node>& node, Arrays gys) {
     if (observer_ == nullptr) {
       node->Run(saved);
     } else {
+      saved.is_observed = true;
       (*observer_)(*node, saved, [&] { node->Run(saved); });
     }
     gxs = std::move(saved.gx);

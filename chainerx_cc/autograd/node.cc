@@ -75,6 +75,12 @@ Array Saved::y(int i) const {
   return WithVertex(output.kept, vertex ? std::move(vertex) : OutputVertex(node_, i, output.kept));
 }
 
+bool Saved::may_overwrite_gy(int i) const {
+  if (std::find(needed_.begin() + i + 1, needed_.end(), true) != needed_.end()) return false;
+  return !is_observed && gy().is_exclusive() && !gy().body()->vertex && CurrentObserver() == nullptr &&
+         !differentiable();
+}
+
 bool Saved::differentiable() const {
   if (IsTracing()) return true;
   for (const Array& gy : gys_) {

@@ -77,6 +77,10 @@ class Saved {
   // Whether the gradient is itself being recorded or traced. If so, a rule must use operations, and not a fused kernel.
   bool differentiable() const;
 
+  // Whether the rule for input i may write its result over gy: nothing else can see that, or will read it again.
+  bool may_overwrite_gy(int i) const;
+  bool is_observed = false;  // Someone will look at gy after the rule.
+
   // The gradient of each input; null means zero. The engine sums over broadcast axes and casts to the input's dtype.
   Arrays gx;
 

@@ -66,7 +66,7 @@ void RecordGradient(Elementwise op, List<Operand> operands, const Array& y) {
     scalars[i] = operands[i].scalar;
   }
   Record(InfoOf(op).name, inputs, List<Array>(&y, 1), {.inputs = reads, .outputs = (reads & Partial::kY) != 0},
-         [op, scalars](const Saved& s, int i) { return GradientOf(op)[i].rule({s, scalars}); });
+         [op, scalars](const Saved& s, int i) { return GradientOf(op)[i].rule({s, scalars, i}); });
 }
 
 }  // namespace

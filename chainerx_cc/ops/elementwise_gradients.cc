@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "kernels/copy.h"
+#include "kernels/elementwise.h"
 #include "ops/elementwise.h"
 #include "ops/views.h"
 
@@ -20,6 +21,18 @@ Array Like(const Terms& s, int i) {
 }
 
 Array Pass(const Terms& s) { return s.gy(); }
+
+// op(gy, others...), written over gy if that is spare, which saves fetching a third array into the cache.
+template <class... Others>
+Array OntoGy(const Terms& s, Elementwise op, const Others&... others) {
+  constexpr int64_t kWorthChecking = 1 << 12;
+  const bool is_spare = s.gy().size() >= kWorthChecking && s.saved.may_overwrite_gy(s.input);
+  const Operand operands[] = {s.gy(), others...};
+  const List<Operand> list(operands, std::size(operands));
+  if (!is_spare || OperandType(op, list) != s.gy().dtype()) return Apply(op, list);
+  MapInto(s.gy(), op, s.gy().dtype(), list);
+  return s.gy();
+}
 
 // A gradient kernel is linear in its first operand, so it is its own gradient for that.
 template <Elementwise kOp>
@@ -81,9 +94,9 @@ Partials GradientOf(Elementwise op) {
 
     case kAdd: return Rules({kNone, Pass}, {kNone, Pass});
     case kSubtract: return Rules({kNone, Pass}, {kNone, [](S s) { return -s.gy(); }});
-    case kMultiply: return Rules({kX1, [](S s) { return s.gy() * s.x(1); }},
-                                 {kX0, [](S s) { return s.gy() * s.x(0); }});
-    case kDivide: return Rules({kX1, [](S s) { return s.gy() / s.x(1); }},
+    case kMultiply: return Rules({kX1, [](S s) { return OntoGy(s, kMultiply, s.x(1)); }},
+                                 {kX0, [](S s) { return OntoGy(s, kMultiply, s.x(0)); }});
+    case kDivide: return Rules({kX1, [](S s) { return OntoGy(s, kDivide, s.x(1)); }},
                                {kX1 | kY, [](S s) { return -(s.gy() * s.y()) / s.x(1); }});
     case kMod: return Rules({kNone, Pass}, {kBoth, [](S s) { return -s.gy() * FloorDivide(s.x(0), s.x(1)); }});
     case kFmod: return Rules({kNone, Pass}, {kBoth | kY, [](S s) { return s.gy() * Rint((s.y() - s.x(0)) / s.x(1)); }});
@@ -101,7 +114,7 @@ Partials GradientOf(Elementwise op) {
     case kSquare: return Rule(kX, [](S s) { return s.gy() * s.x() * 2; });
 
     case kSqrt: return Rule(kY, [](S s) { return s.gy() / (2 * s.y()); });
-    case kExp: return Rule(kY, [](S s) { return s.gy() * s.y(); });
+    case kExp: return Rule(kY, [](S s) { return OntoGy(s, kMultiply, s.y()); });
     case kExp2: return Rule(kY, [](S s) { return s.gy() * s.y() * ln2; });
     case kExpm1: return Rule(kY, [](S s) { return s.gy() * (s.y() + 1); });
     case kLog: return Rule(kX, [](S s) { return s.gy() / s.x(); });
@@ -118,7 +131,7 @@ Partials GradientOf(Elementwise op) {
                                 {kBoth, [](S s) { return s.gy() * -Like(s, 0) / SquaredRadius(s); }});
     case kSinh: return Rule(kX, [](S s) { return s.gy() * Cosh(s.x()); });
     case kCosh: return Rule(kX, [](S s) { return s.gy() * Sinh(s.x()); });
-    case kTanh: return Rule(kY, [](S s) { return TanhGrad(s.gy(), s.y()); });
+    case kTanh: return Rule(kY, [](S s) { return OntoGy(s, kTanhGrad, s.y()); });
     case kArcsinh: return Rule(kY, [](S s) { return s.gy() / Cosh(s.y()); });
     case kArccosh: return Rule(kX, [](S s) { return s.gy() / Sqrt(Square(s.x()) - 1); });
     case kArctanh: return Rule(kX, [](S s) { return s.gy() / (1 - Square(s.x())); });
@@ -127,32 +140,32 @@ Partials GradientOf(Elementwise op) {
     case kNormalCdf: return Rule(kX, [](S s) { return s.gy() * NormalPdf(s.x()); });
 
     case kTanhGrad: return Rules({kX1, Again<kTanhGrad>}, {kBoth, [](S s) { return s.gy() * s.x(0) * s.x(1) * -2; }});
-    case kSigmoid: return Rule(kY, [](S s) { return SigmoidGrad(s.gy(), s.y()); });
+    case kSigmoid: return Rule(kY, [](S s) { return OntoGy(s, kSigmoidGrad, s.y()); });
     case kSigmoidGrad: return Rules({kX1, Again<kSigmoidGrad>},
                                     {kBoth, [](S s) { return s.gy() * s.x(0) * (1 - 2 * s.x(1)); }});
-    case kRelu: return Rule(kX, [](S s) { return ReluGrad(s.gy(), s.x()); });
+    case kRelu: return Rule(kX, [](S s) { return OntoGy(s, kReluGrad, s.x()); });
     case kReluGrad: return Rule(kX1, Again<kReluGrad>);
-    case kLeakyRelu: return Rule(kBoth, [](S s) { return LeakyReluGrad(s.gy(), s.x(0), s.x(1)); });
+    case kLeakyRelu: return Rule(kBoth, [](S s) { return OntoGy(s, kLeakyReluGrad, s.x(0), s.x(1)); });
     case kLeakyReluGrad: return Rule(kX1 | kX2, Again<kLeakyReluGrad>);
-    case kStrictRelu: return Rule(kY, [](S s) { return StrictReluGrad(s.gy(), s.y()); });
+    case kStrictRelu: return Rule(kY, [](S s) { return OntoGy(s, kStrictReluGrad, s.y()); });
     case kStrictReluGrad: return Rule(kX1, Again<kStrictReluGrad>);
-    case kStrictLeakyRelu: return Rule(kBoth, [](S s) { return StrictLeakyReluGrad(s.gy(), s.x(0), s.x(1)); });
+    case kStrictLeakyRelu: return Rule(kBoth, [](S s) { return OntoGy(s, kStrictLeakyReluGrad, s.x(0), s.x(1)); });
     case kStrictLeakyReluGrad: return Rule(kX1 | kX2, Again<kStrictLeakyReluGrad>);
-    case kStrictClippedRelu: return Rule(kBoth, [](S s) { return StrictClippedReluGrad(s.gy(), s.x(0), s.x(1)); });
+    case kStrictClippedRelu: return Rule(kBoth, [](S s) { return OntoGy(s, kStrictClippedReluGrad, s.x(0), s.x(1)); });
     case kStrictClippedReluGrad: return Rule(kX1 | kX2, Again<kStrictClippedReluGrad>);
     case kSoftplus: return Rule(kBoth, [](S s) { return s.gy() * Sigmoid(s.x(0) * s.x(1)); });
-    case kElu: return Rule(kBoth, [](S s) { return EluGrad(s.gy(), s.x(0), s.x(1)); });
+    case kElu: return Rule(kBoth, [](S s) { return OntoGy(s, kEluGrad, s.x(0), s.x(1)); });
     case kEluGrad: return Rules({kX1 | kX2, Again<kEluGrad>},
                                 {kX1 | kY, [](S s) { return Where(Greater(s.x(1), 0), 0, s.gy() * s.y()); }});
     case kBounded: return Rule(kX | kY, [](S s) { return Where(Equal(s.x(), s.y()), s.gy(), 0); });
-    case kSilu: return Rule(kX, [](S s) { return SiluGrad(s.gy(), s.x()); });
+    case kSilu: return Rule(kX, [](S s) { return OntoGy(s, kSiluGrad, s.x()); });
     case kSiluGrad: return Rules({kX1, Again<kSiluGrad>},
                                  {kBoth, [](S s) { return s.gy() * s.x(0) * SiluCurvature(Bounded(s.x(1))); }});
-    case kGelu: return Rule(kX, [](S s) { return GeluGrad(s.gy(), s.x()); });
+    case kGelu: return Rule(kX, [](S s) { return OntoGy(s, kGeluGrad, s.x()); });
     case kGeluGrad: return Rules({kX1, Again<kGeluGrad>}, {kBoth, [](S s) {
                                    return s.gy() * s.x(0) * NormalPdf(s.x(1)) * (2 - Square(NearZero(s.x(1)))); }});
     case kGeluGate: return Rule(kX | kY, [](S s) { return SigmoidGrad(s.gy() * GateSlope(NearZero(s.x())), s.y()); });
-    case kGeluTanh: return Rule(kX, [](S s) { return GeluTanhGrad(s.gy(), s.x()); });
+    case kGeluTanh: return Rule(kX, [](S s) { return OntoGy(s, kGeluTanhGrad, s.x()); });
     case kGeluTanhGrad: return Rules({kX1, Again<kGeluTanhGrad>}, {kBoth, [](S s) {
                                        return s.gy() * s.x(0) * GeluTanhCurvature(NearZero(s.x(1))); }});
   }

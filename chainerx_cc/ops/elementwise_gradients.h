@@ -15,6 +15,7 @@ struct Terms {
 
   const Saved& saved;
   const std::array<Scalar, 3>& scalars;
+  int input;  // The operand whose gradient is wanted.
 };
 
 // The gradient for one operand, and the arrays that it reads. An operand without a rule counts as a constant.

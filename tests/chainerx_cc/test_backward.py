@@ -301,3 +301,42 @@ def test_grad_starts_from_an_outputs_stored_gradient():
     y.set_grad(cx.full((2,), 5.0))
     assert cx.grad([y], [x])[0].tolist() == [30, 30]
     assert x.grad is None and y.grad.tolist() == [5, 5]
+
+
+def spare_gradient_cases():
+    """Functions of x and w, with the gradient of their sum for x. Each passes on a gradient that it might overwrite."""
+    yield lambda x, w: cx.tanh(x * w) * 2, lambda x, w: 2 * w / np.cosh(x * w) ** 2
+    yield lambda x, w: (cx.relu(x) + x * w) * 2, lambda x, w: 2 * ((x > 0) + w)
+    yield lambda x, w: (x * cx.exp(x)) * 2, lambda x, w: 2 * (1 + x) * np.exp(x)
+    yield lambda x, w: (x * x) * 2, lambda x, w: 4 * x
+    yield lambda x, w: (x / cx.exp(x)) * 2, lambda x, w: 2 * (1 - x) * np.exp(-x)
+    yield lambda x, w: (cx.exp(x).T + (x * w).T) * 2, lambda x, w: 2 * (np.exp(x) + w)
+    yield lambda x, w: (x * w.astype("float64")) * 2, lambda x, w: 2 * w
+    yield lambda x, w: (x[:1] * w) * 2, lambda x, w: np.pad(2 * w.sum(0, keepdims=True), [(0, 69), (0, 0)])
+
+
+@pytest.mark.parametrize(("function", "gradient"), list(spare_gradient_cases()))
+def test_a_gradient_is_overwritten_only_where_nothing_else_reads_it(function, gradient):
+    x, w = np.random.default_rng(0).uniform(-1, 1, (2, 70, 70)).astype("float32")
+    inputs = [cx.array(x).require_grad(), cx.array(w)]
+    y = function(*inputs)
+    seed = cx.ones_like(y)
+    (gx,) = cx.grad([y], inputs[:1], grad_outputs=[seed])
+    np.testing.assert_allclose(cx.to_numpy(gx), gradient(x, w), rtol=1e-5, atol=1e-5)
+    assert (seed == 1).all()
+
+
+def test_retained_watched_and_differentiated_gradients_are_not_overwritten():
+    class Watch(chainer.FunctionHook):
+        def backward_postprocess(self, function, in_data, out_grad):
+            seen.append(float(out_grad[0].max()))
+
+    x, seen = chainer.Variable(cx.ones(5000, "float32")), []
+    h = x * 3
+    chainer.functions.sum(h * 5).backward(retain_grad=True)
+    assert (h.grad == 5).all() and (x.grad == 15).all()
+    with Watch():
+        chainer.functions.sum(x * 3 * 5 * 7).backward()
+    assert seen[1:] == [1, 7, 35]
+    (gx,) = chainer.grad([chainer.functions.sum(x * x * x * 2)], [x], enable_double_backprop=True)
+    assert (chainer.grad([chainer.functions.sum(gx)], [x])[0].array == 12).all()
