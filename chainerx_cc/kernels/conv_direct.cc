@@ -134,8 +134,8 @@ void ForwardToFew(const Convolution& conv, const float* x, const float* w, const
 
 // y (points by outputs) = windows (points by taps) filters (taps by outputs)
 void Forward(const Convolution& conv, const float* x, Filters w, const float* bias, float* y) {
-  if (HasFewOutputs(conv)) return ForwardToFew(conv, x, WideFilters(conv, w).data(), bias, y);
   if (SuitsRows(conv)) return ConvolveRows(conv, x, WideFilters(conv, w).data(), bias, y);
+  if (HasFewOutputs(conv)) return ForwardToFew(conv, x, WideFilters(conv, w).data(), bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
   const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));
@@ -202,22 +202,6 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
       }
     }
   });
-}
-
-int64_t FloorDiv(int64_t a, int64_t b) { return a / b - (a % b < 0); }
-
-// In a transpose, the image falls into cells as large as the stride. Pixels at the same place in their cells, a phase,
-// are reached by the same taps. This is the window that slides over the grid, once for each cell, and covers them all.
-Window CellsOf(const Window& window) {
-  const Ints ones(window.ndim(), 1);
-  Window cells{window.grid, ones, ones, ones, ones, ones};
-  for (int axis = 0; axis < window.ndim(); ++axis) {
-    const int64_t stride = window.stride[axis];
-    cells.grid[axis] = CeilDiv(window.image[axis], stride);
-    cells.pad[axis] = FloorDiv(window.span(axis) - 1 - window.pad[axis], stride);
-    cells.ksize[axis] = cells.pad[axis] - FloorDiv(-window.pad[axis], stride) + 1;
-  }
-  return cells;
 }
 
 // The taps of a transpose, sorted by the phase that they reach.
@@ -373,12 +357,13 @@ void ScatterByTap(const Convolution& conv, const float* y, Filters w, const floa
 }
 
 void Transpose(const Convolution& conv, const float* y, Filters w, const float* bias, float* x) {
+  if (SuitsTransposeByRows(conv)) return TransposeByRows(conv, y, WideFilters(conv, w).data(), bias, x);
   const Convolution reversed = conv.Reversed();
   if (IsReversible(conv.window) && (HasFewOutputs(conv) || HasFewOutputs(reversed))) {
     return Forward(reversed, y, ReversedFilters(conv, w).data(), bias, x);
   }
   // Gathering makes longer sums, but at every cell, while scattering works only at the points and needs fewer tables.
-  const Window cells = CellsOf(conv.window);
+  const Window cells = conv.window.Cells();
   const int64_t points = conv.window.points();
   const bool gathers = conv.batch * points >= 16 * GrainForProducts(conv.filter_size()) &&
                        10 * points >= 9 * cells.points() && Product(conv.window.stride) <= 16 &&

@@ -74,9 +74,11 @@ bool WinogradIsFaster(const Convolution& conv, bool against_pairs);
 // Whether each group has one input, in rows that fill their vectors well enough.
 bool SuitsPlanes(const Convolution& conv, bool transposed);
 
-// A way forward for images of a few channels, in rows that fill their vectors.
+// Ways from or onto images of a few channels, in rows that fill their vectors.
 bool SuitsRows(const Convolution& conv);
 void ConvolveRows(const Convolution& conv, const float* x, const float* w, const float* bias, float* y);
+bool SuitsTransposeByRows(const Convolution& conv);
+void TransposeByRows(const Convolution& conv, const float* y, const float* w, const float* bias, float* x);
 
 // Adds up `count` arrays, which it overwrites. Adding them in pairs keeps the error from growing with their number.
 void SumInPairs(float* terms, int64_t count, int64_t size, float* sum);

@@ -171,10 +171,12 @@ bool Accepts(const KernelCall& call) {
          call.out[0].size() > 0;
 }
 
-// Onto a few channels from many, as onto a colour image, the columns are small and the kernel's vectors nearly empty.
+// Onto a few channels from many, as onto a colour image, the columns are small and the kernel's vectors nearly empty,
+// unless it can take rows.
 bool AcceptsTranspose(const KernelCall& call) {
   const Array& w = call.in[1];
-  return Accepts(call) && (w.dim(1) >= 8 || w.dim(0) / Options(call).groups <= 8);
+  return Accepts(call) && (w.dim(1) >= 8 || w.dim(0) / Options(call).groups <= 8 ||
+                           SuitsTransposeByRows(Describe(call, call.out[0], call.in[0])));
 }
 
 }  // namespace

@@ -63,6 +63,8 @@ struct LaneLoops {
   void (*copy)(const Planes<const float>& from, float* to, int64_t to_stride);
   // Copies the even and the odd items of each row to different places, in whole vectors that end with zeros.
   void (*split)(const Planes<const float>& from, float* even, float* odd, int64_t to_stride);
+  // The reverse. It reads whole vectors.
+  void (*join)(const float* even, const float* odd, int64_t from_stride, const Planes<float>& to);
 
   void (*multiply)(const GatherProduct& product);
   void (*multiply_pairs)(const GatherProduct& product, Arithmetic arithmetic);  // The items are pairs of bfloat16.

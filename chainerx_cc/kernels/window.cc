@@ -124,6 +124,17 @@ Window Window::Reversed() const {
   return reversed;
 }
 
+Window Window::Cells() const {
+  const Ints ones(ndim(), 1);
+  Window cells{grid, ones, ones, ones, ones, ones};
+  for (int axis = 0; axis < ndim(); ++axis) {
+    cells.grid[axis] = CeilDiv(image[axis], stride[axis]);
+    cells.pad[axis] = FloorDiv(span(axis) - 1 - pad[axis], stride[axis]);
+    cells.ksize[axis] = cells.pad[axis] - FloorDiv(-pad[axis], stride[axis]) + 1;
+  }
+  return cells;
+}
+
 Window Window::Plane() const { return AxesOf(*this, ndim() - 2, ndim()); }
 Window Window::Depth() const { return ndim() == 3 ? AxesOf(*this, 0, 1) : Window{{1}, {1}, {1}, {1}, {0}, {1}}; }
 

@@ -32,6 +32,10 @@ struct Window {
   // The transpose as a window of unit stride, its taps in reverse order. Its image is the grid, with the points as far
   // apart as the stride here.
   Window Reversed() const;
+  // In a transpose, the image falls into cells as large as the stride. Pixels at the same place in their cells, a
+  // phase, are reached by the same taps. This is the window that slides over the grid, once for each cell, and covers
+  // them all.
+  Window Cells() const;
 
   // The last two axes of an image or a volume, and the one before them, which in an image is one slice deep.
   Window Plane() const;
@@ -40,6 +44,8 @@ struct Window {
   int64_t PixelAt(int64_t point, int64_t tap) const;
   int64_t PointAt(int64_t pixel, int64_t tap) const;
 };
+
+constexpr int64_t FloorDiv(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 
 // A table of offsets, made as a sum of ranges: Offsets().Then(2, 10).Then(3, 1) is 0, 1, 2, 10, 11, 12.
 class Offsets {

@@ -72,6 +72,7 @@ KINDS = {
     "from-grey-groups": ((2, 2, 13, 59), (38, 1, 2, 4), {"groups": 2, "stride": 2, "pad": (0, 2)}),
     "from-colour-narrow": ((3, 3, 27, 26), (19, 3, 3, 3), {"stride": 2, "pad": 1}),
     "from-colour-3d": ((2, 3, 5, 9, 31), (17, 3, 3, 2, 3), {"stride": 2, "pad": (3, 1, 1), "dilate": (2, 1, 1)}),
+    "from-colour-4x4": ((3, 3, 37, 125), (19, 3, 4, 4), {"stride": 2, "pad": 1}),
     "to-grey": ((2, 21, 11, 30), (1, 21, 3, 3), {"pad": 1}),
     "to-colour": ((2, 19, 13, 21), (3, 19, 3, 4), {"pad": (2, 1), "dilate": (2, 1)}),
     "to-grey-groups": ((3, 34, 150), (2, 17, 5), {"groups": 2}),
@@ -189,7 +190,7 @@ def test_random_depthwise_shapes(ksize, instruction_set, three_threads):
 def test_random_shapes_of_first_layers(instruction_set, three_threads):
     rng = np.random.default_rng(6)
     for _ in range(40):
-        (batch, groups, inputs), outputs = rng.integers(1, [4, 3, 5]), rng.integers(9, 30)
+        (batch, groups, inputs), outputs = rng.integers(1, [4, 3, 8]), rng.integers(9, 30)
         ksize, stride, dilate = rng.integers(1, 6, 2), rng.integers(1, [5, 3]), rng.choice([1, 1, 2], 2)
         pad = rng.integers(0, (ksize - 1) * dilate + 1)
         options = {"stride": stride, "pad": pad, "dilate": dilate, "groups": groups, "cover_all": rng.random() < 0.5}

@@ -10,6 +10,7 @@ namespace {
 
 using Floats = Vec<float>;
 constexpr int kWidth = kLanes<float>;
+constexpr auto kAllLanes = std::make_integer_sequence<int, kWidth>();
 
 // A block of the product is held in registers, of which AVX-512 and NEON have 32 and the others 16.
 constexpr int kBlockRows = 6;
@@ -123,7 +124,6 @@ void Copy(const Planes<const float>& given, float* to, int64_t to_stride) {
 }
 
 void Split(const Planes<const float>& given, float* even, float* odd, int64_t to_stride) {
-  constexpr auto kAllLanes = std::make_integer_sequence<int, kWidth>();
   Planes<const float> rows = given;
   for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, even += to_stride, odd += to_stride) {
     const auto load = [&](int64_t i) {
@@ -135,6 +135,17 @@ void Split(const Planes<const float>& given, float* even, float* odd, int64_t to
       Store(even + i / 2, EveryOther<0>(a, b, kAllLanes));
       Store(odd + i / 2, EveryOther<1>(a, b, kAllLanes));
     }
+  }
+}
+
+void JoinRows(const float* even, const float* odd, int64_t from_stride, const Planes<float>& given) {
+  Planes<float> rows = given;
+  for (int64_t row = 0; row < rows.count; ++row, rows.data += rows.stride, even += from_stride, odd += from_stride) {
+    ForEachVector<float>(rows.length, [&](auto at) {
+      const int64_t first = at.index / (2 * kWidth) * kWidth;
+      const Floats a = Load(even + first), b = Load(odd + first);
+      at.store(rows.data, at.index & kWidth ? Alternate<1>(a, b, kAllLanes) : Alternate<0>(a, b, kAllLanes));
+    });
   }
 }
 
@@ -258,7 +269,7 @@ void Maximum(const float* a, OffsetList rows, OffsetList depth, float* values, f
 
 }  // namespace
 
-CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Split, Multiply,
+CHAINERX_DEFINE_LOOPS(LaneLoops, {kWidth, kBlockVectors * kWidth, ToLanes, FromLanes, Copy, Split, JoinRows, Multiply,
                                   MultiplyPairs, MultiplyLanes, Maximum})
 
 }  // namespace chainerx

@@ -29,11 +29,6 @@ template <int kStep, class T>
 
 Floats Masked(Floats v, Mask mask) { return (Floats)((Mask)v & mask); }
 
-template <int kHalf, int... kLane>
-Floats Alternate(Floats even, Floats odd, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(even, odd, (kLane % 2 * kWidth + kHalf * kWidth / 2 + kLane / 2)...);
-}
-
 template <int kItems>
 [[gnu::always_inline]] inline void Fetch(const float*& next) {
   CHAINERX_UNROLL for (int i = 0; i < kItems; i += 16) __builtin_prefetch(next + i, 0, 2);

@@ -12,6 +12,13 @@ inline V EveryOther(V x, V y, std::integer_sequence<int, kLane...>) {
   return __builtin_shufflevector(x, y, (kFirst + 2 * kLane)...);
 }
 
+// The reverse: the low or high halves of x and y, item by item in turn.
+template <int kHalf, class V, int... kLane>
+inline V Alternate(V x, V y, std::integer_sequence<int, kLane...>) {
+  constexpr int kCount = sizeof...(kLane);
+  return __builtin_shufflevector(x, y, (kLane % 2 * kCount + kHalf * kCount / 2 + kLane / 2)...);
+}
+
 // Interleaves the low or high halves of x and y: items within each 16 bytes, or else whole groups of 16 bytes. Both are
 // single cheap instructions everywhere.
 template <bool kGroups, int kHalf, class V, int... kLane>
