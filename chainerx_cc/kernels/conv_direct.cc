@@ -18,6 +18,8 @@ class Windows {
  public:
   Windows(const Convolution& conv, const float* x)
       : frame(conv.window, conv.inputs), conv_(conv), points_(conv.window.points()), data_(x) {
+    const int64_t total = conv.batch * points_;
+    block_points_ = CeilDiv(total, 12 * BlockCount(conv, total, kBlockPoints)) * 12;  // Products take rows in sixes.
     const int64_t planes = conv.batch * conv.groups * conv.inputs, pixels = conv.window.pixels();
     if (frame.size == pixels) return;
     float* padded = padded_.emplace(planes * frame.size).data();
@@ -36,7 +38,7 @@ class Windows {
     });
   }
 
-  int64_t block_count() const { return CeilDiv(conv_.batch * points_, kBlockPoints); }
+  int64_t block_count() const { return CeilDiv(conv_.batch * points_, block_points_); }
   const float* OfGroup(int64_t group) const { return data_ + group * conv_.inputs * frame.size; }
 
   // Calls visit(image, first point, first row, count) for each image's part of some points of the batch.
@@ -49,7 +51,7 @@ class Windows {
   }
   template <class Visit>
   void ForEachRun(int64_t block, Visit visit) const {
-    ForEachRun(block * kBlockPoints, EndOf(block), visit);
+    ForEachRun(block * block_points_, EndOf(block), visit);
   }
 
   OffsetList Corners(int64_t begin, int64_t end, int64_t* corners) const {
@@ -60,16 +62,16 @@ class Windows {
     return {corners, end - begin};
   }
   OffsetList Corners(int64_t block, int64_t (&corners)[kBlockPoints]) const {
-    return Corners(block * kBlockPoints, EndOf(block), corners);
+    return Corners(block * block_points_, EndOf(block), corners);
   }
 
   const PaddedImage frame;
 
  private:
-  int64_t EndOf(int64_t block) const { return std::min((block + 1) * kBlockPoints, conv_.batch * points_); }
+  int64_t EndOf(int64_t block) const { return std::min((block + 1) * block_points_, conv_.batch * points_); }
 
   const Convolution& conv_;
-  int64_t points_;
+  int64_t points_, block_points_;
   const float* data_;
   std::optional<Scratch<float>> padded_;
 };
@@ -138,7 +140,7 @@ void Forward(const Convolution& conv, const float* x, Filters w, const float* bi
   if (HasFewOutputs(conv)) return ForwardToFew(conv, x, WideFilters(conv, w).data(), bias, y);
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
-  const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));
+  const Panels panels(conv.outputs, windows.block_count() * conv.groups);
   const int64_t points = conv.window.points(), stride = panels.stride(), blocks = windows.block_count();
   const int64_t grain = GrainForProducts(std::min(kBlockPoints, conv.batch * points) * conv.depth() * stride);
 
@@ -177,7 +179,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
   }
   const LaneLoops& loops = Loops<LaneLoops>();
   const Windows windows(conv, x);
-  const Panels panels(conv.outputs, CeilDiv(ThreadCount(), windows.block_count() * conv.groups));
+  const Panels panels(conv.outputs, windows.block_count() * conv.groups);
   const int64_t points = conv.window.points(), stride = panels.stride();
 
   SumFilterGrad(conv, panels, windows.block_count(), w, [&](Interval blocks, Interval own, float* sums) {
@@ -264,10 +266,11 @@ void GatherByPhase(const Convolution& conv, const Window& cells, const float* y,
   // A block is some layers of cells along the first axis, so that its pixels are consecutive in each image.
   const int64_t layers = cells.grid[0], layer = cells.points() / layers, pixels = window.pixels();
   const int64_t layer_pixels = pixels / window.image[0] * window.stride[0];
-  const int64_t together = std::clamp<int64_t>(kBlockPoints / layer, 1, conv.batch * layers);
+  const int64_t together = CeilDiv(
+      conv.batch * layers, BlockCount(exchanged, conv.batch * layers, std::max<int64_t>(kBlockPoints / layer, 1)));
   const int64_t blocks = CeilDiv(conv.batch * layers, together);
   const std::vector<int64_t> places = PlacesInCells(window, cells, std::min(together, layers));
-  const Panels panels(conv.inputs, CeilDiv(ThreadCount(), blocks * conv.groups));
+  const Panels panels(conv.inputs, blocks * conv.groups);
   const int64_t stride = panels.stride(), cell_size = phases.count * stride;
 
   const int64_t grain = GrainForProducts(together * layer * exchanged.depth() * stride);
@@ -313,9 +316,10 @@ void ScatterByTap(const Convolution& conv, const float* y, Filters w, const floa
   const LaneLoops& loops = Loops<LaneLoops>();
   const PaddedImage frame(conv.window);
   const int64_t points = conv.window.points(), pixels = conv.window.pixels(), taps = conv.window.taps();
-  const int64_t together = std::clamp<int64_t>(kBlockPoints / points, 1, conv.batch);
+  const int64_t together =
+      CeilDiv(conv.batch, BlockCount(exchanged, conv.batch, std::max<int64_t>(kBlockPoints / points, 1)));
   const int64_t blocks = CeilDiv(conv.batch, together);
-  const Panels panels(conv.inputs, CeilDiv(ThreadCount(), blocks * conv.groups));
+  const Panels panels(conv.inputs, blocks * conv.groups);
 
   const int64_t stride = panels.stride(), y_size = conv.groups * conv.outputs * points;
   const Offsets sources = Offsets().Then(together, y_size).Then(points, 1);

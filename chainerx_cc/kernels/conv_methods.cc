@@ -8,11 +8,27 @@
 
 namespace chainerx {
 
-Panels::Panels(int64_t columns, int64_t wanted)
+namespace {
+
+// The most parts that take the threads no more turns than `parts` do, when there are so many copies of each.
+int64_t FillingTurns(int64_t parts, int64_t copies) {
+  constexpr int64_t kManyTurns = 6;
+  const int64_t turns = CeilDiv(parts * copies, ThreadCount());
+  return copies == 0 || turns >= kManyTurns ? parts : turns * ThreadCount() / copies;
+}
+
+}  // namespace
+
+int64_t BlockCount(const Convolution& conv, int64_t size, int64_t most) {
+  if (size <= most) return 1;
+  return std::min(FillingTurns(CeilDiv(size, most), conv.groups * Panels(conv.outputs).count()), size);
+}
+
+Panels::Panels(int64_t columns, int64_t copies)
     : columns_(columns),
       lanes_(Loops<LaneLoops>().lanes),
       vectors_(CeilDiv(columns, lanes_)),
-      count_(std::max(CeilDiv(columns, Loops<LaneLoops>().panel_width), std::min(wanted, vectors_))) {}
+      count_(std::min(FillingTurns(CeilDiv(columns, Loops<LaneLoops>().panel_width), copies), vectors_)) {}
 
 void Convolution::Multiply(const GatherProduct& product) const {
   if (arithmetic == Arithmetic::kFloats) return Loops<LaneLoops>().multiply(product);

@@ -86,11 +86,15 @@ void SumInPairs(float* terms, int64_t count, int64_t size, float* sum);
 // The grain at which a range is worth a thread, if each item costs this many multiplications.
 constexpr int64_t GrainForProducts(int64_t products) { return 1 + (int64_t{1} << 18) / products; }
 
+// Into how many equal blocks to divide `size` points or strips, at most `most` to a block, if each meets every panel of
+// the outputs. A few are rounded up so that no thread idles. One stays whole, as the panels divide more cheaply.
+int64_t BlockCount(const Convolution& conv, int64_t size, int64_t most);
+
 // Divides the columns of a product evenly into panels of whole vectors, each narrow enough for the registers.
 class Panels {
  public:
-  // Makes at least `wanted` panels, if there are as many vectors.
-  explicit Panels(int64_t columns, int64_t wanted = 1);
+  // If threads share out the panels of `copies` products, there may be more of them, to keep every thread busy.
+  explicit Panels(int64_t columns, int64_t copies = 0);
 
   int64_t count() const { return count_; }
   int64_t stride() const { return CeilDiv(vectors_, count_) * lanes_; }  // room for a row of any panel

@@ -44,7 +44,8 @@ struct Tiling {
     };
     down = groups(0), across = groups(1), strips = conv.batch * TargetSlices().size * down;
     strip_tiles = across * window.dilate[0] * window.dilate[1];
-    blocks = CeilDiv(strips, std::max<int64_t>((is_column() ? 192 : 64) / strip_tiles, 1));
+    blocks = BlockCount(transposed ? conv.Reversed() : conv, strips,
+                        std::max<int64_t>((is_column() ? 192 : 64) / strip_tiles, 1));
     most_strips = CeilDiv(strips, blocks);
   }
 
@@ -280,7 +281,7 @@ Interval ChannelsOf(const Convolution& conv, const Panels& panels, int64_t group
 void Convolve(const Convolution& conv, const Tiling& tiling, const float* x, Filters w, const float* bias, float* y) {
   const LaneLoops& loops = Loops<LaneLoops>();
   const WinogradLoops::Transform from_filter = tiling.transforms().from_filter;
-  const Panels panels(conv.outputs, CeilDiv(ThreadCount(), tiling.blocks * conv.groups));
+  const Panels panels(conv.outputs, tiling.blocks * conv.groups);
   const int64_t stride = panels.stride(), panel_count = conv.groups * panels.count(), components = tiling.components();
   const int64_t filter_size = conv.window.taps() * stride, most_tiles = tiling.most_tiles();
 
@@ -366,7 +367,7 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
   const LaneLoops& loops = Loops<LaneLoops>();
   const Tiling tiling(conv, false);
   const WinogradLoops& transforms = tiling.transforms();
-  const Panels panels(conv.outputs, CeilDiv(ThreadCount(), tiling.blocks * conv.groups));
+  const Panels panels(conv.outputs, tiling.blocks * conv.groups);
   const int64_t stride = panels.stride(), phases = tiling.phases(), filter_size = conv.window.taps() * stride;
 
   SumFilterGrad(conv, panels, tiling.blocks, w, [&](Interval blocks, Interval own, float* filters) {
