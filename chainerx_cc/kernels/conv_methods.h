@@ -55,6 +55,8 @@ class WideFilters {
 // The filters of conv.Reversed(): each group's inputs and outputs are exchanged, and the taps reversed.
 std::vector<float> ReversedFilters(const Convolution& conv, Filters w);
 
+enum class ConvPass { kForward, kTranspose, kFilterGrad };
+
 // Each function finds one of x, w and y from the other two. A bias may be null.
 struct ConvMethod {
   void (*forward)(const Convolution& conv, const float* x, Filters w, const float* bias, float* y);
@@ -72,7 +74,7 @@ extern const ConvMethod kWinogradConv;   // Images or volumes, with 2 to 5 taps 
 bool WinogradIsFaster(const Convolution& conv, bool against_pairs);
 
 // Whether each group has one input, in rows that fill their vectors well enough.
-bool SuitsPlanes(const Convolution& conv, bool transposed);
+bool SuitsPlanes(const Convolution& conv, ConvPass pass);
 
 // Ways from or onto images of a few channels, in rows that fill their vectors.
 bool SuitsRows(const Convolution& conv);

@@ -149,23 +149,27 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
 
 }  // namespace
 
-bool SuitsPlanes(const Convolution& conv, bool transposed) {
+bool SuitsPlanes(const Convolution& conv, ConvPass pass) {
+  const bool transposed = pass == ConvPass::kTranspose;
   const Window& window = conv.window;
   if (conv.inputs > 1 || (transposed && conv.outputs > 1) || window.ndim() < 2 || window.ndim() > 3) return false;
   const Window plane = window.Plane();
   for (const int axis : {0, 1}) {
-    if (plane.dilate[axis] > (plane.stride[axis] > 1 ? 1 : plane.image[axis])) return false;
+    // Dilation makes several problems, which must not be tiny.
+    if (plane.dilate[axis] > 1 && (plane.stride[axis] > 1 || 12 * plane.dilate[axis] > plane.image[axis])) return false;
     if (plane.pad[axis] < 0 || plane.pad[axis] >= plane.span(axis)) return false;
   }
-  if (plane.ksize[0] > PlaneLoops::kMostHeight || plane.stride[0] > PlaneLoops::kMostStride ||
-      plane.stride[1] != plane.stride[0])
+  if (plane.ksize[0] > PlaneLoops::kMostHeight || plane.ksize[1] > PlaneLoops::kMostColumns ||
+      plane.stride[0] > PlaneLoops::kMostStride || plane.stride[1] != plane.stride[0])
     return false;
   const int64_t lanes = Loops<LaneLoops>().lanes, width = plane.grid[1];
   // The alternative has a plane in each lane, which is faster for narrow ones if there are enough of them, unless it
   // has to scatter.
   const int64_t room = CeilDiv(width, lanes) * lanes;
   if (conv.batch * conv.groups < lanes || (transposed && !window.has_unit_stride())) return 3 * width >= room;
-  return 2 * width > room;
+  // Narrow vectors transpose cheaply, and mostly come with too few registers for the gradient of a tall filter.
+  if (lanes <= 8 && pass == ConvPass::kFilterGrad && plane.ksize[0] > 4) return false;
+  return 2 * width > room && (lanes >= 8 || width >= 16);
 }
 
 const ConvMethod kPlaneConv{Slide<false>, Slide<true>, FilterGrad};

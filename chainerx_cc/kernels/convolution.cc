@@ -64,7 +64,7 @@ bool SuitsLines(const Convolution& conv) {
 
 // It may restate the window, and it sets the arithmetic: bfloat16 is too coarse for Winograd's transforms. Lines read
 // the filters in place, so they are not for large ones that must be widened.
-const ConvMethod& MethodFor(Convolution& conv, bool transposed, bool widens_filters, Arithmetic arithmetic) {
+const ConvMethod& MethodFor(Convolution& conv, ConvPass pass, bool widens_filters, Arithmetic arithmetic) {
   constexpr int64_t kSmallFilters = 1 << 16;
   const std::optional<Window> line = AsLine(conv.window);
   if (winograd_enabled && !IsNarrow(conv)) {
@@ -79,7 +79,7 @@ const ConvMethod& MethodFor(Convolution& conv, bool transposed, bool widens_filt
     conv.window = *line, conv.arithmetic = arithmetic;
     return kLineConv;
   }
-  if (IsNarrow(conv)) return SuitsPlanes(conv, transposed) ? kPlaneConv : kGroupwiseConv;
+  if (IsNarrow(conv)) return SuitsPlanes(conv, pass) ? kPlaneConv : kGroupwiseConv;
   conv.arithmetic = arithmetic;
   return kDirectConv;
 }
@@ -123,7 +123,8 @@ template <bool kTranspose>
 void RunConv(const KernelCall& call) {
   Convolution conv = kTranspose ? Describe(call, call.out[0], call.in[0]) : Describe(call, call.in[0], call.out[0]);
   Array from = kTranspose ? call.in[0] : UsedPixels(call.in[0], conv.window), w = Dense(call.in[1]);
-  const ConvMethod& method = MethodFor(conv, kTranspose, w.dtype() != Dtype::kFloat32, ArithmeticFor(call, conv));
+  const ConvMethod& method = MethodFor(conv, kTranspose ? ConvPass::kTranspose : ConvPass::kForward,
+                                       w.dtype() != Dtype::kFloat32, ArithmeticFor(call, conv));
   if (conv.arithmetic != Arithmetic::kFloats) {
     int64_t& summed = kTranspose ? conv.outputs : conv.inputs;
     const int64_t units = conv.batch * conv.groups, filters = kTranspose ? conv.groups : w.dim(0);
@@ -148,7 +149,7 @@ void RunConv(const KernelCall& call) {
 void RunFilterGrad(const KernelCall& call) {
   Convolution conv = Describe(call, call.in[0], call.in[1]);
   Array x = UsedPixels(call.in[0], conv.window), y = call.in[1];
-  const ConvMethod* method = &MethodFor(conv, false, false, ArithmeticFor(call, conv));
+  const ConvMethod* method = &MethodFor(conv, ConvPass::kFilterGrad, false, ArithmeticFor(call, conv));
   // Short lines make short sums, while the direct method's run on from one image to the next.
   if (method == &kLineConv && (conv.window.points() < 512 || conv.outputs < Loops<LaneLoops>().lanes)) {
     method = &kDirectConv;

@@ -35,7 +35,7 @@ struct PlaneCall {
 // Arguments are passed by reference: a copy on the stack would wait for all earlier stores, which small planes cannot
 // afford.
 struct PlaneLoops {
-  static constexpr int kMostHeight = 7, kMostStride = 2;
+  static constexpr int kMostHeight = 7, kMostColumns = 32, kMostStride = 2;
 
   struct Form {
     void (*forward)(const PlaneWindow& window, const PlaneCall& call);

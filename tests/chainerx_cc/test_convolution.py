@@ -173,15 +173,15 @@ def test_random_volumes_of_many_channels(three_threads):
         assert max(relative_errors(*shapes, **options)) < 5e-6, (shapes, options)
 
 
-@pytest.mark.parametrize("ksize", [(3, 3), (5, 5), (7, 7), (1, 9), (2, 2), (4, 5), (6, 1)])
+@pytest.mark.parametrize("ksize", [(3, 3), (5, 5), (7, 7), (1, 7), (1, 9), (2, 2), (4, 5), (6, 1)])
 def test_random_depthwise_shapes(ksize, instruction_set, three_threads):
     rng = np.random.default_rng(5)
     for _ in range(12):
         (batch, groups), outputs, stride = rng.integers(1, [12, 7]), rng.choice([1, 1, 2]), rng.integers(1, 3)
-        dilate = rng.choice([1, 1, 2, 5], 2) if stride == 1 else (1, 1)
+        dilate = rng.choice([1, 1, 2, 3], 2) if stride == 1 else np.ones(2, int)
         span = (np.array(ksize) - 1) * dilate + 1
         taps, strides, pad = ksize, (stride, stride), rng.integers(0, span)
-        size = np.maximum(span - 2 * pad, 1) + rng.integers(0, [14, 65])
+        size = np.maximum(span - 2 * pad, 1) + rng.integers(0, [14, 65]) + 12 * (dilate - 1)
         if rng.random() < 0.3:
             size, taps, dilate = (rng.integers(3, 6), *size), (rng.integers(1, 4), *taps), (1, *dilate)
             strides, pad = (rng.integers(1, 4), *strides), (rng.integers(0, 4), *pad)

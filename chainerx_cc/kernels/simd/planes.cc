@@ -69,8 +69,8 @@ void Slide(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call)
   for (int64_t strip = 0; strip < width; strip += kOut * kWidth) {
     const int64_t shift = kTranspose ? strip / kOut : strip * kIn - left, count = width - strip;
     const int32_t* inside = window.inside + shift;
-    Mask masks[kColumns + 1];
-    CHAINERX_UNROLL for (int j = 0; j < kColumns; ++j) masks[j] = LoadEvery<kIn>(inside, column_of(j));
+    Mask masks[kColumns > 0 ? kColumns : PlaneLoops::kMostColumns];
+    CHAINERX_UNROLL for (int j = 0; j < columns; ++j) masks[j] = LoadEvery<kIn>(inside, column_of(j));
     Floats sums[kSlots][kOut];
     _Pragma("GCC unroll 16") for (int i = 0; i < kSlots * kOut; ++i) sums[i / kOut][i % kOut] = start;
     const float* source = call.source + rows.source_start + first_source * source_step + shift;
@@ -82,8 +82,7 @@ void Slide(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call)
       CHAINERX_UNROLL for (int back = Min(kIn, kHeight) - 1; back >= 0; --back) {
         if (!IsWithin(from - back, source_height)) continue;
         const auto add = [&](int64_t j, int phase) __attribute__((always_inline)) {
-          const Mask mask = kColumns > 0 ? masks[j] : LoadEvery<kIn>(inside, column_of(j));
-          const Floats pixels = Masked(LoadEvery<kIn>(source - back * source_step, column_of(j)), mask);
+          const Floats pixels = Masked(LoadEvery<kIn>(source - back * source_step, column_of(j)), masks[j]);
           CHAINERX_UNROLL for (int i = back; i < kHeight; i += kIn) {
             const int64_t tap = (kTranspose ? i : kHeight - 1 - i) * columns + j;
             sums[i / kIn][phase] += pixels * (kHoldsTaps ? held[tap] : Splat(taps[tap]));
@@ -115,7 +114,8 @@ void Slide(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call)
 
 template <bool kTranspose, int kStride, int kHeight>
 void SlideAny(const PlaneWindow& window, const PlaneCall& call) {
-  constexpr int kUsual = kHeight % 2 == 1 && kHeight > 1 ? kHeight : 0;
+  // Filters are usually square, or else strips of 7.
+  constexpr int kUsual = kHeight > 1 ? kHeight : 7;
   for (int64_t i = 0; i < window.set_count; ++i) {
     if (window.columns == kUsual) {
       Slide<kTranspose, kStride, kHeight, kUsual>(window, window.sets[i], call);
