@@ -1,6 +1,9 @@
 // Depthwise convolution, one plane at a time, with neighbouring pixels in the lanes. Nothing is transposed or padded.
 // A volume is a stack of planes, and each tap along its depth is one more pass.
 
+#include <span>
+#include <utility>
+
 #include "base/parallel.h"
 #include "kernels/conv_methods.h"
 #include "kernels/isa.h"
@@ -107,15 +110,61 @@ void Slide(const Convolution& conv, const float* from, Filters filters, const fl
   });
 }
 
-// A filter's gradient stays in vectors through a few images, since summing their lanes costs as much as a small plane.
+// The rows of a window in sets of a few, so that no sum down a strip grows long enough to lose precision.
+std::vector<RowSet> ShortSets(const PlaneWindow& window, int64_t stride) {
+  constexpr int64_t kMostRows = 96;
+  std::vector<RowSet> parts;
+  for (const RowSet& set : std::span(window.sets, window.set_count)) {
+    const int64_t rows = CeilDiv(set.target_height, CeilDiv(set.target_height, kMostRows));
+    for (int64_t row = 0; row < set.target_height; row += rows) {
+      parts.push_back({set.source_start, set.source_height, set.target_start + row * window.target_step,
+                       std::min(rows, set.target_height - row), set.top - row * stride});
+    }
+  }
+  return parts;
+}
+
+// One filter's gradient. It stays in vectors through a few planes, since summing their lanes costs as much as a small
+// plane, and then moves on to doubles.
+class FilterSums {
+ public:
+  explicit FilterSums(int64_t size) : vectors_(size * Loops<LaneLoops>().lanes), floats_(size), totals_(size) {
+    std::fill_n(vectors_.data(), size * Loops<LaneLoops>().lanes, 0.0f);
+  }
+
+  float* VectorsFor(int64_t tap, int64_t points) {
+    constexpr int64_t kMostPoints = 1 << 14;
+    if (points_ >= kMostPoints) Flush();
+    points_ += points;
+    return &vectors_[tap * Loops<LaneLoops>().lanes];
+  }
+
+  // Leaves the sums at zero.
+  void MoveTo(float* sums) {
+    Flush();
+    for (double& total : totals_) *sums++ = std::exchange(total, 0);
+  }
+
+ private:
+  void Flush() {
+    Loops<PlaneLoops>().sum_lanes(vectors_.data(), std::ssize(floats_), floats_.data());
+    for (size_t i = 0; i < floats_.size(); ++i) totals_[i] += floats_[i];
+    points_ = 0;
+  }
+
+  Scratch<float> vectors_;
+  std::vector<float> floats_;
+  std::vector<double> totals_;
+  int64_t points_ = 0;
+};
+
 void FilterGrad(const Convolution& conv, const float* x, const float* y, float* w) {
   constexpr int64_t kMostTogether = 8;
-  const LaneLoops& loops = Loops<LaneLoops>();
   const Window plane = conv.window.Plane(), depth = conv.window.Depth();
   const auto correlate = FormOf(plane).filter_grad;
   const int64_t pixels = plane.pixels(), points = plane.points(), source_slices = depth.pixels(),
                 slices = depth.points();
-  const int64_t passes = depth.taps(), taps = plane.taps(), channels = conv.groups * conv.outputs, lanes = loops.lanes;
+  const int64_t passes = depth.taps(), taps = plane.taps(), channels = conv.groups * conv.outputs;
   const int64_t together =
       std::clamp<int64_t>(std::min(conv.batch / ThreadCount(), 4096 / conv.window.points()), 1, kMostTogether);
   const int64_t parts = CeilDiv(conv.batch, together), size = passes * taps;
@@ -124,10 +173,11 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
   const int64_t grain = GrainFor(together * (conv.window.pixels() + conv.window.points()));
   ParallelFor(parts * channels, grain, [&](int64_t begin, int64_t end) {
     Sources sources(plane, false, x, conv.batch * conv.groups * source_slices);
-    const Scratch<float> sums(size * lanes);
+    const std::vector<RowSet> sets = ShortSets(sources.window, plane.stride[0]);
+    const int64_t spread = plane.stride[0] * plane.stride[1];
+    FilterSums sums(size);
     for (int64_t i = begin; i < end; ++i) {
       const int64_t first = i / channels * together, channel = i % channels, group = channel / conv.outputs;
-      std::fill_n(sums.data(), size * lanes, 0.0f);
       for (int64_t image = first; image < std::min(first + together, conv.batch); ++image) {
         for (int64_t slice = 0; slice < slices; ++slice) {
           float* target = const_cast<float*>(y) + ((image * channels + channel) * slices + slice) * points;
@@ -135,13 +185,16 @@ void FilterGrad(const Convolution& conv, const float* x, const float* y, float* 
             const int64_t own = depth.PixelAt(slice, pass);
             const int64_t index = (image * conv.groups + group) * source_slices + own;
             if (own < 0) continue;
-            correlate(sources.window,
-                      {sources[index], nullptr, target, 0, true, x + (index + 1) * pixels, target + points},
-                      &sums[pass * taps * lanes]);
+            for (const RowSet& set : sets) {
+              const float *next_source = x + (index + 1) * pixels + spread * set.target_start,
+                          *next_target = target + points + set.target_start;
+              correlate(sources.window, set, {sources[index], nullptr, target, 0, true, next_source, next_target},
+                        sums.VectorsFor(pass * taps, set.target_height * plane.grid[1]));
+            }
           }
         }
       }
-      Loops<PlaneLoops>().sum_lanes(sums.data(), size, &terms[i * size]);
+      sums.MoveTo(&terms[i * size]);
     }
   });
   SumInPairs(terms.data(), parts, channels * size, w);

@@ -41,11 +41,11 @@ struct PlaneLoops {
     void (*forward)(const PlaneWindow& window, const PlaneCall& call);
     void (*transpose)(const PlaneWindow& window, const PlaneCall& call);  // The source is the grid.
     // Adds to one vector for each tap, whose lanes sum to its gradient. It only reads the target, and has no taps.
-    void (*filter_grad)(const PlaneWindow& window, const PlaneCall& call, float* sums);
+    void (*filter_grad)(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call, float* sums);
   };
 
-  Form forms[kMostStride][kMostHeight];  // By the stride and the filter's height, less one.
-  void (*sum_lanes)(const float* vectors, int64_t count, float* sums);
+  Form forms[kMostStride][kMostHeight];                           // By the stride and the filter's height, less one.
+  void (*sum_lanes)(float* vectors, int64_t count, float* sums);  // Clears the vectors too.
 };
 
 }  // namespace chainerx

@@ -95,6 +95,8 @@ KINDS = {
     "depthwise-bands": ((1, 18, 97, 70), (18, 1, 3, 3), {"groups": 18, "pad": 1, "stride": 2}),
     "depthwise-wide": ((2, 3, 13, 47), (6, 1, 5, 3), {"groups": 3, "pad": 2, "dilate": (1, 2)}),
     "depthwise-wide-strided": ((2, 3, 22, 61), (3, 1, 7, 4), {"groups": 3, "pad": 3, "stride": 2, "cover_all": True}),
+    "depthwise-long-strided": ((1, 2, 403, 30), (2, 1, 5, 5), {"groups": 2, "pad": 2, "stride": 2}),
+    "depthwise-long-dilated": ((1, 2, 203, 30), (2, 1, 3, 3), {"groups": 2, "pad": 2, "dilate": 2}),
     "depthwise-gaps": ((1, 5, 9000), (5, 1, 2), {"groups": 5, "pad": 7, "stride": 5}),
     "narrow-groups": ((2, 14, 50, 47), (21, 2, 3, 2), {"groups": 7, "dilate": (2, 3), "pad": 3}),
     "narrow-groups-small": ((7, 35, 5, 6), (49, 5, 3, 3), {"groups": 7, "pad": 1}),
@@ -188,6 +190,16 @@ def test_random_depthwise_shapes(ksize, instruction_set, three_threads):
         options = {"stride": strides, "pad": pad, "dilate": dilate, "groups": groups, "cover_all": rng.random() < 0.5}
         shapes = (batch, groups, *size), (groups * outputs, 1, *taps)
         assert max(relative_errors(*shapes, **options)) < 1.5e-6, (shapes, options)
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 9000, 32), (1, 2, 150, 40, 48), (900, 2, 14, 14)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_long_depthwise_filter_gradient_does_not_drift(shape, stride, instruction_set):
+    """Equal terms all round the same way, so the error of one running sum would grow with their number."""
+    w = cx.ones((2, 1, *[3] * (len(shape) - 2)), "float32").require_grad()
+    y = cx.conv(cx.ones(shape, "float32"), w, stride=stride, groups=2)
+    (gw,) = cx.grad([y], [w], grad_outputs=[cx.full_like(y, 0.1)])
+    np.testing.assert_allclose(cx.to_numpy(gw), 0.1 * y.size / 2, rtol=1.5e-6)
 
 
 def test_random_shapes_of_first_layers(instruction_set, three_threads):

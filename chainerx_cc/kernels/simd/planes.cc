@@ -170,21 +170,19 @@ void Correlate(const PlaneWindow& window, const RowSet& rows, const PlaneCall& c
 
 // Takes as many columns at a time as the registers hold, up to three.
 template <int kStride, int kHeight, int kColumns = (kRegisters - 1) / kHeight < 4 ? (kRegisters - 1) / kHeight - 1 : 3>
-void CorrelateFrom(const PlaneWindow& window, const PlaneCall& call, int64_t first, float* sums) {
-  for (; first + kColumns <= window.columns; first += kColumns) {
-    for (int64_t i = 0; i < window.set_count; ++i)
-      Correlate<kStride, kHeight, kColumns>(window, window.sets[i], call, first, sums);
-  }
-  if constexpr (kColumns > 1) CorrelateFrom<kStride, kHeight, kColumns - 1>(window, call, first, sums);
+void CorrelateFrom(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call, int64_t first, float* sums) {
+  for (; first + kColumns <= window.columns; first += kColumns)
+    Correlate<kStride, kHeight, kColumns>(window, rows, call, first, sums);
+  if constexpr (kColumns > 1) CorrelateFrom<kStride, kHeight, kColumns - 1>(window, rows, call, first, sums);
 }
 
 template <int kStride, int kHeight>
-void FilterGrad(const PlaneWindow& window, const PlaneCall& call, float* sums) {
-  CorrelateFrom<kStride, kHeight>(window, call, 0, sums);
+void FilterGrad(const PlaneWindow& window, const RowSet& rows, const PlaneCall& call, float* sums) {
+  CorrelateFrom<kStride, kHeight>(window, rows, call, 0, sums);
 }
 
-void SumEachVector(const float* vectors, int64_t count, float* sums) {
-  for (int64_t i = 0; i < count; ++i) sums[i] = SumLanes(Load(vectors + i * kWidth));
+void SumEachVector(float* vectors, int64_t count, float* sums) {
+  for (int64_t i = 0; i < count; ++i, vectors += kWidth) sums[i] = SumLanes(Load(vectors)), Store(vectors, Floats{});
 }
 
 template <int kStride, int kHeight>
