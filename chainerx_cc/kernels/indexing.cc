@@ -26,10 +26,10 @@ void FetchRow(const void* row, int64_t bytes) {
 
 // Each index is read once, and checked as it is used, so another thread that changes it can do no harm.
 inline int64_t Checked(int64_t index, int64_t length) {
-  const int64_t place = index < 0 ? index + length : index;
-  if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(length)) [[unlikely]]
-    RefuseIndex(index, length);
-  return place;
+  if (static_cast<uint64_t>(index) < static_cast<uint64_t>(length)) [[likely]]
+    return index;
+  if (index >= 0 || index < -length) RefuseIndex(index, length);
+  return index + length;
 }
 
 // Calls f with a pointer to the indices. The two common dtypes are read where they lie.
@@ -172,6 +172,7 @@ void ForEachPlace(const Array& indices, int64_t along, int64_t length, Visit vis
     ParallelFor(indices.size(), GrainFor(2), [&](int64_t at, int64_t end) {
       // Copies, which the stores cannot change.
       const auto run = [=](int64_t at, int64_t stop, int64_t first, int64_t step) {
+#pragma GCC unroll 4
         for (; at < stop; ++at, first += step) visit(at, first + Checked(index[at], length) * (step == 0 ? 1 : inner));
       };
       for (int64_t stop; at < end; at = stop) {
